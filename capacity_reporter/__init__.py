@@ -1,0 +1,1 @@
+"""Virtual usage of Ceph RBD pools, reported to Cinder's scheduler."""

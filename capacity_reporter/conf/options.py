@@ -1,0 +1,89 @@
+"""The `[capacity_reporter]` group."""
+
+from oslo_config import cfg
+
+from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.settings import Settings
+
+GROUP = "capacity_reporter"
+
+_OPTIONS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "ceph_user",
+        help="A read-only Ceph user of the reporter's own, without the 'client.' prefix. It lets "
+        "the reporter count neighbouring pools that the backends' keys may not read.",
+    ),
+    cfg.StrOpt(
+        "ceph_keyring",
+        help="The keyring file of ceph_user. By default it is found through each backend's "
+        "ceph.conf.",
+    ),
+    cfg.IntOpt(
+        "ceph_timeout",
+        default=Settings.ceph_timeout,
+        min=1,
+        max=3600,
+        help="Seconds to wait for any one answer from Ceph. Keep it well below watchdog_timeout.",
+    ),
+    cfg.BoolOpt(
+        "count_trash",
+        default=Settings.count_trash,
+        help="Count images in the RBD trash as committed.",
+    ),
+    cfg.IntOpt(
+        "sweep_interval",
+        default=Settings.sweep_interval,
+        min=1,
+        help="Seconds in which every image header is read again, to find resizes made outside "
+        "Cinder. The reads are spread over the interval.",
+    ),
+    cfg.IntOpt(
+        "sweep_max_reads_per_second",
+        default=Settings.sweep_max_reads_per_second,
+        min=1,
+        help="The most header reads a second that the sweep sends to one cluster. On a large "
+        "cluster this makes a sweep last longer than sweep_interval.",
+    ),
+    cfg.IntOpt(
+        "watchdog_timeout",
+        default=Settings.watchdog_timeout,
+        min=5,
+        help="Seconds after which a worker that is stuck is killed and replaced.",
+    ),
+    cfg.PortOpt(
+        "metrics_port",
+        min=1,
+        help="Serve Prometheus metrics on this port. Off by default.",
+    ),
+    cfg.StrOpt(
+        "metrics_host",
+        default=Settings.metrics_host,
+        help="The address that the metrics are served on.",
+    ),
+    cfg.IntOpt(
+        "max_report_age",
+        default=Settings.max_report_age,
+        min=10,
+        help="Read by the scheduler. Seconds after which a report expires, and its backend has "
+        "Cinder's own numbers again.",
+    ),
+    cfg.IntOpt(
+        "pending_timeout",
+        default=Settings.pending_timeout,
+        min=1,
+        help="Read by the scheduler. Seconds after which a placement that no report has shown is "
+        "no longer charged, provided that its pool has been swept since.",
+    ),
+]
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [(GROUP, _OPTIONS)]
+
+
+def read_settings(conf: cfg.ConfigOpts) -> Settings:
+    conf.register_opts(_OPTIONS, GROUP)
+    try:
+        return Settings(**{option.dest: conf[GROUP][option.dest] for option in _OPTIONS})
+    except cfg.Error as error:
+        raise ConfigurationError(f"{error}; correct it in [{GROUP}]") from None

@@ -1,0 +1,81 @@
+"""What the rest of the program asks of the code that talks to Ceph.
+
+Every call blocks, for no longer than the session's timeout on any one request, and raises
+`CephError` when it fails.
+"""
+
+import enum
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+import stevedore
+
+from capacity_reporter.exception import CapacityReporterError
+from capacity_reporter.layout import Layout
+from capacity_reporter.settings import Login
+
+
+class Place(enum.Enum):
+    LISTED = "listed"
+    TRASH = "trash"
+    REMOVING = "removing"
+    MIGRATION_SOURCE = "migration source"
+
+
+# An image's id, its name, and where it was found. A plain tuple, as there is one for each image.
+Entry = tuple[str, str, Place]
+# An image's size, and the id of its data pool if it has one.
+Header = tuple[int, int | None]
+
+
+class Unreadable(NamedTuple):
+    reason: str
+    # False when the fault may hide an image that is still there.
+    is_gone: bool
+
+
+class PoolReader(Protocol):
+    def namespaces(self) -> list[str]:
+        """Every namespace, starting with the default one, whose name is empty."""
+
+    def version(self, namespace: str) -> Hashable:
+        """A value that changes whenever an image is added, renamed, moved or removed."""
+
+    def entries(self, namespace: str) -> Generator[list[Entry], None, None]:
+        """Every image, a page at a time. One that moves may come again: the last entry holds."""
+
+    def headers(
+        self, namespace: str, image_ids: Sequence[str], reads_in_flight: int
+    ) -> Iterator[Header | Unreadable]:
+        """One result for each id, in order."""
+
+
+class Session(Protocol):
+    """One client's connection to one cluster, safe to use from several threads."""
+
+    fsid: str
+
+    def read_layout(self) -> Layout: ...
+
+    def data_pool(self, pool: str) -> str:
+        """The pool where this client's new images in `pool` would keep their data."""
+
+    def open_pool(self, pool_id: int) -> AbstractContextManager[PoolReader]: ...
+
+
+Connect = Callable[[Login, float], Session]
+
+
+def load() -> Connect:
+    def explain(_manager: object, _entry_point: object, error: BaseException) -> None:
+        raise CapacityReporterError(
+            f"Ceph's Python bindings cannot be imported ({error}); install python3-rados and "
+            "python3-rbd, and link both modules into this Python environment"
+        ) from None
+
+    manager: stevedore.DriverManager[Session] = stevedore.DriverManager(
+        "capacity_reporter.drivers", "rbd", on_load_failure_callback=explain
+    )
+    connect: Connect = manager.extensions[0].plugin
+    return connect

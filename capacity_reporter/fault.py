@@ -1,0 +1,56 @@
+"""A fault is logged once when it starts and once when it ends."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from capacity_reporter.exception import CapacityReporterError
+from capacity_reporter.text import one_safe_line
+
+LOG = logging.getLogger(__name__)
+
+
+class Fault:
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+        self.error: CapacityReporterError | None = None
+
+    def __bool__(self) -> bool:
+        return self.error is not None
+
+    def __str__(self) -> str:
+        return one_safe_line(f"{self.subject}: {self.error}")
+
+    def begin(self, error: Exception) -> None:
+        expected = isinstance(error, CapacityReporterError)
+        # A copy, since the original's traceback would keep its frames and their connections alive.
+        kept = (
+            type(error)(*error.args)
+            if isinstance(error, CapacityReporterError)
+            else CapacityReporterError(f"unexpected {error!r}; please report this as a bug")
+        )
+        is_new = type(kept) is not type(self.error)
+        self.error = kept
+        if is_new:
+            LOG.warning("%s", str(self), exc_info=None if expected else error)
+
+    def end(self) -> None:
+        if self:
+            self.error = None
+            LOG.info("%s: recovered", one_safe_line(self.subject))
+
+    def set(self, description: str | None) -> None:
+        if description:
+            self.begin(CapacityReporterError(description))
+        else:
+            self.end()
+
+    @contextlib.contextmanager
+    def contained(self) -> Iterator[None]:
+        """An exception in the block begins this fault and goes no further. Success ends it."""
+        try:
+            yield
+        except Exception as error:
+            self.begin(error)
+        else:
+            self.end()

@@ -1,0 +1,76 @@
+"""A cluster's pools and disks, reduced to what the arithmetic needs.
+
+A *take* is the set of OSDs under one `take` step of a CRUSH rule, such as `default~ssd`. Pools
+divide their raw bytes among takes, and takes among groups of OSDs.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from capacity_reporter.fields import Amount, Instant, Natural, Overhead, Share
+
+
+@dataclass(frozen=True)
+class Pool:
+    id: Natural
+    name: str
+    overhead: Overhead
+    takes: dict[str, Share]
+    quota_bytes: Natural = 0
+    stored_bytes: Natural = 0
+    raw_used_bytes: Natural = 0
+    max_avail_bytes: Natural = 0
+    full: bool = False
+    erasure_coded: bool = False
+    may_hold_images: bool = True
+
+
+@dataclass(frozen=True)
+class DiskGroup:
+    """OSDs that are in the same takes, with weights in the same proportion.
+
+    Whatever the pools hold, these OSDs get fixed fractions of one sum, so the same one of them is
+    always the fullest. Thousands of OSDs therefore come down to a few groups, with no loss.
+    """
+
+    shares: dict[str, Share]
+    osd_count: Natural
+    capacity_bytes: Amount
+    weakest_osd: Natural
+    # The raw bytes that the whole group holds when its weakest OSD reaches the full ratio.
+    limit_bytes: Amount
+
+
+@dataclass(frozen=True)
+class Layout:
+    fsid: str
+    epoch: Natural
+    total_bytes: Natural
+    pools: tuple[Pool, ...]
+    groups: tuple[DiskGroup, ...]
+    problems: tuple[str, ...] = ()
+    read_at: Instant = field(default=0.0, compare=False)
+
+    @cached_property
+    def pools_by_name(self) -> dict[str, Pool]:
+        return {pool.name: pool for pool in self.pools}
+
+    @cached_property
+    def pools_by_id(self) -> dict[int, Pool]:
+        return {pool.id: pool for pool in self.pools}
+
+    @cached_property
+    def groups_of(self) -> dict[int, frozenset[int]]:
+        """For each pool id, the positions in `groups` of the OSDs that it uses."""
+        by_takes = {
+            takes: frozenset(i for i, g in enumerate(self.groups) if not takes.isdisjoint(g.shares))
+            for takes in {frozenset(pool.takes) for pool in self.pools}
+        }
+        return {pool.id: by_takes[frozenset(pool.takes)] for pool in self.pools}
+
+    def neighbours(self, pool: Pool) -> list[Pool]:
+        """The other pools that use any of this pool's OSDs."""
+        own = self.groups_of[pool.id]
+        return [
+            p for p in self.pools if p.id != pool.id and not own.isdisjoint(self.groups_of[p.id])
+        ]

@@ -1,0 +1,1 @@
+"""What a scheduler knows and how it ranks. No I/O, and no import of Cinder."""

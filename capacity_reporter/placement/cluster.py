@@ -1,0 +1,97 @@
+"""The best that a scheduler has heard about one cluster, from any number of reporters."""
+
+from dataclasses import dataclass
+
+from capacity_reporter.count import PoolCount
+from capacity_reporter.layout import Layout
+from capacity_reporter.report import Location, Report, Route
+
+# A reporter casts at least every 5 s, and checks each pool about every 2 s.
+_SILENT_SECONDS = 7
+_BEHIND_SECONDS = 10
+# A cluster rebuilt under its old fsid starts its epochs again.
+_EPOCH_MEMORY_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class HeldCount:
+    count: PoolCount
+    reporter: str
+    # Added to an instant in the count, it gives that instant on our clock.
+    offset: float
+    received_at: float
+
+    @property
+    def checked_at(self) -> float:
+        return self.count.checked_at + self.offset
+
+    @property
+    def oldest_read_at(self) -> float:
+        return self.count.oldest_read_at + self.offset
+
+
+class KnownCluster:
+    """Each pool follows one reporter until that one falls silent or behind.
+
+    Two reporters find a resize at different times, so taking whichever spoke last would make the
+    number go back and forth.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.layout_read_at = float("-inf")
+        self.counts: dict[int, HeldCount] = {}
+        self._standby: dict[int, HeldCount] = {}
+        # By pool name, then by backend.
+        self._routes: dict[str, dict[str, Route]] = {}
+
+    def take(self, report: Report, reporter: str, offset: float, now: float) -> None:
+        self._take_layout(report.layout, report.layout.read_at + offset)
+        for route in report.routes:
+            self._routes.setdefault(route.pool, {})[route.backend] = route
+        for pool_id in report.counts.keys() & self.layout.pools_by_id.keys():
+            new = HeldCount(report.counts[pool_id], reporter, offset, now)
+            held, standby = self.counts.get(pool_id), self._standby.get(pool_id)
+            if held is None:
+                self.counts[pool_id] = new
+            elif held.reporter == reporter:
+                if new.count.checked_at >= held.count.checked_at:
+                    self.counts[pool_id] = new
+            elif standby is None or new.checked_at > standby.checked_at:
+                self._standby[pool_id] = new
+
+    def hand_over(self, now: float) -> bool:
+        """Move each pool that needs it to its standby reporter, and say whether any moved."""
+        due = [id_ for id_, new in self._standby.items() if _relieves(new, self.counts[id_], now)]
+        for pool_id in due:
+            self.counts[pool_id] = self._standby.pop(pool_id)
+        return bool(due)
+
+    def route(self, location: Location) -> Route | None:
+        """The backend's own route, or else that of another backend on the same pool."""
+        routes = self._routes.get(location.pool, {})
+        return routes.get(location.backend) or next(reversed(routes.values()), None)
+
+    def count_of(self, pool_name: str) -> HeldCount | None:
+        pool = self.layout.pools_by_name.get(pool_name)
+        return self.counts.get(pool.id) if pool else None
+
+    def _take_layout(self, layout: Layout, read_at: float) -> None:
+        if (layout.epoch, read_at) > (self.layout.epoch, self.layout_read_at) or (
+            read_at > self.layout_read_at + _EPOCH_MEMORY_SECONDS
+        ):
+            self.layout, self.layout_read_at = layout, read_at
+            for pool_id in self.counts.keys() - layout.pools_by_id.keys():
+                del self.counts[pool_id]
+                self._standby.pop(pool_id, None)
+
+
+def _relieves(standby: HeldCount, held: HeldCount, now: float) -> bool:
+    lead = standby.checked_at - held.checked_at
+    if standby.count.problems and not held.count.problems:
+        return lead > _BEHIND_SECONDS
+    return lead > 0 and (
+        lead > _BEHIND_SECONDS
+        or now - held.received_at > _SILENT_SECONDS
+        or (bool(held.count.problems) and not standby.count.problems)
+    )

@@ -1,0 +1,49 @@
+"""Where a backend stands, and what follows for a request. The weigher and the filter are this."""
+
+from dataclasses import dataclass
+
+from capacity_reporter.layout import Pool
+from capacity_reporter.report import Route
+from capacity_reporter.usage import ClusterUsage, PoolUsage
+
+
+@dataclass(frozen=True)
+class Expired:
+    """The backend has had a report, and no longer has a usable one."""
+
+    age_seconds: float | None
+
+
+@dataclass(frozen=True)
+class Standing:
+    route: Route
+    image_pool: Pool
+    # Of the pool that gets the backend's data. Both include pending placements.
+    usage: PoolUsage
+    cluster: ClusterUsage
+    pending_bytes: int
+    age_seconds: float
+
+    def rank_key(self, added_bytes: int) -> tuple[float, float]:
+        """The lowest wins.
+
+        The request is left out of `storage_ratio`, so that pools on the same disks tie whatever
+        their overhead, and `own_ratio` decides between them.
+        """
+        own_ratio = self.usage.own_ratio(added_bytes)
+        return max(own_ratio, self.usage.storage_ratio), own_ratio
+
+    def refusal(self, added_bytes: int, ratio_limit: float | None) -> str | None:
+        if added_bytes <= 0:
+            return None
+        for pool in (self.usage.pool, self.image_pool):
+            if pool.full:
+                return f"pool {pool.name} takes no more writes: its quota or an OSD is full"
+        if ratio_limit is not None:
+            after = self.cluster.ratio_after(self.usage.pool, added_bytes)
+            if after > ratio_limit:
+                return (
+                    f"virtual_usage_ratio would be {after:.3f}, over the "
+                    f"max_over_subscription_ratio of {ratio_limit:g}"
+                )
+        return None

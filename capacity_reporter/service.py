@@ -1,0 +1,74 @@
+"""The life of the `serve` process. Select oslo.service's threading backend before importing."""
+
+import functools
+import logging
+import threading
+import time
+from collections.abc import Sequence
+
+from oslo_config import cfg
+from oslo_service import service
+
+from capacity_reporter import metrics, rpc
+from capacity_reporter.manager import ReporterManager
+from capacity_reporter.settings import Backend, Settings
+from capacity_reporter.throttle import ThrottleWatch
+from capacity_reporter.watch.job import Job, Runner
+from capacity_reporter.watch.watcher import Watcher
+from capacity_reporter.watchdog import Watchdog
+
+LOG = logging.getLogger(__name__)
+_DRAIN_SECONDS = 3
+_RETRY_INTERVAL = 5
+
+
+class ReporterService(service.ServiceBase):
+    """Made in the parent and run in a forked worker, so nothing connects before `wait`."""
+
+    def __init__(
+        self, conf: cfg.ConfigOpts, settings: Settings, backends: Sequence[Backend]
+    ) -> None:
+        self._conf, self._settings, self._backends = conf, settings, backends
+        self._watcher = Watcher(settings, backends)
+        self._transport = rpc.make_transport(conf)
+        self._stopping = threading.Event()
+        self.watchdog = Watchdog(settings.watchdog_timeout)
+
+    def start(self) -> None:
+        self.watchdog.note_progress(time.monotonic())
+        LOG.info("Reporting on %s", ", ".join(backend.name for backend in self._backends))
+
+    def wait(self) -> None:
+        cast = functools.partial(rpc.cast, self._transport, self._conf.host)
+        manager = ReporterManager(self._conf, self._watcher, cast)
+        listeners = {
+            "answering `check`": lambda: rpc.answer_pings(self._transport, self._conf.host)
+        }
+        if port := self._settings.metrics_port:
+            listeners["metrics"] = lambda: metrics.serve(manager, self._settings.metrics_host, port)
+        jobs = {Job(subject, Runner()): listen for subject, listen in listeners.items()}
+        for job, listen in jobs.items():
+            job.start(listen)
+        throttle, idle_seconds = ThrottleWatch(), 0.0
+        while not self._stopping.wait(idle_seconds):
+            idle_seconds = manager.run_periodic_tasks(None)
+            self.watchdog.note_progress(self._watcher.last_progress_at())
+            throttle.observe(self._watcher.lateness())
+            for job, listen in jobs.items():
+                # During an upgrade, the old reporter still holds the metrics port.
+                if job.fault and job.is_due(_RETRY_INTERVAL):
+                    job.start(listen)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._watcher.stop(_DRAIN_SECONDS)
+
+    def reset(self) -> None:
+        """Nothing to do: on SIGHUP the launcher replaces the worker."""
+
+
+def run(conf: cfg.ConfigOpts, reporter: ReporterService) -> int:
+    launcher = service.ProcessLauncher(conf)
+    launcher.launch_service(reporter)
+    reporter.watchdog.start()
+    return int(launcher.wait() or 0)

@@ -1,0 +1,42 @@
+"""The values of `[capacity_reporter]`, free of oslo.config so that `scan` need not import it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    ceph_user: str | None = None
+    ceph_keyring: str | None = None
+    ceph_timeout: float = 10
+    count_trash: bool = True
+    sweep_interval: int = 60
+    sweep_max_reads_per_second: int = 500
+    watchdog_timeout: int = 60
+    metrics_port: int | None = None
+    metrics_host: str = "127.0.0.1"
+    max_report_age: int = 300
+    pending_timeout: int = 300
+
+
+@dataclass(frozen=True)
+class Login:
+    """How to reach one Ceph cluster as one client. Empty fields mean librados's defaults."""
+
+    ceph_conf: str = ""
+    user: str | None = None
+    cluster_name: str = "ceph"
+    keyring: str | None = None
+
+    def __str__(self) -> str:
+        return f"client.{self.user or 'admin'} with {self.ceph_conf or 'the default ceph.conf'}"
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An RBD backend, named as the scheduler names it: `host@section` or `cluster@section`."""
+
+    name: str
+    login: Login
+    pool: str
+    dynamic_total: bool = True
+    reports_itself: bool = False

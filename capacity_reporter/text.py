@@ -1,0 +1,25 @@
+"""Making numbers readable, and other people's text harmless."""
+
+import re
+
+GIB = 2**30
+_URL_CREDENTIALS = re.compile(r"(?<=://)\S*@")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot drive a terminal or forge a line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def one_safe_line(text: object) -> str:
+    return printable(_URL_CREDENTIALS.sub("***@", str(text)))
+
+
+def human_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if abs(count) < 1024:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.1f} PiB"

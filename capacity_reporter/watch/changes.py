@@ -1,0 +1,33 @@
+"""The volumes of one pool that recently appeared, grew or went.
+
+A scheduler charges a placement until it finds the volume here. Only the id in an image's name is
+kept, which makes the log independent of `volume_name_template` and keeps names out of reports.
+"""
+
+import re
+
+from capacity_reporter.count import Change
+
+MAX_CHANGES = 1000
+_VOLUME_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class ChangeLog:
+    def __init__(self, now: float) -> None:
+        # Oldest first. Every change seen after `since` is here.
+        self.changes: dict[str, Change] = {}
+        self.since = now
+
+    def note(self, image_name: str, size_bytes: int, now: float) -> None:
+        if found := _VOLUME_ID.search(image_name):
+            self.changes.pop(found[0], None)
+            self.changes[found[0]] = Change(size_bytes, now)
+            if len(self.changes) > MAX_CHANGES:
+                self._forget_oldest()
+
+    def forget_before(self, instant: float) -> None:
+        while self.changes and next(iter(self.changes.values())).seen_at < instant:
+            self._forget_oldest()
+
+    def _forget_oldest(self) -> None:
+        self.since = self.changes.pop(next(iter(self.changes))).seen_at

@@ -1,0 +1,84 @@
+"""One Ceph cluster: its layout, and one watch for each pool however many backends use it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from capacity_reporter.count import PoolCount
+from capacity_reporter.driver import Session
+from capacity_reporter.layout import Layout
+from capacity_reporter.settings import Settings
+from capacity_reporter.watch.inventory import READS_IN_FLIGHT, Inventory
+from capacity_reporter.watch.job import Job, Runner
+from capacity_reporter.watch.pool import PoolWatch
+
+_LAYOUT_INTERVAL = 5
+_MIN_READS_IN_FLIGHT = 4
+
+
+class ClusterWatch:
+    def __init__(self, fsid: str, settings: Settings, runner: Runner) -> None:
+        self._settings = settings
+        self._runner = runner
+        self._layout_job = Job(f"cluster {fsid}", runner)
+        self._layout_failures = 0
+        self._latest_layout: Layout | None = None
+        self._sessions: Sequence[Session] = ()
+        self.layout: Layout | None = None
+        self.pools: dict[int, PoolWatch] = {}
+
+    def jobs(self) -> Iterator[Job]:
+        yield self._layout_job
+        yield from (pool.job for pool in list(self.pools.values()))
+
+    @property
+    def was_tried(self) -> bool:
+        """Whether every first walk has ended. Until then the ratios would be too low."""
+        if self.layout is None:
+            return bool(self._layout_job.fault)
+        return all(pool.was_tried(self._sessions) for pool in self.pools.values())
+
+    def counts(self) -> dict[int, PoolCount]:
+        return {id_: count for id_, pool in self.pools.items() if (count := pool.inventory.count)}
+
+    def poll(self, sessions: Sequence[Session], named_pools: Collection[str]) -> None:
+        """Start whatever is due. `named_pools` are walked even if tagged for another use."""
+        self._sessions = sessions
+        if self._layout_job.is_due(_LAYOUT_INTERVAL):
+            # After a failure the next key gets its turn: it may have the rights that this lacks.
+            self._layout_failures += bool(self._layout_job.fault)
+            session = sessions[self._layout_failures % len(sessions)]
+            self._layout_job.start(lambda: self._read_layout(session, named_pools))
+        if (layout := self._latest_layout) and layout is not self.layout:
+            self._follow(layout)
+        images = sum(len(pool.inventory) for pool in self.pools.values())
+        sweep_seconds = max(
+            self._settings.sweep_interval, images / self._settings.sweep_max_reads_per_second
+        )
+        for pool in self.pools.values():
+            pool.poll(sessions, sweep_seconds)
+
+    def _read_layout(self, session: Session, named_pools: Collection[str]) -> None:
+        layout = session.read_layout()
+        pools = (
+            replace(pool, may_hold_images=True) if pool.name in named_pools else pool
+            for pool in layout.pools
+        )
+        self._latest_layout = replace(layout, pools=tuple(pools))
+
+    def _follow(self, layout: Layout) -> None:
+        # By id: a renamed pool keeps its inventory, and one made again under its name starts anew.
+        self.pools = {
+            pool.id: self.pools.get(pool.id) or self._watch(pool.id, pool.name)
+            for pool in layout.pools
+            if pool.may_hold_images
+        }
+        self.layout = layout
+
+    def _watch(self, pool_id: int, name: str) -> PoolWatch:
+        inventory = Inventory(pool_id, self._settings.count_trash, self._reads_in_flight)
+        return PoolWatch(pool_id, name, inventory, self._runner)
+
+    def _reads_in_flight(self) -> int:
+        """The pools that are being read share one window."""
+        busy = sum(pool.job.running for pool in self.pools.values())
+        return max(_MIN_READS_IN_FLIGHT, READS_IN_FLIGHT // max(1, busy))

@@ -1,0 +1,158 @@
+"""Every cluster behind a set of backends. The service, the volume driver and `scan` use this."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+
+from capacity_reporter import driver
+from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.fault import Fault
+from capacity_reporter.report import Report, Route
+from capacity_reporter.settings import Backend, Login, Settings
+from capacity_reporter.watch.cluster import ClusterWatch
+from capacity_reporter.watch.job import Job, Runner
+
+_RETRY_INTERVAL = 2
+_ROUTE_INTERVAL = 10
+
+
+class _Link:
+    """A login, tried until it gives a session."""
+
+    def __init__(self, login: Login, connect: Callable[[], driver.Session], runner: Runner) -> None:
+        self.job = Job(str(login), runner)
+        self.session: driver.Session | None = None
+        self._connect = connect
+
+    def poll(self) -> None:
+        if self.session is None and self.job.is_due(_RETRY_INTERVAL):
+            self.job.start(self._log_in)
+
+    def _log_in(self) -> None:
+        self.session = self._connect()
+
+
+class _BackendWatch:
+    """Asks with the backend's own key where its data goes, since that can differ by client."""
+
+    def __init__(self, backend: Backend, link: _Link, runner: Runner) -> None:
+        self.backend, self.link = backend, link
+        self.job = Job(f"backend {backend.name}", runner)
+        self.route: Route | None = None
+
+    def poll(self) -> None:
+        session = self.link.session
+        if session and self.job.is_due(_RETRY_INTERVAL if self.job.fault else _ROUTE_INTERVAL):
+            self.job.start(lambda: self._find_route(session))
+
+    def _find_route(self, session: driver.Session) -> None:
+        backend = self.backend
+        data_pool = session.data_pool(backend.pool)
+        self.route = Route(backend.name, backend.pool, data_pool, backend.dynamic_total)
+
+    def is_on(self, fsid: str) -> bool:
+        return self.link.session is not None and self.link.session.fsid == fsid
+
+    @property
+    def was_tried(self) -> bool:
+        return bool(self.route or self.job.fault or self.link.job.fault)
+
+
+class Watcher:
+    def __init__(
+        self,
+        settings: Settings,
+        backends: Sequence[Backend] = (),
+        logins: Sequence[Login] = (),
+        named_pools: Collection[str] = (),
+        runner: Runner | None = None,
+    ) -> None:
+        self._settings = settings
+        self._named_pools = named_pools
+        self._runner = runner or Runner()
+        self._connect = driver.load()
+        logins = [*logins, *(backend.login for backend in backends)]
+        if settings.ceph_user:
+            user, keyring = settings.ceph_user, settings.ceph_keyring
+            logins = [*(replace(login, user=user, keyring=keyring) for login in logins), *logins]
+        elif settings.ceph_keyring:
+            raise ConfigurationError("ceph_keyring is set without ceph_user; set both, or neither")
+        self._links = {login: self._link(login) for login in logins}
+        self._backends = [_BackendWatch(b, self._links[b.login], self._runner) for b in backends]
+        self._reported: set[str] = set()
+        self.clusters: dict[str, ClusterWatch] = {}
+
+    def _link(self, login: Login) -> _Link:
+        return _Link(login, lambda: self._connect(login, self._settings.ceph_timeout), self._runner)
+
+    def poll(self) -> None:
+        """Start the work that is due, and return at once."""
+        sessions: dict[str, list[driver.Session]] = {}
+        for link in self._links.values():
+            link.poll()
+            if link.session:
+                sessions.setdefault(link.session.fsid, []).append(link.session)
+        for backend in self._backends:
+            backend.poll()
+        for fsid, keys in sessions.items():
+            if fsid not in self.clusters:
+                self.clusters[fsid] = ClusterWatch(fsid, self._settings, self._runner)
+            pools = {watch.backend.pool for watch in self._backends if watch.is_on(fsid)}
+            self.clusters[fsid].poll(keys, {*pools, *self._named_pools})
+
+    def reports(self) -> dict[str, Report]:
+        """By fsid. A cluster is left out until its first walks have all ended."""
+        reports = {}
+        for fsid, cluster in self.clusters.items():
+            if cluster.layout and (fsid in self._reported or cluster.was_tried):
+                self._reported.add(fsid)
+                routes = (b.route for b in self._backends if b.route and b.is_on(fsid))
+                reports[fsid] = Report(cluster.layout, cluster.counts(), tuple(routes))
+        return reports
+
+    def _jobs(self) -> Iterator[Job]:
+        yield from (link.job for link in self._links.values())
+        yield from (backend.job for backend in self._backends)
+        for cluster in list(self.clusters.values()):
+            yield from cluster.jobs()
+
+    def faults(self) -> list[Fault]:
+        return [job.fault for job in self._jobs() if job.fault]
+
+    def last_progress_at(self) -> float:
+        """When the job that has been stuck longest last moved."""
+        return min((j.progress_at for j in self._jobs() if j.running), default=time.monotonic())
+
+    def lateness(self) -> float:
+        """The age of the oldest count among the pools that Ceph is answering for."""
+        pools = (pool for cluster in self.clusters.values() for pool in cluster.pools.values())
+        return max((pool.seconds_since_check for pool in pools if not pool.job.fault), default=0)
+
+    def walk_once(self, on_progress: Callable[[], None] = lambda: None) -> None:
+        """Poll until everything was tried once."""
+        while True:
+            self._runner.job_finished.clear()
+            # Judged before the poll, which takes in whatever these links have brought.
+            linked = all(link.session or link.job.fault for link in self._links.values())
+            self._fail_stuck_jobs()
+            self.poll()
+            routed = all(backend.was_tried for backend in self._backends)
+            if linked and routed and all(cluster.was_tried for cluster in self.clusters.values()):
+                break
+            on_progress()
+            self._runner.job_finished.wait(0.1)
+        self._runner.cancelled.set()
+
+    def _fail_stuck_jobs(self) -> None:
+        # librados has waits that none of its timeouts cover.
+        limit = self._settings.ceph_timeout + 3
+        for job in self._jobs():
+            if job.running and time.monotonic() - job.progress_at > limit:
+                job.fault.set(f"Ceph gave no answer in {limit:g} s; look at `ceph health detail`")
+
+    def stop(self, timeout: float) -> None:
+        """Cancel every walk, and wait that long for the reads in flight."""
+        self._runner.cancelled.set()
+        deadline = time.monotonic() + timeout
+        while any(job.running for job in self._jobs()) and time.monotonic() < deadline:
+            time.sleep(0.02)

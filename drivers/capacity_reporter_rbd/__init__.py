@@ -1,0 +1,1 @@
+"""All that talks to Ceph. It only ever reads."""

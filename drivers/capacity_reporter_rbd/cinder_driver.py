@@ -1,0 +1,100 @@
+"""The reporter inside cinder-volume, for clouds that cannot add a service."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import eventlet.patcher
+from cinder import rpc as cinder_rpc
+from cinder.volume.drivers import rbd
+from eventlet import tpool
+from oslo_config import cfg
+
+from capacity_reporter import rpc
+from capacity_reporter.conf import options
+from capacity_reporter.fault import Fault
+from capacity_reporter.manager import ReporterManager
+from capacity_reporter.placement import capabilities
+from capacity_reporter.placement.ledger import Ledger
+from capacity_reporter.placement.standing import Standing
+from capacity_reporter.settings import Backend, Login
+from capacity_reporter.watch.job import Offload, Runner, call_directly
+from capacity_reporter.watch.watcher import Watcher
+
+# Volume operations need eventlet's 20 native threads too, even while many pools hang.
+_NATIVE_THREADS = 4
+
+
+def _offload() -> Offload:
+    """Under eventlet, one blocking librados call would stop every green thread."""
+    if not eventlet.patcher.is_monkey_patched("thread"):
+        return call_directly
+    turns = threading.Semaphore(_NATIVE_THREADS)
+
+    def on_native_thread(function: Callable[[], Any]) -> Any:
+        with turns:
+            return tpool.execute(function)
+
+    return on_native_thread
+
+
+class VirtualUsageRBDDriver(rbd.RBDDriver):
+    """`RBDDriver`, reporting Ceph's true total from an inventory kept in the background."""
+
+    _stats: dict[str, Any]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._reporter: tuple[ReporterManager, Ledger] | None = None
+        self._reporting = Fault("the stock driver's numbers are reported, as reporting usage")
+
+    def check_for_setup_error(self) -> None:
+        # This runs in the backend's own process, after the fork, and again if it fails.
+        super().check_for_setup_error()
+        if self._reporter is None:
+            with Fault("the stock driver's numbers are reported, as counting").contained():
+                self._start_reporter()
+
+    def _start_reporter(self) -> None:
+        settings = options.read_settings(cfg.CONF)
+        cluster_name, ceph_conf, user, _ = self._get_config_tuple()
+        backend = Backend(
+            name=self.cluster_name or self.host,
+            login=Login(ceph_conf, user, cluster_name),
+            pool=self.configuration.rbd_pool,
+            dynamic_total=self.configuration.report_dynamic_total_capacity,
+        )
+        watcher = Watcher(settings, [backend], runner=Runner(_offload()))
+        # The plugin needs the whole report to charge pending placements. Others ignore it.
+        cast = functools.partial(rpc.cast, cinder_rpc.TRANSPORT, self.host)
+        manager = ReporterManager(cfg.CONF, watcher, cast)
+        self._reporter = manager, Ledger(settings)
+
+        def run_periodic_tasks() -> None:
+            while True:
+                time.sleep(manager.run_periodic_tasks(None))
+
+        threading.Thread(target=run_periodic_tasks, name="capacity-reporter", daemon=True).start()
+
+    def _get_usage_info(self) -> None:
+        """The slow count is never made, whatever `rbd_exclusive_cinder_pool` says."""
+
+    def _update_volume_stats(self) -> None:
+        super()._update_volume_stats()
+        self._stats.pop("provisioned_capacity_gb", None)
+        with self._reporting.contained():
+            if standing := self._standing():
+                self._stats |= capabilities.measured(standing)
+
+    def _standing(self) -> Standing | None:
+        """None until the first walk ends, and once its numbers have expired."""
+        location = capabilities.location_of(self.cluster_name or self.host, self._stats)
+        if self._reporter is None or location is None:
+            return None
+        manager, ledger = self._reporter
+        for report in manager.last_capabilities.values():
+            ledger.receive(manager.sender.message(report=report))
+        standing = ledger.standings([location]).get(location)
+        return standing if isinstance(standing, Standing) else None

@@ -1,0 +1,78 @@
+"""Logging in to a cluster."""
+
+import errno
+import math
+import os
+import weakref
+
+import rados
+
+from capacity_reporter.exception import CapacityReporterError, CephError, ConfigurationError
+from capacity_reporter.settings import Login
+from capacity_reporter_rbd.errors import describe
+
+# The ceph.conf is Cinder's, so its log file and socket are not ours to take. librados's own log
+# would also print a malformed key.
+_SILENCE = {
+    "admin_socket": "",
+    "log_file": "",
+    "log_to_stderr": "false",
+    "err_to_stderr": "false",
+}
+# `connect(timeout=)` is ignored; these options are the only time limits that librados has.
+_TIMEOUTS = ("client_mount_timeout", "rados_mon_op_timeout", "rados_osd_op_timeout")
+
+
+class Connection:
+    """Shuts down when its last user lets go: shutting down under a running call would crash."""
+
+    def __init__(self, login: Login, timeout: float) -> None:
+        self.client = client = _configured_client(login)
+        weakref.finalize(self, client.shutdown).atexit = False
+        options = _SILENCE | dict.fromkeys(_TIMEOUTS, str(math.ceil(timeout)))
+        if login.keyring:
+            options["keyring"] = login.keyring
+        for option, value in options.items():
+            client.conf_set(option, value)
+        try:
+            client.connect()
+        except rados.Error as error:
+            raise _login_error(error.errno, login, client, timeout) from None
+
+
+def _configured_client(login: Login) -> rados.Rados:
+    try:
+        if login.ceph_conf:
+            # librados says "object not found" for any file that it cannot open.
+            with open(login.ceph_conf, "rb"):
+                pass
+        return rados.Rados(
+            rados_id=login.user, clustername=login.cluster_name, conffile=login.ceph_conf
+        )
+    except (OSError, rados.Error) as error:
+        cause = (
+            "it does not parse" if error.errno == errno.EINVAL else os.strerror(error.errno or 0)
+        )
+        raise ConfigurationError(
+            f"cannot read the Ceph configuration ({cause}); give a readable ceph.conf as "
+            "rbd_ceph_conf or --ceph-conf"
+        ) from None
+
+
+def _login_error(
+    number: int | None, login: Login, client: rados.Rados, timeout: float
+) -> CapacityReporterError:
+    name = f"client.{login.user or 'admin'}"
+    monitors, keyring = client.conf_get("mon_host"), client.conf_get("keyring")
+    if number in (errno.EPERM, errno.EACCES):
+        return CephError(
+            f"the key was refused or may not be read; compare {keyring} with `ceph auth get {name}`"
+        )
+    if number in (errno.ENOENT, errno.EINVAL, errno.EIO, errno.EOPNOTSUPP):
+        if not monitors:
+            return ConfigurationError("no monitor is configured; set mon_host in the ceph.conf")
+        return CephError(
+            f"no usable key in {keyring}, or mon_host does not resolve; save the output of "
+            f"`ceph auth get {name}` there"
+        )
+    return describe(number, name, f"the monitors at {monitors}", timeout)

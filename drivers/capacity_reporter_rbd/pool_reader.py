@@ -1,0 +1,138 @@
+"""RBD's own objects, read directly: no image is opened, locked or watched.
+
+librbd's calls would not do. `trash_list` raises on the source of a live migration,
+`pool_stats_get` skips namespaces and format 1, and a watcher makes `rbd rm` fail.
+"""
+
+import contextlib
+import errno
+import os
+import struct
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from typing import Any
+
+import rados
+
+from capacity_reporter.driver import Entry, Header, Place, Unreadable
+from capacity_reporter_rbd import omap
+from capacity_reporter_rbd.errors import translated
+
+_DIRECTORY = "rbd_directory"
+_TRASH = "rbd_trash"
+_ID_PREFIX = "id_"
+_NAMESPACE_PREFIX = "name_"
+_TRASH_SOURCES = {2: Place.MIGRATION_SOURCE, 3: Place.REMOVING}
+# A trash entry starts with a six-byte encoding header, then its source, then its name.
+_TRASH_SOURCE_OFFSET = 6
+# A format 1 image has no id. Its header object, whose name ends like this, stands for one.
+_FORMAT_1_SUFFIX = ".rbd"
+_FORMAT_1_SIZE_OFFSET = 80
+# These concern the pool or the session. Any other error is the fault of one image.
+_POOL_ERRORS = (errno.ETIMEDOUT, errno.EPERM, errno.EACCES, errno.ESHUTDOWN, errno.EBADF)
+_NO_HEADER = Unreadable("has no header", is_gone=True)
+_NO_SIZE = Unreadable("has no readable size", is_gone=False)
+
+
+class RbdPoolReader:
+    def __init__(self, ioctx: Any, client_name: str, timeout: float) -> None:
+        self._ioctx = ioctx
+        self._client_name, self._timeout = client_name, timeout
+
+    @contextlib.contextmanager
+    def _within(self, namespace: str) -> Iterator[None]:
+        with translated(self._client_name, "an OSD", self._timeout):
+            self._ioctx.set_namespace(namespace)
+            yield
+
+    def namespaces(self) -> list[str]:
+        with self._within(""):
+            pages = omap.pages(self._ioctx, "rbd_namespace", _NAMESPACE_PREFIX)
+            return ["", *(key.removeprefix(_NAMESPACE_PREFIX) for page in pages for key in page)]
+
+    def version(self, namespace: str) -> Hashable:
+        with self._within(namespace):
+            return self._stat(_DIRECTORY), self._stat(_TRASH)
+
+    def _stat(self, name: str) -> tuple[int, int]:
+        """An object's length and version."""
+        try:
+            return self._ioctx.stat(name)[0], self._ioctx.get_last_version()
+        except rados.ObjectNotFound:
+            return 0, 0
+
+    def entries(self, namespace: str) -> Generator[list[Entry], None, None]:
+        # librbd adds an image to its new place before it takes it from the old one. With the trash
+        # read on both sides of the directory, no image is missed, whichever way it moves.
+        with self._within(namespace):
+            yield from self._trash()
+            # By id, not by name: a rename cannot carry an image across the page being read.
+            for page in omap.pages(self._ioctx, _DIRECTORY, _ID_PREFIX):
+                yield [(key[3:], _text(name[4:]), Place.LISTED) for key, name in page.items()]
+            yield self._format_1_entries()
+            yield from self._trash()
+
+    def _trash(self) -> Iterator[list[Entry]]:
+        for page in omap.pages(self._ioctx, _TRASH, _ID_PREFIX):
+            yield [
+                (
+                    key.removeprefix(_ID_PREFIX),
+                    _text(_sized_bytes(value, _TRASH_SOURCE_OFFSET + 1)[0]),
+                    _TRASH_SOURCES.get(value[_TRASH_SOURCE_OFFSET], Place.TRASH),
+                )
+                for key, value in page.items()
+            ]
+
+    def _format_1_entries(self) -> list[Entry]:
+        """These are in the directory's data: a header, a count, then names with empty values."""
+        length, _ = self._stat(_DIRECTORY)
+        # The margin is for names that were added since the length was read.
+        data = self._ioctx.read(_DIRECTORY, length + 2**16) if length else b""
+        entries = []
+        offset = _sized_bytes(data, 0)[1] + 4 if data else 0
+        while offset < len(data):
+            name, offset = _sized_bytes(data, offset)
+            _, offset = _sized_bytes(data, offset)
+            entries.append((_text(name) + _FORMAT_1_SUFFIX, _text(name), Place.LISTED))
+        return entries
+
+    def headers(
+        self, namespace: str, image_ids: Sequence[str], reads_in_flight: int
+    ) -> Iterator[Header | Unreadable]:
+        objects = (f"rbd_header.{id_}" for id_ in image_ids if not id_.endswith(_FORMAT_1_SUFFIX))
+        results = omap.read_keys(self._ioctx, objects, ("size", "data_pool_id"), reads_in_flight)
+        with self._within(namespace), contextlib.closing(results):
+            for image_id in image_ids:
+                is_old = image_id.endswith(_FORMAT_1_SUFFIX)
+                yield _header(self._format_1_values(image_id) if is_old else next(results))
+
+    def _format_1_values(self, header_object: str) -> omap.Values | int:
+        try:
+            return {"size": self._ioctx.read(header_object, 8, _FORMAT_1_SIZE_OFFSET)}
+        except rados.Error as error:
+            return int(error.errno or errno.EIO)
+
+
+def _header(values: omap.Values | int) -> Header | Unreadable:
+    if isinstance(values, int):
+        if values in _POOL_ERRORS:
+            raise omap.error_for(values)
+        if values == errno.ENOENT:
+            return _NO_HEADER
+        return Unreadable(f"cannot be read ({os.strerror(values)})", is_gone=False)
+    try:
+        size: int = struct.unpack("<q", values.get("size") or b"")[0]
+        pool_id = struct.unpack("<q", values["data_pool_id"])[0] if len(values) > 1 else -1
+    except (struct.error, TypeError):
+        return _NO_SIZE
+    return (size, None if pool_id < 0 else pool_id) if size >= 0 else _NO_SIZE
+
+
+def _sized_bytes(data: bytes, offset: int) -> tuple[bytes, int]:
+    """Ceph's encoding of a string, a 32-bit length and then the bytes; and where it ends."""
+    start = offset + 4
+    end = start + int.from_bytes(data[offset:start], "little")
+    return data[start:end], end
+
+
+def _text(name: bytes) -> str:
+    return name.decode(errors="backslashreplace")

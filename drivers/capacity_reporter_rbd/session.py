@@ -1,0 +1,101 @@
+"""The RBD driver: `capacity_reporter.driver.Session` on the real bindings."""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import rados
+import rbd
+
+from capacity_reporter.exception import CephError, ConfigurationError
+from capacity_reporter.layout import Layout
+from capacity_reporter.settings import Login
+from capacity_reporter_rbd import maps
+from capacity_reporter_rbd.connection import Connection
+from capacity_reporter_rbd.errors import SessionLost, describe, translated
+from capacity_reporter_rbd.pool_reader import RbdPoolReader
+
+_MONITOR = "a monitor"
+_MANAGER = "the Ceph manager"
+
+
+class RbdSession:
+    def __init__(self, login: Login, timeout: float) -> None:
+        self._login, self._timeout = login, timeout
+        self._name = f"client.{login.user or 'admin'}"
+        connection = Connection(login, timeout)
+        self._connection: Connection | None = connection
+        self.fsid: str = connection.client.get_fsid()
+        self._osd_sizes: dict[int, int] = {}
+        self._maps: tuple[Any, Any] | None = None
+        self._layout: Layout | None = None
+
+    @contextlib.contextmanager
+    def _client(self, daemon: str) -> Iterator[rados.Rados]:
+        connection = self._connection = self._connection or Connection(self._login, self._timeout)
+        try:
+            with translated(self._name, daemon, self._timeout):
+                yield connection.client
+        except SessionLost:
+            if self._connection is connection:
+                self._connection = None
+            raise
+
+    def _command(self, prefix: str, daemon: str = _MONITOR) -> Any:
+        """The monitor passes on the manager's commands, so the key needs no `mgr` capability."""
+        with self._client(daemon) as client:
+            request = json.dumps({"prefix": prefix, "format": "json"})
+            status, output, _ = client.mon_command(request, b"")
+            if status:
+                raise describe(-status, self._name, daemon, self._timeout)
+        return json.loads(output)
+
+    def read_layout(self) -> Layout:
+        started = time.monotonic()
+        epoch = self._command("osd stat")["epoch"]
+        if self._maps is None or self._maps[0]["epoch"] != epoch:
+            self._maps = self._command("osd dump"), self._command("osd crush dump")
+        layout = self._layout
+        # An OSD's size arrives some time after the epoch that brought the OSD.
+        if layout is None or layout.epoch != self._maps[0]["epoch"] or layout.problems:
+            self._osd_sizes = maps.osd_sizes(self._command("osd df", _MANAGER), self._osd_sizes)
+            layout = self._layout = maps.layout_from_maps(*self._maps, self._osd_sizes)
+        else:
+            # With no manager, the monitors go on serving a `df` that no longer moves.
+            self._command("pg stat", _MANAGER)
+        df = self._command("df")
+        if not any(self._osd_sizes.values()) or not df["stats"]["total_bytes"]:
+            raise CephError("Ceph knows no OSD's size yet; wait, or look at `ceph osd df`")
+        return replace(maps.with_statistics(layout, df), read_at=started)
+
+    def data_pool(self, pool: str) -> str:
+        with self._client("an OSD") as client:
+            if not client.pool_exists(pool):
+                raise ConfigurationError(
+                    f"the cluster has no pool {pool}; set rbd_pool to one from `ceph osd pool ls`"
+                )
+            with client.open_ioctx(pool) as ioctx:
+                # librbd's own view: the ceph.conf, the monitors' database, and the pool's override.
+                options = {o["name"]: o["value"] for o in rbd.RBD().config_list(ioctx)}
+            data_pool: str = options["rbd_default_data_pool"] or pool
+            if not client.pool_exists(data_pool):
+                raise ConfigurationError(
+                    f"the cluster has no pool {data_pool}; correct rbd_default_data_pool"
+                )
+            return data_pool
+
+    @contextlib.contextmanager
+    def open_pool(self, pool_id: int) -> Iterator[RbdPoolReader]:
+        with self._client("an OSD") as client:
+            try:
+                with client.open_ioctx2(pool_id) as ioctx:
+                    yield RbdPoolReader(ioctx, self._name, self._timeout)
+                # Every read of a deleted pool says "no such object", as if it were empty.
+                exists = client.pool_reverse_lookup(pool_id) is not None
+            except rados.ObjectNotFound:
+                exists = False
+            if not exists:
+                raise CephError("it was deleted; it leaves the reports in a few seconds")

@@ -1,0 +1,1 @@
+"""Development tools: the sandbox, the demo and the benchmarks. Never installed."""

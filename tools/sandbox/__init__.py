@@ -1,0 +1,1 @@
+"""A private Ceph, RabbitMQ, MariaDB and Cinder on loopback."""

@@ -1,0 +1,73 @@
+"""The few calls of Cinder's REST API that the demo, the tests and the benchmarks make."""
+
+from typing import Any
+
+import requests
+
+from tools.sandbox.processes import SandboxError, wait_until
+
+HEADERS = {"X-Auth-Token": "admin:admin", "OpenStack-API-Version": "volume 3.50"}
+
+
+class CinderApi:
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        with requests.Session() as session:
+            session.trust_env = False  # A proxy must never see loopback traffic.
+            reply = session.request(method, self.url + path, json=body, headers=HEADERS, timeout=90)
+        if not reply.ok:
+            raise SandboxError(f"{method} {path} gave {reply.status_code}: {reply.text}")
+        return reply.json() if reply.content else None
+
+    def pools(self) -> dict[str, dict[str, Any]]:
+        """`get-pools --detail`, by the name of each backend's section."""
+        pools = self.call("GET", "/scheduler-stats/get_pools?detail=true")["pools"]
+        return {p["name"].split("@")[1].split("#")[0]: p["capabilities"] for p in pools}
+
+    def add_type(self, name: str, volume_backend_name: str) -> str:
+        specs = {"volume_backend_name": volume_backend_name}
+        self.call("POST", "/types", {"volume_type": {"name": name, "extra_specs": specs}})
+        return name
+
+    def start_create(self, size_gb: int, **fields: object) -> str:
+        created = self.call("POST", "/volumes", {"volume": {"size": size_gb, **fields}})
+        return str(created["volume"]["id"])
+
+    def create(self, size_gb: int, **fields: object) -> Any:
+        return self.settled(self.start_create(size_gb, **fields))
+
+    def volumes(self) -> Any:
+        return self.call("GET", "/volumes/detail")["volumes"]
+
+    def settled(self, volume_id: str) -> Any:
+        """The volume, once no operation on it is under way."""
+
+        def at_rest() -> Any:
+            volume = self.call("GET", f"/volumes/{volume_id}")["volume"]
+            migrating = volume["migration_status"] not in (None, "success", "error")
+            return None if migrating or volume["status"].endswith("ing") else volume
+
+        return wait_until(at_rest, f"volume {volume_id}", 120)
+
+    def act(self, volume_id: str, action: str, **arguments: object) -> Any:
+        self.call("POST", f"/volumes/{volume_id}/action", {action: arguments})
+        return self.settled(volume_id)
+
+    def snapshot(self, volume_id: str) -> Any:
+        started = self.call("POST", "/snapshots", {"snapshot": {"volume_id": volume_id}})
+
+        def finished() -> Any:
+            snapshot = self.call("GET", f"/snapshots/{started['snapshot']['id']}")["snapshot"]
+            return None if snapshot["status"] == "creating" else snapshot
+
+        return wait_until(finished, "a snapshot")
+
+    def delete(self, volume_id: str) -> None:
+        self.call("DELETE", f"/volumes/{volume_id}?cascade=true")
+        wait_until(lambda: all(v["id"] != volume_id for v in self.volumes()), "a delete")
+
+
+def backend_of(volume: Any) -> str:
+    return str(volume["os-vol-host-attr:host"].split("@")[1].split("#")[0])

@@ -1,0 +1,212 @@
+"""A Ceph cluster with cephx on: one monitor, one manager, and OSDs that need no disk."""
+
+import contextlib
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import rados
+import rbd
+
+from tools.sandbox.processes import (
+    LOOPBACK,
+    Daemon,
+    Sandbox,
+    SandboxError,
+    free_port,
+    run,
+    wait_until,
+)
+
+GIB = 2**30
+TIB = 2**40
+
+_CONF = """\
+[global]
+fsid = {fsid}
+mon_host = {monitor}
+public_addr = {loopback}
+cluster_addr = {loopback}
+ms_bind_msgr1 = false
+run_dir = {path}
+crash_dir = {path}
+admin_socket = {path}/$name.asok
+keyring = {path}/$name.keyring
+log_file =
+mon_cluster_log_to_file = false
+auth_allow_insecure_global_id_reclaim = false
+mon_data = {path}/$name
+mgr_data = {path}/$name
+osd_data = {path}/$name
+mon_data_avail_crit = 0
+mon_allow_pool_delete = true
+mon_allow_pool_size_one = true
+mon_max_pg_per_osd = 2000
+osd_pool_default_size = 1
+osd_pool_default_pg_autoscale_mode = off
+osd_crush_chooseleaf_type = 0
+osd_crush_update_on_start = false
+osd_class_update_on_start = false
+mgr_initial_modules =
+# Tests wait on maps and statistics, so let them travel faster than a large cluster would.
+paxos_propose_interval = 0.05
+mgr_stats_period = 1
+mgr_tick_period = 1
+mon_tick_interval = 1
+[client]
+admin_socket =
+"""
+
+
+@dataclass(frozen=True)
+class Osd:
+    size_bytes: int = TIB
+    device_class: str = "hdd"
+    root: str = "default"
+    # Memstore claims any size at no cost; BlueStore, on a sparse file, accounts as production does.
+    store: str = "bluestore"
+
+
+class Ceph:
+    def __init__(self, sandbox: Sandbox, osds: Sequence[Osd] = (Osd(),)) -> None:
+        self._sandbox = sandbox
+        self.path = sandbox.directory("ceph")
+        self.conf = self.path / "ceph.conf"
+        self.fsid = str(uuid.uuid4())
+        self.monitor_port = free_port()
+        address = f"[v2:{LOOPBACK}:{self.monitor_port}]"
+        self.conf.write_text(
+            _CONF.format(fsid=self.fsid, monitor=address, loopback=LOOPBACK, path=self.path)
+        )
+        self.monitor = self._start_monitor(address)
+        self.client = rados.Rados(conffile=str(self.conf), conf={"rados_mon_op_timeout": "60"})
+        self.client.connect()
+        self._add_key("mgr.x", mon="allow profile mgr", osd="allow *", mds="allow *")
+        (self.path / "mgr.x").mkdir()
+        self.manager = self._spawn("mgr", "x")
+        self.osds = [self._start_osd(number, osd) for number, osd in enumerate(osds)]
+        for daemon in self.osds:
+            daemon.wait_until(lambda: self.command("osd stat")["num_up_osds"] == len(osds))
+        self.manager.wait_until(self._knows_every_size)
+
+    def _spawn(self, kind: str, name: object, *options: str) -> Daemon:
+        command = (f"ceph-{kind}", "-c", self.conf, "-i", name, "-f", *options)
+        return self._sandbox.spawn(f"{kind}.{name}", *command)
+
+    def _start_monitor(self, address: str) -> Daemon:
+        admin, both = self.path / "client.admin.keyring", self.path / "bootstrap.keyring"
+        everything = [word for kind in ("mon", "osd", "mgr") for word in ("--cap", kind, "allow *")]
+        run("ceph-authtool", "-C", admin, "-g", "-n", "client.admin", *everything)
+        run("ceph-authtool", "-C", both, "-g", "-n", "mon.", "--import-keyring", admin)
+        monmap = self.path / "monmap"
+        run("monmaptool", "--create", "--fsid", self.fsid, "--addv", "a", address, monmap)
+        run("ceph-mon", "-c", self.conf, "-i", "a", "--mkfs", "--monmap", monmap, "--keyring", both)
+        daemon = self._spawn("mon", "a", f"--keyring={both}")
+        daemon.wait_until((self.path / "mon.a.asok").exists)
+        return daemon
+
+    def _start_osd(self, number: int, osd: Osd) -> Daemon:
+        name, osd_uuid = f"osd.{number}", str(uuid.uuid4())
+        self.command("osd new", uuid=osd_uuid)
+        self._add_key(name, mon="allow profile osd", mgr="allow profile osd", osd="allow *")
+        where = [f"root={osd.root}"]
+        self.command("osd crush add", id=number, weight=osd.size_bytes / TIB, args=where)
+        self.command("osd crush set-device-class", ids=[name], **{"class": osd.device_class})
+        (self.path / name).mkdir()
+        options = (
+            f"--osd-objectstore={osd.store}",
+            f"--memstore-device-bytes={osd.size_bytes}",
+            f"--bluestore-block-size={osd.size_bytes}",
+        )
+        run("ceph-osd", "-c", self.conf, "-i", number, "--mkfs", "--osd-uuid", osd_uuid, *options)
+        return self._spawn("osd", number, *options)
+
+    def _knows_every_size(self) -> bool:
+        with contextlib.suppress(SandboxError):
+            if self.command("mgr stat")["available"]:
+                sizes = [node["kb"] for node in self.command("osd df")["nodes"]]
+                return len(sizes) == len(self.osds) and all(sizes)
+        return False
+
+    def command(self, prefix: str, **arguments: object) -> Any:
+        request = json.dumps({"prefix": prefix, "format": "json", **arguments})
+        code, output, message = self.client.mon_command(request, b"")
+        if code:
+            raise SandboxError(f"ceph {prefix} failed with {code}: {message}")
+        return json.loads(output) if output.strip() else None
+
+    def rbd(self, *arguments: object) -> str:
+        return run("rbd", "-c", self.conf, *arguments, env={"RBD_FORCE_ALLOW_V1": "1"})
+
+    def _add_key(self, entity: str, **caps: str) -> None:
+        pairs = [word for pair in caps.items() for word in pair]
+        key = self.command("auth get-or-create-key", entity=entity, caps=pairs)["key"]
+        (self.path / f"{entity}.keyring").write_text(f"[{entity}]\nkey = {key}\n")
+
+    def add_user(self, user: str, osd: str = "profile rbd", mon: str = "profile rbd") -> str:
+        self._add_key(f"client.{user}", mon=mon, osd=osd)
+        return user
+
+    def add_pool(
+        self,
+        name: str,
+        *,
+        copies: int = 1,
+        quota_bytes: int = 0,
+        rule: str | None = None,
+        erasure_profile: str | None = None,
+        application: str = "rbd",
+        pg_num: int = 4,
+    ) -> str:
+        kind: dict[str, object] = {"pool_type": "replicated", "size": copies}
+        if erasure_profile:
+            kind = {"pool_type": "erasure", "erasure_code_profile": erasure_profile}
+        if rule:
+            kind["rule"] = rule
+        self.command("osd pool create", pool=name, pg_num=pg_num, **kind)
+        self.command("osd pool application enable", pool=name, app=application)
+        if erasure_profile:
+            self.command("osd pool set", pool=name, var="allow_ec_overwrites", val="true")
+        if quota_bytes:
+            self.set_quota(name, quota_bytes)
+        self.client.wait_for_latest_osdmap()
+        if application == "rbd" and not erasure_profile:
+            with self.client.open_ioctx(name) as ioctx:
+                rbd.RBD().pool_init(ioctx, False)
+        return name
+
+    def set_quota(self, pool: str, quota_bytes: int) -> None:
+        self.command("osd pool set-quota", pool=pool, field="max_bytes", val=str(quota_bytes))
+
+    def remove_pool(self, name: str) -> None:
+        self.command("osd pool rm", pool=name, pool2=name, yes_i_really_really_mean_it=True)
+
+    def remove_pools(self) -> None:
+        for pool in self.command("osd dump")["pools"]:
+            if "mgr_devicehealth" not in pool["application_metadata"]:
+                self.remove_pool(pool["pool_name"])
+
+    def add_rule(self, name: str, root: str = "default", device_class: str | None = None) -> str:
+        chosen = {"class": device_class} if device_class else {}
+        self.command("osd crush rule create-replicated", name=name, root=root, type="osd", **chosen)
+        return name
+
+    def wait_for_stored(self, pool: str, at_least_bytes: int) -> None:
+        def stored() -> bool:
+            rows = self.command("df")["pools"]
+            return any(r["name"] == pool and r["stats"]["stored"] >= at_least_bytes for r in rows)
+
+        wait_until(stored, f"the statistics of {pool}")
+
+    def osd_counters(self, number: int = 0) -> Any:
+        socket = self.path / f"osd.{number}.asok"
+        return json.loads(run("ceph", "--admin-daemon", socket, "perf", "dump", "osd"))["osd"]
+
+    @contextlib.contextmanager
+    def osds_frozen(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for osd in self.osds:
+                stack.enter_context(osd.frozen())
+            yield

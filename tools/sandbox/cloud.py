@@ -1,0 +1,164 @@
+"""An unpatched Cinder, and the reporter beside it, run from this Python environment."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from tools.sandbox.api import CinderApi
+from tools.sandbox.ceph import Ceph
+from tools.sandbox.processes import (
+    LOOPBACK,
+    Daemon,
+    Sandbox,
+    SandboxError,
+    free_port,
+    is_listening,
+    run,
+    wait_until,
+)
+from tools.sandbox.servers import MariaDB, RabbitMQ
+
+BIN = Path(sys.executable).parent
+Options = Mapping[str, object]
+Sections = Mapping[str, Options]
+NO_OPTIONS: Options = {}
+
+OUR_DRIVER = {"scheduler_driver": "capacity_reporter.scheduler.driver.VirtualUsageScheduler"}
+OUR_WEIGHER = {"scheduler_default_weighers": "VirtualUsageWeigher"}
+OUR_FILTER = {
+    "scheduler_default_filters": (
+        "AvailabilityZoneFilter,CapacityFilter,CapabilitiesFilter,VirtualUsageFilter"
+    )
+}
+PLUGIN = OUR_DRIVER | OUR_WEIGHER
+STOCK_VOLUME_DRIVER = "cinder.volume.drivers.rbd.RBDDriver"
+OUR_VOLUME_DRIVER = "capacity_reporter_rbd.cinder_driver.VirtualUsageRBDDriver"
+
+
+def rbd_backend(ceph: Ceph, pool: str, user: str = "admin", **options: object) -> Options:
+    return {
+        "volume_driver": STOCK_VOLUME_DRIVER,
+        "rbd_ceph_conf": ceph.conf,
+        "rbd_user": user,
+        "rbd_pool": pool,
+        **options,
+    }
+
+
+def write_conf(path: Path, sections: Sections) -> Path:
+    with path.open("w") as file:
+        for name, options in sections.items():
+            print(f"[{name}]", *(f"{k} = {v}" for k, v in options.items()), sep="\n", file=file)
+    return path
+
+
+class Cloud:
+    """The broker, the database and the API last; the other services come and go with `reset`."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self.path = sandbox.directory("cinder")
+        self.conf = self.path / "cinder.conf"
+        self._serial = itertools.count()
+        self._services: list[Daemon] = []
+        self._backends: Sections = {}
+        self.rabbitmq = RabbitMQ(sandbox)
+        self._database = MariaDB(sandbox)
+        self._api_port = free_port()
+        self.api = CinderApi(f"http://{LOOPBACK}:{self._api_port}/v3")
+        self.configure({})
+        run(BIN / "cinder-manage", "--config-file", self.conf, "db", "sync")
+        self.rabbitmq.wait_until_ready()
+        api = sandbox.spawn("cinder-api", BIN / "cinder-api", "--config-file", self.conf)
+        api.wait_until(lambda: is_listening(self._api_port))
+
+    def configure(
+        self, backends: Sections, reporter: Options = NO_OPTIONS, **defaults: object
+    ) -> None:
+        """Write the `cinder.conf` that services started from now on read."""
+        self._backends = backends
+        # A new host name keeps messages queued for earlier services from reaching these.
+        self.host = f"node{next(self._serial)}"
+        etc = Path(sys.prefix, "etc", "cinder")
+        common = {
+            "host": self.host,
+            "my_ip": LOOPBACK,
+            "transport_url": self.rabbitmq.url,
+            "state_path": self.path,
+            "use_stderr": True,
+            "auth_strategy": "noauth",
+            "api_paste_config": etc / "api-paste.ini",
+            "resource_query_filters_file": etc / "resource_filters.json",
+            "osapi_volume_listen": LOOPBACK,
+            "osapi_volume_listen_port": self._api_port,
+            "osapi_volume_workers": 1,
+            "quota_volumes": -1,
+            "quota_snapshots": -1,
+            "quota_gigabytes": -1,
+            "periodic_fuzzy_delay": 0,
+            "scheduler_driver_init_wait_time": 1,
+            "enabled_backends": ",".join(backends),
+        }
+        sections: Sections = {
+            "DEFAULT": common | defaults,
+            "database": {"connection": self._database.url},
+            "oslo_concurrency": {"lock_path": self.path},
+            "capacity_reporter": reporter,
+        }
+        write_conf(self.conf, {**sections, **backends})
+
+    def _start(
+        self, *command: str, overrides: Sections, env: Mapping[str, str] | None = None
+    ) -> Daemon:
+        own = write_conf(self.path / f"overrides-{next(self._serial)}.conf", overrides)
+        files = ("--config-file", self.conf, "--config-file", own)
+        daemon = self._sandbox.spawn(command[0], BIN / command[0], *command[1:], *files, env=env)
+        self._services.append(daemon)
+        return daemon
+
+    def start_volume(self, threads: bool = False, **defaults: object) -> Daemon:
+        env = {"OS_CINDER_DISABLE_EVENTLET_PATCHING": str(threads).lower()}
+        return self._start("cinder-volume", overrides={"DEFAULT": defaults}, env=env)
+
+    def start_scheduler(self, options: Options = NO_OPTIONS, threads: bool = False) -> Daemon:
+        env = {"OS_CINDER_DISABLE_EVENTLET_PATCHING": str(threads).lower()}
+        return self._start("cinder-scheduler", overrides={"DEFAULT": options}, env=env)
+
+    def start_reporter(self, defaults: Options = NO_OPTIONS, **options: object) -> Daemon:
+        overrides = {"DEFAULT": defaults, "capacity_reporter": options}
+        return self._start("capacity-reporter", "serve", overrides=overrides)
+
+    def wait_for_backends(self, capability: str = "location_info", schedulers: int = 1) -> None:
+        """Wait until every scheduler shows that capability for every backend."""
+
+        def shown() -> bool:
+            with contextlib.suppress(SandboxError):
+                # The broker hands calls to the schedulers in turn.
+                answers = (self.api.pools() for _ in range(schedulers))
+                return all(
+                    capability in p.get(name, ()) for p in answers for name in self._backends
+                )
+            return False
+
+        try:
+            wait_until(shown, f"{capability} of every backend", 90)
+        except SandboxError as error:
+            logs = (f"--- {d.log.name}\n{d.output()[-2500:]}" for d in self._services)
+            raise SandboxError("\n".join([str(error), *logs])) from None
+
+    def wait_for_reports(self, schedulers: int = 1) -> None:
+        self.wait_for_backends("virtual_usage_ratio", schedulers)
+
+    def services(self, binary: str) -> list[dict[str, str]]:
+        return list(self.api.call("GET", f"/os-services?binary={binary}")["services"])
+
+    def reset(self) -> None:
+        """End all but the API, and forget their volumes. The images stay in Ceph."""
+        while self._services:
+            self._services.pop().kill()
+        tables = ("volumes", "snapshots", "workers", "services", "clusters", "quota_usages")
+        self._database.execute(
+            "SET foreign_key_checks = 0", *(f"DELETE FROM cinder.{table}" for table in tables)
+        )

@@ -1,0 +1,96 @@
+"""Making RBD images, and counting them with librbd as the yardstick for the product."""
+
+import struct
+import uuid
+from typing import Any
+
+import rados
+import rbd
+
+from tools.sandbox.ceph import GIB, Ceph
+
+_TEMPLATE_SIZES = (1 * GIB, 10 * GIB, 20 * GIB, 50 * GIB, 100 * GIB)
+_BATCH = 200
+
+
+def create(ceph: Ceph, pool: str, name: str, size_bytes: int, **options: object) -> None:
+    with ceph.client.open_ioctx(pool) as ioctx:
+        rbd.RBD().create(ioctx, name, size_bytes, old_format=False, **options)
+
+
+def write(ceph: Ceph, pool: str, name: str, length: int) -> None:
+    chunk = b"\xa5" * 2**22
+    with ceph.client.open_ioctx(pool) as ioctx, rbd.Image(ioctx, name) as image:
+        for offset in range(0, length, len(chunk)):
+            image.write(chunk, offset)
+
+
+def listed_sizes(ceph: Ceph, pool: str) -> dict[str, int]:
+    """Open every listed image of the default namespace, as Cinder's slow count does."""
+    sizes = {}
+    with ceph.client.open_ioctx(pool) as ioctx:
+        for name in rbd.RBD().list(ioctx):
+            with rbd.Image(ioctx, name, read_only=True) as image:
+                sizes[name] = image.size()
+    return sizes
+
+
+def provisioned_bytes(ceph: Ceph, pool: str) -> int:
+    """librbd's own fast total, which holds for plain pools only."""
+    with ceph.client.open_ioctx(pool) as ioctx:
+        return int(rbd.RBD().pool_stats_get(ioctx)["image_provisioned_bytes"])
+
+
+def populate(ceph: Ceph, pool: str, count: int) -> int:
+    """Add `count` images and return their total size.
+
+    librbd creates about 200 images a second, so it makes one of each size, and the rest are copies
+    of those images' objects under new ids. librbd opens, resizes and removes them like any other.
+    """
+    sizes = [_TEMPLATE_SIZES[number % len(_TEMPLATE_SIZES)] for number in range(count)]
+    with ceph.client.open_ioctx(pool) as ioctx:
+        templates = {size: _make_template(ioctx, size) for size in sizes[: len(_TEMPLATE_SIZES)]}
+        for start in range(len(templates), count, _BATCH):
+            _copy_images(ioctx, [templates[size] for size in sizes[start : start + _BATCH]])
+    return sum(sizes)
+
+
+def _encoded(text: str) -> bytes:
+    return struct.pack("<I", len(text)) + text.encode()
+
+
+def _make_template(ioctx: Any, size: int) -> tuple[dict[str, bytes], bytes]:
+    name = f"volume-{uuid.uuid4()}"
+    rbd.RBD().create(ioctx, name, size, old_format=False)
+    with rbd.Image(ioctx, name, read_only=True) as image:
+        image_id = image.id()
+    with rados.ReadOpCtx() as read:
+        values, _ = ioctx.get_omap_vals(read, "", "", 100)
+        ioctx.operate_read_op(read, f"rbd_header.{image_id}")
+        return dict(values), ioctx.read(f"rbd_object_map.{image_id}", 2**20)
+
+
+def _copy_images(ioctx: Any, templates: list[tuple[dict[str, bytes], bytes]]) -> None:
+    directory: dict[str, bytes] = {}
+    operations, completions = [], []
+    for header, object_map in templates:
+        image_id, name = uuid.uuid4().hex[-12:], f"volume-{uuid.uuid4()}"
+        directory |= {f"id_{image_id}": _encoded(name), f"name_{name}": _encoded(image_id)}
+        values = {**header, "object_prefix": _encoded(f"rbd_data.{image_id}")}
+        operation = ioctx.create_write_op()
+        operations.append(operation)
+        ioctx.set_omap(operation, tuple(values), tuple(values.values()))
+        completions += [
+            ioctx.operate_aio_write_op(operation, f"rbd_header.{image_id}"),
+            ioctx.aio_write_full(f"rbd_id.{name}", _encoded(image_id)),
+            ioctx.aio_write_full(f"rbd_object_map.{image_id}", object_map),
+        ]
+    for completion in completions:
+        completion.wait_for_complete()
+        if completion.get_return_value():
+            raise OSError(-completion.get_return_value(), "could not copy an image")
+    for operation in operations:
+        operation.release()
+    with rados.WriteOpCtx() as listing:
+        ioctx.set_omap(listing, tuple(directory), tuple(directory.values()))
+        ioctx.operate_write_op(listing, "rbd_directory")

@@ -1,0 +1,75 @@
+"""Cinder's message broker and database."""
+
+import getpass
+import secrets
+
+import pymysql
+
+from tools.sandbox.processes import LOOPBACK, Sandbox, free_port, is_listening, run
+
+
+class RabbitMQ:
+    def __init__(self, sandbox: Sandbox) -> None:
+        path = sandbox.directory("rabbitmq")
+        self.port, epmd_port = free_port(), free_port()
+        self.password = secrets.token_hex(12)
+        self.url = f"rabbit://cinder:{self.password}@{LOOPBACK}:{self.port}/"
+        (path / "plugins").write_text("[].\n")
+        (path / "rabbitmq.conf").write_text(
+            f"listeners.tcp.1 = {LOOPBACK}:{self.port}\n"
+            f"default_user = cinder\ndefault_pass = {self.password}\n"
+        )
+        epmd = sandbox.spawn("epmd", "epmd", "-address", LOOPBACK, "-port", epmd_port)
+        epmd.wait_until(lambda: is_listening(epmd_port))
+        self.daemon = sandbox.spawn(
+            "rabbitmq",
+            # The wrapper on PATH switches to the rabbitmq user and the system's directories.
+            "/usr/lib/rabbitmq/bin/rabbitmq-server",
+            env={
+                "HOME": str(path),
+                "ERL_EPMD_ADDRESS": LOOPBACK,
+                "ERL_EPMD_PORT": str(epmd_port),
+                # Makes the script become the server, so that one process id stands for it.
+                "RUNNING_UNDER_SYSTEMD": "true",
+                "RABBITMQ_NODENAME": "sandbox@localhost",
+                "RABBITMQ_DIST_PORT": str(free_port()),
+                "RABBITMQ_CONF_ENV_FILE": str(path / "no-env.conf"),
+                "RABBITMQ_CONFIG_FILE": str(path / "rabbitmq.conf"),
+                "RABBITMQ_ENABLED_PLUGINS_FILE": str(path / "plugins"),
+                "RABBITMQ_MNESIA_BASE": str(path),
+                "RABBITMQ_LOG_BASE": str(path),
+                "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": (
+                    "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} "
+                    "+sbwt none +sbwtdcpu none +sbwtdio none"
+                ),
+            },
+        )
+
+    def wait_until_ready(self) -> None:
+        self.daemon.wait_until(lambda: is_listening(self.port))
+
+
+class MariaDB:
+    def __init__(self, sandbox: Sandbox) -> None:
+        path = sandbox.directory("mariadb")
+        self._socket = path / "socket"
+        common = ("--no-defaults", f"--datadir={path}/data", f"--user={getpass.getuser()}")
+        run("mariadb-install-db", *common, "--auth-root-authentication-method=normal")
+        daemon = sandbox.spawn(
+            "mariadb",
+            "/usr/sbin/mariadbd",
+            *common,
+            f"--socket={self._socket}",
+            "--skip-networking",
+            "--max-connections=500",
+            "--innodb-flush-log-at-trx-commit=0",
+        )
+        daemon.wait_until(lambda: "ready for connections" in daemon.output())
+        self.execute("CREATE DATABASE cinder CHARACTER SET utf8")
+        self.url = f"mysql+pymysql://root@localhost/cinder?unix_socket={self._socket}"
+
+    def execute(self, *statements: str) -> None:
+        connection = pymysql.connect(unix_socket=str(self._socket), user="root", autocommit=True)
+        with connection, connection.cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement)
