@@ -20,7 +20,7 @@ def _burst(ceph: Ceph, cloud: Cloud, ours: bool) -> Outcome:
     print(f"Creating {burst.VOLUMES} volumes under {'our' if ours else 'the stock'} scheduler ...")
     cloud.reset()
     ceph.remove_pools()
-    cloud.configure(burst.quota_pools(ceph), **(PLUGIN if ours else {}))
+    cloud.configure(burst.quota_pools(ceph), PLUGIN if ours else {})
     cloud.start_volume()
     cloud.start_scheduler()
     if ours:

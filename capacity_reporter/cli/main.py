@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -107,6 +108,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
+    if not sys.warnoptions:
+        # oslo imports eventlet wherever it is installed, with a page of deprecation notices.
+        warnings.simplefilter("ignore")
     try:
         status = main()
         sys.stdout.flush()

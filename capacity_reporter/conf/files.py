@@ -66,10 +66,9 @@ def value(conf: cfg.ConfigOpts, name: str, group: str | None = None) -> Any:
 
 
 def _adopt(conf: cfg.ConfigOpts, variable: str, group: str | None) -> bool:
-    option = cfg.StrOpt(variable)
-    for scope in (group, None):
-        if conf.register_opt(option, scope):
-            if value(conf, variable, scope) is not None:
-                return True
-            conf.unregister_opt(option, scope)
-    return False
+    """Register a variable, and say whether its own section or `[DEFAULT]` gives it a value."""
+    if not conf.register_opt(cfg.StrOpt(variable), group):
+        return False
+    if group and value(conf, variable, group) is None and _adopt(conf, variable, None):
+        conf.set_default(variable, value(conf, variable).replace("$", "$$"), group)
+    return value(conf, variable, group) is not None

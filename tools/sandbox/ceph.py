@@ -83,6 +83,7 @@ class Ceph:
         self.monitor = self._start_monitor(address)
         self.client = rados.Rados(conffile=str(self.conf), conf={"rados_mon_op_timeout": "60"})
         self.client.connect()
+        sandbox.before_exit.callback(self.client.shutdown)
         self._add_key("mgr.x", mon="allow profile mgr", osd="allow *", mds="allow *")
         (self.path / "mgr.x").mkdir()
         self.manager = self._spawn("mgr", "x")
@@ -192,6 +193,14 @@ class Ceph:
         chosen = {"class": device_class} if device_class else {}
         self.command("osd crush rule create-replicated", name=name, root=root, type="osd", **chosen)
         return name
+
+    def add_rule_text(self, rule: str) -> None:
+        """A rule that no command can make, in the language of `crushtool`."""
+        binary, text = self.path / "crush.bin", self.path / "crush.txt"
+        run("ceph", "-c", self.conf, "osd", "getcrushmap", "-o", binary)
+        text.write_text(run("crushtool", "-d", binary) + rule)
+        run("crushtool", "-c", text, "-o", binary)
+        run("ceph", "-c", self.conf, "osd", "setcrushmap", "-i", binary)
 
     def wait_for_stored(self, pool: str, at_least_bytes: int) -> None:
         def stored() -> bool:

@@ -75,7 +75,7 @@ class Cloud:
         api.wait_until(lambda: is_listening(self._api_port))
 
     def configure(
-        self, backends: Sections, reporter: Options = NO_OPTIONS, **defaults: object
+        self, backends: Sections, defaults: Options = NO_OPTIONS, **reporter: object
     ) -> None:
         """Write the `cinder.conf` that services started from now on read."""
         self._backends = backends
@@ -102,7 +102,7 @@ class Cloud:
             "enabled_backends": ",".join(backends),
         }
         sections: Sections = {
-            "DEFAULT": common | defaults,
+            "DEFAULT": {**common, **defaults},
             "database": {"connection": self._database.url},
             "oslo_concurrency": {"lock_path": self.path},
             "capacity_reporter": reporter,
@@ -147,6 +147,13 @@ class Cloud:
         except SandboxError as error:
             logs = (f"--- {d.log.name}\n{d.output()[-2500:]}" for d in self._services)
             raise SandboxError("\n".join([str(error), *logs])) from None
+
+    def start_all(self, backends: Sections, defaults: Options = PLUGIN, **reporter: object) -> None:
+        """A volume service, a scheduler and a reporter, as an operator would run them."""
+        self.configure(backends, defaults, **reporter)
+        self.volume, self.scheduler = self.start_volume(), self.start_scheduler()
+        self.reporter = self.start_reporter()
+        self.wait_for_reports()
 
     def wait_for_reports(self, schedulers: int = 1) -> None:
         self.wait_for_backends("virtual_usage_ratio", schedulers)

@@ -25,6 +25,11 @@ def write(ceph: Ceph, pool: str, name: str, length: int) -> None:
             image.write(chunk, offset)
 
 
+def header_object(ioctx: Any, name: str) -> str:
+    with rbd.Image(ioctx, name, read_only=True) as image:
+        return f"rbd_header.{image.id()}"
+
+
 def listed_sizes(ceph: Ceph, pool: str) -> dict[str, int]:
     """Open every listed image of the default namespace, as Cinder's slow count does."""
     sizes = {}

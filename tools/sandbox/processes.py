@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -119,6 +120,12 @@ class Daemon:
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 
+    def complaints(self) -> str:
+        """The warnings and errors in an oslo.log output."""
+        return "\n".join(
+            re.findall(r"^\S+ \S+ \d+ ((?:WARNING|ERROR|CRITICAL) .*)", self.output(), re.M)
+        )
+
     def wait_until(self, ready: Callable[[], object], timeout: float = 120) -> None:
         with contextlib.suppress(SandboxError):
             wait_until(lambda: not self.running or ready(), self.log.stem, timeout)
@@ -158,6 +165,8 @@ class Sandbox:
         self.path = Path(tempfile.mkdtemp(prefix="capacity-sandbox-"))
         self._daemons: list[Daemon] = []
         self._detached = False
+        # For clients, which would otherwise go on knocking at ports that are no longer ours.
+        self.before_exit = contextlib.ExitStack()
         # The kernel ends the servers if this program is killed before it can. It does so when
         # the spawning thread ends, so spawn from the main thread.
         self._prefix = [] if detachable else ["setpriv", "--pdeathsig", "KILL"]
@@ -172,6 +181,7 @@ class Sandbox:
             return
         previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
+            self.before_exit.close()
             for daemon in reversed(self._daemons):
                 daemon.kill()
             shutil.rmtree(self.path)

@@ -1,0 +1,42 @@
+"""The servers that the stack tests and the fault tests share. Each test finds them empty."""
+
+import pytest
+
+from tools.sandbox.ceph import TIB, Ceph, Osd
+from tools.sandbox.cloud import Cloud
+from tools.sandbox.processes import Sandbox
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="session")
+def running_ceph(sandbox):
+    return Ceph(sandbox, [Osd(16 * TIB, store="memstore")])
+
+
+@pytest.fixture(scope="session")
+def other_ceph(sandbox):
+    ceph = Ceph(sandbox, [Osd(TIB, store="memstore")])
+    ceph.add_pool("a")
+    return ceph
+
+
+@pytest.fixture(scope="session")
+def running_cloud(sandbox):
+    return Cloud(sandbox)
+
+
+@pytest.fixture
+def ceph(running_ceph):
+    yield running_ceph
+    running_ceph.remove_pools()
+
+
+@pytest.fixture
+def cloud(running_cloud, ceph):
+    yield running_cloud
+    running_cloud.reset()

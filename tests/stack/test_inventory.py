@@ -1,0 +1,157 @@
+"""The inventory against real Ceph, while the images change under it."""
+
+import itertools
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import rbd
+
+from capacity_reporter.settings import Login, Settings
+from capacity_reporter.watch.inventory import Inventory
+from capacity_reporter.watch.watcher import Watcher
+from capacity_reporter_rbd.session import RbdSession
+from tests.looking import comes_to
+from tools.sandbox import images
+from tools.sandbox.ceph import GIB
+
+RBD = rbd.RBD()
+
+
+@pytest.fixture
+def ioctx(ceph):
+    with ceph.client.open_ioctx(ceph.add_pool("p")) as ioctx:
+        yield ioctx
+
+
+@pytest.fixture
+def reader(ceph, ioctx):
+    with RbdSession(Login(str(ceph.conf)), 10).open_pool(ioctx.get_pool_id()) as reader:
+        yield reader
+
+
+def refreshed(inventory, reader, sweep_reads=0):
+    list(inventory.check(reader))
+    list(inventory.sweep(reader, sweep_reads))
+    inventory.publish()
+    return inventory.count
+
+
+def opened_one_by_one(ioctx):
+    """Each image's name, size, and whether it is in the trash."""
+    found = []
+    for in_trash, entries in ((False, RBD.list2(ioctx)), (True, RBD.trash_list(ioctx))):
+        for entry in list(entries):
+            with rbd.Image(ioctx, image_id=entry["id"], read_only=True) as image:
+                found.append((entry["name"], image.size(), in_trash))
+    return sorted(found)
+
+
+def change_at_random(ioctx, seed, steps):
+    draw, names = random.Random(seed), (f"image-{number}" for number in itertools.count())
+    for _ in range(steps):
+        listed, trash = (
+            sorted(RBD.list(ioctx)),
+            sorted(RBD.trash_list(ioctx), key=lambda e: e["name"]),
+        )
+        action = draw.choice(
+            ["create", "create", "clone", "resize", "rename", "bin", "restore", "rm"]
+        )
+        name = draw.choice(listed) if listed else None
+        if action == "create" or name is None:
+            RBD.create(ioctx, next(names), draw.randint(1, 9) * GIB, old_format=False)
+        elif action == "clone":
+            with rbd.Image(ioctx, name) as parent:
+                parent.create_snap("base")
+                RBD.clone(ioctx, name, "base", ioctx, next(names))
+                parent.remove_snap("base")
+        elif action == "resize":
+            with rbd.Image(ioctx, name) as image:
+                image.resize(draw.randint(1, 9) * GIB)
+        elif action == "rename":
+            RBD.rename(ioctx, name, next(names))
+        elif action == "bin":
+            RBD.trash_move(ioctx, name)
+        elif action == "restore" and (own := [e for e in trash if e["source"] == "USER"]):
+            RBD.trash_restore(ioctx, draw.choice(own)["id"], next(names))
+        elif action == "rm":
+            with rbd.Image(ioctx, name) as image:
+                is_parent = bool(list(image.list_snaps()))
+            if not is_parent:
+                RBD.remove(ioctx, name)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_after_random_changes_one_sweep_equals_opening_every_image(ceph, ioctx, reader, seed):
+    ceph.client.conf_set("rbd_default_clone_format", "2")
+    inventory = Inventory(ioctx.get_pool_id())
+    with ThreadPoolExecutor(1) as other_client:
+        changing = other_client.submit(change_at_random, ioctx, seed, 150)
+        while not changing.done():
+            count = refreshed(inventory, reader, sweep_reads=3)
+            assert not (count and count.problems)
+            time.sleep(0.01)
+        changing.result()
+    count, truth = refreshed(inventory, reader, len(inventory)), opened_one_by_one(ioctx)
+    held = [(i.name, i.size_bytes, i.place.value != "listed") for _, i in inventory.images()]
+    assert sorted(held) == truth
+    assert count.provisioned_bytes == sum(size for _, size, in_trash in truth if not in_trash)
+    assert count.trash_bytes == sum(size for _, size, in_trash in truth if in_trash) > 0
+
+
+@pytest.mark.parametrize(
+    ("interference", "provisioned", "trash"), [("remove", 1, 0), ("trash_move", 1, 10)]
+)
+def test_an_image_that_goes_between_its_listing_and_its_read(
+    ceph, ioctx, reader, monkeypatch, interference, provisioned, trash
+):
+    images.create(ceph, "p", "stays", GIB)
+    images.create(ceph, "p", "goes", 10 * GIB)
+    read_headers = reader.headers
+
+    def interfere_then_read(namespace, image_ids, *window):
+        if image_ids and "goes" in RBD.list(ioctx):
+            getattr(RBD, interference)(ioctx, "goes")
+        return read_headers(namespace, image_ids, *window)
+
+    monkeypatch.setattr(reader, "headers", interfere_then_read)
+    inventory = Inventory(ioctx.get_pool_id())
+    count = refreshed(inventory, reader) or refreshed(inventory, reader)
+    assert (count.provisioned_bytes, count.trash_bytes) == (provisioned * GIB, trash * GIB)
+    assert (sum(count.committed_bytes.values()), count.problems) == (
+        (provisioned + trash) * GIB,
+        (),
+    )
+
+
+def test_only_what_may_have_changed_is_read(ceph, ioctx, reader):
+    images.populate(ceph, "p", 500)
+    inventory = Inventory(ioctx.get_pool_id())
+    refreshed(inventory, reader)
+
+    def operations_to_refresh():
+        before = ceph.osd_counters()["op"]
+        refreshed(inventory, reader)
+        return ceph.osd_counters()["op"] - before
+
+    assert operations_to_refresh() <= 3
+    images.create(ceph, "p", "new", GIB)
+    assert 1 < operations_to_refresh() < 15
+    assert inventory.count.image_count == 501
+
+
+def test_a_young_image_is_read_again_long_before_the_sweep_comes(ceph, ioctx):
+    watcher = Watcher(Settings(sweep_interval=3600), logins=[Login(str(ceph.conf))])
+
+    def provisioned_gib():
+        watcher.poll()
+        counts = [count for r in watcher.reports().values() for count in r.counts.values()]
+        return [count.provisioned_bytes / GIB for count in counts]
+
+    comes_to([0], provisioned_gib)
+    images.create(ceph, "p", "cloned", GIB)
+    comes_to([1], provisioned_gib)
+    ceph.rbd("resize", "p/cloned", "--size", "50G")
+    comes_to([50], provisioned_gib)
+    watcher.stop(5)

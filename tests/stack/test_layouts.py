@@ -1,0 +1,129 @@
+"""`tests/layouts.py` describes the cluster, and holds the right values."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.layouts import EXPECTED, GIB, MIB, TIB, assert_as_expected
+from tests.looking import cli, comes_to, scan
+from tools.sandbox import images
+from tools.sandbox.ceph import Ceph, Osd
+from tools.sandbox.processes import Sandbox
+
+HYBRID_RULE = """
+rule hybrid {
+    id 50
+    type replicated
+    min_size 1
+    max_size 10
+    step take default class ssd
+    step choose firstn 1 type osd
+    step emit
+    step take default class hdd
+    step choose firstn -1 type osd
+    step emit
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def running_ceph():
+    with Sandbox() as sandbox:
+        ceph = Ceph(sandbox, [*[Osd(10 * TIB)] * 3, Osd(TIB, "ssd"), Osd(8 * GIB, root="archive")])
+        for device_class in ("hdd", "ssd"):
+            ceph.add_rule(device_class, device_class=device_class)
+        ceph.add_rule("archive", root="archive")
+        yield ceph
+
+
+def promise(ceph, pool, size_gib, **options):
+    images.create(ceph, ceph.add_pool(pool, **options), "image", size_gib * GIB)
+
+
+def worked_example(ceph):
+    promise(ceph, "volumes", 6144, rule="hdd", copies=3, quota_bytes=4 * TIB)
+    promise(ceph, "vms", 3584, rule="hdd", copies=3)
+
+
+def device_classes(ceph):
+    promise(ceph, "fast", 400, rule="ssd")
+    promise(ceph, "bulk", 600, rule="hdd")
+
+
+def overlapping_roots(ceph):
+    promise(ceph, "anywhere", 3100)
+    device_classes(ceph)
+
+
+def several_takes(ceph):
+    ceph.add_rule_text(HYBRID_RULE)
+    promise(ceph, "hybrid", 300, rule="hybrid", copies=3)
+    promise(ceph, "bulk", 600, rule="hdd")
+
+
+def erasure_coded(ceph):
+    profile = ["k=2", "m=1", "crush-failure-domain=osd", "crush-device-class=hdd"]
+    ceph.command("osd erasure-code-profile set", name="two-one", profile=profile)
+    ceph.add_pool("chunks", erasure_profile="two-one")
+    images.create(ceph, ceph.add_pool("headers", rule="ssd"), "i", 1000 * GIB, data_pool="chunks")
+
+
+def out_and_reweighted(ceph):
+    promise(ceph, "bulk", 600, rule="hdd")
+    ceph.command("osd out", ids=["0"])
+    ceph.command("osd reweight", id=1, weight=0.5)
+
+
+def uncovered_space(ceph):
+    for application, size_mib in (("rgw", 256), ("cephfs", 128)):
+        pool = ceph.add_pool(application, rule="archive", application=application)
+        with ceph.client.open_ioctx(pool) as ioctx:
+            for number in range(size_mib // 4):
+                ioctx.write_full(f"object-{number}", b"x" * 4 * MIB)
+        ceph.wait_for_stored(pool, size_mib * MIB)
+    images.create(ceph, ceph.add_pool("archived", rule="archive"), "image", 64 * MIB)
+    images.write(ceph, "archived", "image", 64 * MIB)
+    ceph.rbd("snap", "create", "archived/image@before")
+    images.write(ceph, "archived", "image", 64 * MIB)
+    ceph.wait_for_stored("archived", 128 * MIB)
+
+
+def thin_with_three_copies(ceph):
+    promise(ceph, "thin", 100, rule="hdd", copies=3)
+    images.write(ceph, "thin", "image", GIB)
+    ceph.wait_for_stored("thin", GIB)
+    comes_to(True, lambda: scan(ceph)["thin"]["raw_used_bytes"] >= 3 * GIB)
+
+
+def quotas(ceph):
+    promise(ceph, "capped", 150, rule="ssd", quota_bytes=100 * GIB)
+    promise(ceph, "lifted", 50, rule="ssd", quota_bytes=GIB)
+    ceph.set_quota("lifted", 0)
+
+
+def capture(ceph, pools, path):
+    maps = {name: ceph.command(name) for name in ("osd dump", "osd crush dump", "osd df", "df")}
+    keys = ("id", "image_count", "provisioned_bytes", "committed_bytes")
+    counts = [[pool[key] for key in keys] for pool in pools.values()]
+    path.write_text(json.dumps({**maps, "counts": counts}, separators=",:") + "\n")
+
+
+@pytest.mark.parametrize("layout", EXPECTED)
+def test_a_real_layout(ceph, layout, request):
+    for osd in (0, 1):
+        request.addfinalizer(lambda osd=osd: ceph.command("osd reweight", id=osd, weight=1.0))
+    globals()[layout](ceph)
+    pools = scan(ceph)
+    assert_as_expected(layout, pools)
+    if request.config.getoption("--capture-maps"):
+        capture(ceph, pools, Path(f"tests/unit/maps/{layout}.json"))
+
+
+def test_the_table_says_who_shares_disks_and_what_limits_each(ceph):
+    overlapping_roots(ceph)
+    ceph.set_quota("bulk", 100 * GIB)
+    lines = cli("scan", "--ceph-conf", ceph.conf).stdout.splitlines()
+    limits = {line.split()[0]: line.split()[-1] for line in lines[1:4]}
+    assert limits == {"anywhere": "osd.3", "fast": "osd.3", "bulk": "quota"}
+    assert "fast shares disks with anywhere." in lines

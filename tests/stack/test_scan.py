@@ -1,0 +1,206 @@
+import csv
+import io
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+import rados
+
+from tests.looking import by_name, cli, only_line, scan
+from tools.sandbox import images
+from tools.sandbox.ceph import GIB
+from tools.sandbox.cloud import BIN, rbd_backend, write_conf
+from tools.sandbox.processes import free_port
+
+AWKWARD_NAMES = ["[bold]x[\\bold]", "=1+1", 'a,"b"', "bell\x07\x1b[2J\nline", "тома"]
+
+
+def totals(pool):
+    keys = ("provisioned_bytes", "trash_bytes", "committed_bytes")
+    return pool["image_count"], *(pool[key] / GIB for key in keys)
+
+
+def on_a_terminal(*arguments):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"COLUMNS": "80", "TERM": "xterm"}
+    command = [BIN / "capacity-reporter", *arguments]
+    subprocess.run(command, stdout=theirs, stderr=theirs, env=environment, check=True)
+    shown = os.read(ours, 2**16).decode()
+    os.close(ours)
+    os.close(theirs)
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", shown)
+
+
+def test_ten_thousand_images_are_counted_exactly_and_nothing_is_written(ceph):
+    total = images.populate(ceph, ceph.add_pool("p"), 10_000)
+    writes = ceph.osd_counters()["op_w"], ceph.osd_counters()["op_rw"]
+    pool = scan(ceph)["p"]
+    assert (ceph.osd_counters()["op_w"], ceph.osd_counters()["op_rw"]) == writes
+    assert (pool["image_count"], pool["provisioned_bytes"]) == (10_000, total)
+    assert total == images.provisioned_bytes(ceph, "p")
+    assert pool["scan_seconds"] > 0
+
+
+def test_every_kind_of_image_counts_once(ceph, tmp_path):
+    ceph.add_pool("p")
+    ceph.add_pool("data")
+    for command in (
+        "create p/plain --size 1G",
+        "create p/old --size 2G --image-format 1",
+        "namespace create p/tenant",
+        "create p/tenant/plain --size 4G",
+        "create p/parent --size 8G",
+        "snap create p/parent@s",
+        "clone p/parent@s p/clone --rbd-default-clone-format 2",
+        "resize p/clone --size 16G",
+        "create p/elsewhere --size 32G --data-pool data",
+        "create p/binned --size 64G",
+        "trash mv p/binned",
+        "create p/tenant/binned --size 128G --data-pool data",
+        "trash mv p/tenant/binned",
+        "create p/shrunk --size 999G",
+        "snap create p/shrunk@large",
+        "resize p/shrunk --size 256G --allow-shrink",
+    ):
+        ceph.rbd(*command.split())
+    pools = scan(ceph)
+    listed = 1 + 2 + 4 + 8 + 16 + 32 + 256
+    assert totals(pools["p"]) == (7, listed, 64 + 128, listed - 32 + 64)
+    assert totals(pools["data"]) == (0, 0, 0, 32 + 128)
+
+    sections = {"DEFAULT": {"enabled_backends": "b"}, "b": rbd_backend(ceph, "p")}
+    conf = write_conf(tmp_path / "c", sections | {"capacity_reporter": {"count_trash": False}})
+    pools = by_name(cli("scan", "--config-file", conf, "-f", "json"), "pools")
+    assert totals(pools["p"]) == (7, listed, 64 + 128, listed - 32)
+
+    listing = cli("scan", "--ceph-conf", ceph.conf, "--images", "--pool", "data", "-f", "csv")
+    rows = [(r["namespace"], r["name"]) for r in csv.DictReader(io.StringIO(listing.stdout))]
+    assert rows == [("tenant", "binned"), ("", "elsewhere")]
+
+
+@pytest.mark.parametrize("image_format", [1, 2])
+def test_a_live_migration_counts_at_its_target_only(ceph, image_format):
+    ceph.add_pool("from")
+    ceph.add_pool("to")
+    ceph.rbd("create", "from/moving", "--size", "10G", "--image-format", image_format)
+    ceph.rbd("migration", "prepare", "from/moving", "to/moving")
+    for next_step in ("execute", "commit", None):
+        pools = scan(ceph)
+        assert (totals(pools["from"]), totals(pools["to"])) == ((0, 0, 0, 0), (1, 10, 0, 10))
+        if next_step:
+            ceph.rbd("migration", next_step, "to/moving")
+
+
+def test_an_image_with_no_header_or_no_size_is_named_and_the_rest_are_counted(ceph):
+    ceph.add_pool("p")
+    for name in ("good", "headless", "sizeless", "garbled"):
+        images.create(ceph, "p", name, GIB)
+    with ceph.client.open_ioctx("p") as ioctx:
+        ioctx.remove_object(images.header_object(ioctx, "headless"))
+        with rados.WriteOpCtx() as write:
+            ioctx.remove_omap_keys(write, ("size",))
+            ioctx.operate_write_op(write, images.header_object(ioctx, "sizeless"))
+        with rados.WriteOpCtx() as write:
+            ioctx.set_omap(write, ("size",), (b"abc",))
+            ioctx.operate_write_op(write, images.header_object(ioctx, "garbled"))
+    pool = scan(ceph, status=1)["p"]
+    assert (totals(pool), pool["complete"]) == ((1, 1, 0, 1), False)
+    assert sorted(pool["problems"]) == [
+        "pool p: image garbled has no readable size",
+        "pool p: image headless has no header",
+        "pool p: image sizeless has no readable size",
+    ]
+
+
+def test_a_key_for_one_pool_counts_it_and_names_the_rest(ceph, tmp_path):
+    for pool in ("mine", "theirs"):
+        images.create(ceph, ceph.add_pool(pool), "image", GIB)
+    narrow = ceph.add_user("narrow", osd="profile rbd pool=mine")
+    pools = scan(ceph, "--id", narrow, status=1)
+    assert (pools["mine"]["committed_bytes"], pools["theirs"]["committed_bytes"]) == (GIB, None)
+    assert pools["mine"]["problems"] == ["pool theirs is not counted"]
+    assert not pools["mine"]["complete"]
+
+    sections = {
+        "DEFAULT": {"enabled_backends": "b"},
+        "b": rbd_backend(ceph, "mine", narrow),
+        "capacity_reporter": {"ceph_user": ceph.add_user("reader", osd="profile rbd-read-only")},
+    }
+    done = cli("scan", "--config-file", write_conf(tmp_path / "c", sections), "-f", "json")
+    assert by_name(done, "pools")["theirs"]["committed_bytes"] == GIB
+
+
+def test_a_pool_just_created_is_empty(ceph):
+    ceph.command("osd pool create", pool="new", pg_num=1)
+    assert totals(scan(ceph)["new"]) == (0, 0, 0, 0)
+
+
+def test_names_stay_text(ceph):
+    for name in AWKWARD_NAMES:
+        images.create(ceph, ceph.add_pool(name, application="cinder"), name, GIB)
+    assert list(scan(ceph)) == AWKWARD_NAMES
+    shown = [*AWKWARD_NAMES[:3], r"bell\x07\x1b[2J\nline", "тома"]
+    for flags in ((), ("--images",)):
+        table = cli("scan", "--ceph-conf", ceph.conf, *flags).stdout
+        assert all(name in table for name in shown)
+        assert table.replace("\n", "").isprintable()
+        text = cli("scan", "--ceph-conf", ceph.conf, "-f", "csv", *flags).stdout
+        names = {row["name"] for row in csv.DictReader(io.StringIO(text))}
+        assert names == {*shown, "'=1+1"} - {"=1+1"}
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_table_of_80_columns(ceph):
+    images.create(ceph, ceph.add_pool("cinder-volumes-" + "x" * 40, quota_bytes=GIB), "i", GIB)
+    progress, table = on_a_terminal("scan", "--ceph-conf", ceph.conf).split("Pool ")
+    assert "pools, " in progress
+    assert "1.0 GiB  1.00   0.00   1.00  ━━━━━━━━━━  quota" in table
+    assert max(map(len, table.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("command", ["serve", "scan", "show", "check"])
+def test_a_missing_configuration_file(command):
+    line = only_line(cli(command, "--config-file", "/nonexistent/cinder.conf"), 2)
+    assert "/nonexistent/cinder.conf; give the path" in line
+
+
+@pytest.mark.parametrize("command", ["serve", "scan"])
+def test_no_rbd_backend(command, tmp_path):
+    conf = write_conf(tmp_path / "c", {"DEFAULT": {"enabled_backends": "lvm"}})
+    assert "no RBD backend among" in only_line(cli(command, "--config-file", conf), 2)
+
+
+def test_a_missing_ceph_conf():
+    line = only_line(cli("scan", "--ceph-conf", "/nonexistent/ceph.conf"), 2)
+    assert "No such file or directory); give a readable ceph.conf" in line
+
+
+def test_an_unknown_pool(ceph):
+    ceph.add_pool("volumes")
+    line = only_line(cli("scan", "--ceph-conf", ceph.conf, "--pool", "volume"), 2)
+    assert "no pool is named volume; give one of: volumes" in line
+
+
+@pytest.mark.parametrize(
+    ("key", "says"),
+    [
+        ("AQAAAAAAAAAAABAAAAAAAAAAAAAAAAAAAAAAAA==", "the key was refused"),
+        ("hunter2", "no usable key"),
+    ],
+    ids=["wrong", "malformed"],
+)
+def test_a_bad_key(ceph, tmp_path, key, says):
+    keyring = write_conf(tmp_path / "keyring", {"client.admin": {"key": key}})
+    line = only_line(cli("scan", "--ceph-conf", ceph.conf, "--keyring", keyring), 1)
+    assert says in line
+    assert "`ceph auth get client.admin`" in line
+    assert key not in line
+
+
+def test_an_unreachable_monitor(ceph, tmp_path):
+    conf = tmp_path / "ceph.conf"
+    conf.write_text(ceph.conf.read_text().replace(f":{ceph.monitor_port}]", f":{free_port()}]"))
+    line = only_line(cli("scan", "--ceph-conf", conf, "--timeout", "1"), 1)
+    assert "no answer from the monitors at [v2:127.0.0.1:" in line
+    assert "check that it is running" in line

@@ -1,0 +1,122 @@
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from capacity_reporter.count import PoolCount
+from capacity_reporter.usage import ClusterUsage, gaps
+from tests.unit.builders import GIB, LAYOUT, TIB
+from tools.generated_maps import FULL_RATIO, Disk, PoolPlan, layout_of
+
+ROOTS = ("default", "ssd", "hdd")
+
+
+def usages(disks, pools, committed):
+    layout = layout_of(disks, pools)
+    cluster = ClusterUsage(layout, dict(enumerate(committed)))
+    return cluster, [cluster.of(pool) for pool in layout.pools]
+
+
+def test_the_manual_s_example():
+    disks = [Disk(10 * TIB, {"default": 10})] * 3
+    pools = [
+        PoolPlan("volumes", {"default": 3}, quota_bytes=4 * TIB),
+        PoolPlan("vms", {"default": 3}),
+    ]
+    _, (volumes, vms) = usages(disks, pools, [6 * TIB, 3.5 * TIB])
+    assert volumes.ratios() == pytest.approx(
+        {"own_ratio": 1.5, "storage_ratio": 1, "virtual_usage_ratio": 1.5}
+    )
+    assert vms.ratios() == pytest.approx(
+        {"own_ratio": 3.5 / 9.5, "storage_ratio": 1, "virtual_usage_ratio": 1}
+    )
+    assert volumes.limited_by_quota
+    assert not vms.limited_by_quota
+
+
+@pytest.mark.parametrize(
+    ("disk", "raw_used_bytes"),
+    [(Disk(TIB, {"default": 1}, reweight=0), 0), (Disk(TIB, {"default": 1}), TIB)],
+    ids=["every OSD out", "filled by data that no promise covers"],
+)
+def test_a_pool_with_no_room_has_null_ratios(disk, raw_used_bytes):
+    _, [usage] = usages([disk], [PoolPlan("p", {"default": 1}, raw_used_bytes=raw_used_bytes)], [0])
+    assert set(usage.ratios().values()) == {None}
+
+
+def test_like_disks_make_one_group_however_many_there_are():
+    disks = [Disk((n % 3 + 1) * TIB, {"default": n % 3 + 1}, 1 - n / 9000) for n in range(2000)]
+    assert len(layout_of(disks, [PoolPlan("p", {"default": 3})]).groups) == 1
+
+
+def osd_by_osd(disks, pools, committed):
+    """The definitions, taken literally. Gives each pool's own ratio, and its OSDs' ratios."""
+
+    def shares(pool):
+        weights = {
+            root: [d.weights.get(root, 0) * d.reweight * bool(d.size_bytes) for d in disks]
+            for root in pool.copies
+        }
+        copies = {root: count for root, count in pool.copies.items() if any(weights[root])}
+        return [
+            sum(
+                c / sum(copies.values()) * weights[r][n] / sum(weights[r])
+                for r, c in copies.items()
+            )
+            for n in range(len(disks))
+        ]
+
+    overheads = [sum(pool.copies.values()) / pool.data_chunks for pool in pools]
+    promised, room = [0] * len(disks), [disk.size_bytes * FULL_RATIO for disk in disks]
+    for pool, size, overhead in zip(pools, committed, overheads, strict=True):
+        for n, share in enumerate(shares(pool)):
+            promised[n] += share * size * overhead
+            room[n] -= share * max(0, pool.raw_used_bytes - size * overhead)
+    for pool, size, overhead in zip(pools, committed, overheads, strict=True):
+        own = [n for n, share in enumerate(shares(pool)) if share]
+        limit = pool.quota_bytes or sum(room[n] for n in own) / overhead
+        yield size / limit if limit else math.inf, {n: promised[n] / room[n] for n in own}
+
+
+@st.composite
+def clusters(draw):
+    weights = st.dictionaries(st.sampled_from(ROOTS), st.sampled_from([0, 1, 2, 3.5]), min_size=1)
+    disk = st.builds(
+        Disk, st.sampled_from([0, 4 * TIB, 10 * TIB]), weights, st.sampled_from([0, 0.5, 0.9, 1])
+    )
+    pools = []
+    for number in range(draw(st.integers(1, 5))):
+        copies = draw(st.dictionaries(st.sampled_from(ROOTS), st.integers(1, 3), min_size=1))
+        chunks = draw(st.integers(1, sum(copies.values())))
+        quota, used = draw(st.sampled_from([0, TIB])), draw(st.integers(0, 700)) * GIB
+        pools.append(PoolPlan(f"p{number}", copies, chunks, quota, used))
+    committed = [draw(st.sampled_from([0, GIB, 100 * GIB, 7 * TIB])) for _ in pools]
+    return draw(st.lists(disk, min_size=1, max_size=10)), pools, committed
+
+
+@given(clusters())
+@settings(max_examples=400)
+def test_grouping_the_disks_changes_no_ratio(described):
+    cluster, found = usages(*described)
+    for usage, (own_ratio, by_osd) in zip(found, osd_by_osd(*described), strict=True):
+        assert usage.own_ratio() == pytest.approx(own_ratio)
+        assert usage.storage_ratio == pytest.approx(max(by_osd.values(), default=math.inf))
+        if by_osd:
+            assert by_osd[cluster.limiting_osd(usage)] == pytest.approx(usage.storage_ratio)
+            assert sum(cluster.contributions(usage).values()) == pytest.approx(usage.storage_ratio)
+
+
+@given(clusters())
+def test_the_ratio_after_a_request_is_the_ratio_once_it_is_placed(described):
+    disks, pools, committed = described
+    pools = [PoolPlan(p.name, p.copies, p.data_chunks, p.quota_bytes) for p in pools]
+    cluster, before = usages(disks, pools, committed)
+    _, after = usages(disks, pools, [committed[0] + TIB, *committed[1:]])
+    assert cluster.ratio_after(before[0].pool, TIB) == pytest.approx(after[0].virtual_usage_ratio)
+
+
+def test_an_uncounted_pool_leaves_a_gap_only_for_those_on_its_disks():
+    counts = dict.fromkeys((0, 2), PoolCount(0, 0, 0, {}))
+    assert gaps(LAYOUT, counts, LAYOUT.pools_by_name["a"]) == ["pool b is not counted"]
+    assert gaps(LAYOUT, counts, LAYOUT.pools_by_name["alone"]) == []
