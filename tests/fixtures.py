@@ -7,6 +7,15 @@ from tools.sandbox.cloud import Cloud
 from tools.sandbox.processes import Sandbox
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """The logs go with the sandbox, so a failure keeps what they complained of."""
+    report = yield
+    if report.failed and (cloud := getattr(item, "funcargs", {}).get("cloud")):
+        report.sections += [(d.log.name, d.complaints()[-1500:]) for d in cloud.daemons]
+    return report
+
+
 @pytest.fixture(scope="session")
 def sandbox():
     with Sandbox() as sandbox:

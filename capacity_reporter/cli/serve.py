@@ -16,8 +16,7 @@ def run(arguments: argparse.Namespace) -> int:
     conf = cfg.ConfigOpts()
     log.register_options(conf)
     files.load(arguments.config, conf)
-    found = backends.rbd_backends(conf)
-    reporter = service.ReporterService(conf, options.read_settings(conf), found)
+    settings, found = options.read_settings(conf), backends.rbd_backends(conf)
     try:
         log.setup(conf, "capacity-reporter")
     except (OSError, cfg.Error, log.LogConfigError) as error:
@@ -26,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
         ) from None
     if not conf.debug:
         rpc.quieten_driver()
-    return service.run(conf, reporter)
+    return service.run(conf, service.ReporterService(conf, settings, found))
 
 
 def _select_threading_backend() -> None:

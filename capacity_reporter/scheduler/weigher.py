@@ -45,11 +45,15 @@ class VirtualUsageWeigher(capacity.CapacityWeigher):
     def _places_from_last(self, views: list[PoolView], properties: Properties) -> list[float]:
         """Places rather than ratios: no single number could carry the ties and the expired."""
         request = Request.read(properties)
+        # Cinder retries a failed create on whichever backend wins again, and a broken one, which
+        # stays empty, would win every time.
+        failed_on = (properties.get("retry") or {}).get("backends") or ()
 
         def key(view: PoolView) -> tuple[float, ...]:
+            has_failed = view.backend_id in failed_on
             if isinstance(view.standing, Standing):
-                return 0, *view.standing.rank_key(request.added_bytes(view))
-            return 1, -self._weigh_object(view, properties)
+                return has_failed, 0, *view.standing.rank_key(request.added_bytes(view))
+            return has_failed, 1, -self._weigh_object(view, properties)
 
         keys = [key(view) for view in views]
         places = {key: float(place) for place, key in enumerate(sorted(set(keys), reverse=True))}

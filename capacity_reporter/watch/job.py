@@ -61,16 +61,24 @@ class Job:
         ).start()
 
     def _run(self, work: Work) -> None:
+        try:
+            # Outside any `except`, where oslo.log would add the exception to the line again.
+            if error := self._step_through(work):
+                self.fault.begin(error)
+            elif not self._runner.cancelled.is_set():
+                self.fault.end()
+        finally:
+            self.running = False
+            self._runner.job_finished.set()
+
+    def _step_through(self, work: Work) -> Exception | None:
         runner, step = self._runner, functools.partial(next, work, _FINISHED)
         try:
             while runner.offload(step) is not _FINISHED:
                 self.progress_at = time.monotonic()
                 if runner.cancelled.is_set():
                     runner.offload(work.close)
-                    return
-            self.fault.end()
+                    break
         except Exception as error:
-            self.fault.begin(error)
-        finally:
-            self.running = False
-            runner.job_finished.set()
+            return error
+        return None

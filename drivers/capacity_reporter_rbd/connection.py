@@ -66,7 +66,8 @@ def _login_error(
     monitors, keyring = client.conf_get("mon_host"), client.conf_get("keyring")
     if number in (errno.EPERM, errno.EACCES):
         return CephError(
-            f"the key was refused or may not be read; compare {keyring} with `ceph auth get {name}`"
+            f"the key is wrong, missing or unreadable; compare {keyring} with "
+            f"`ceph auth get {name}`"
         )
     if number in (errno.ENOENT, errno.EINVAL, errno.EIO, errno.EOPNOTSUPP):
         if not monitors:

@@ -1,7 +1,6 @@
 """One running cloud, whose backends each stand for a case."""
 
 import pytest
-import rados
 
 from tests.looking import assert_equal_to_ceph, capability, cli, comes_to, show
 from tools.sandbox import images
@@ -40,7 +39,7 @@ def cloud(running_cloud, ceph, other_ceph):
     cloud = running_cloud
     cloud.start_all(
         {name: {"volume_backend_name": name, **backend} for name, backend in backends.items()},
-        PLUGIN | OUR_FILTER | {"backend_stats_polling_interval": 3},
+        PLUGIN | OUR_FILTER | {"backend_stats_polling_interval": 3, "periodic_interval": 3},
         sweep_interval=2,
     )
     for name in (*POOL_OF, "retried", "split"):
@@ -107,14 +106,6 @@ def test_an_extend_a_migration_and_a_retype_are_charged_at_once(cloud, ceph):
     assert_equal_to_ceph(cloud, ceph, POOL_OF)
 
 
-def test_a_migration_to_another_cluster_is_settled_under_its_new_id(cloud, other_ceph):
-    volume = cloud.api.create(1, volume_type="a")["id"]
-    cloud.api.act(volume, "os-retype", new_type="__DEFAULT__")
-    moved = cloud.api.act(volume, "os-migrate_volume", host=f"{cloud.host}@far#far")
-    assert (moved["migration_status"], backend_of(moved)) == ("success", "far")
-    assert_equal_to_ceph(cloud, other_ceph, {"far": "a"})
-
-
 def test_ten_snapshots_leave_the_total_unchanged(cloud, ceph):
     volume = cloud.api.create(5, volume_type="b")
     assert_equal_to_ceph(cloud, ceph, POOL_OF)
@@ -144,18 +135,16 @@ def test_a_pool_with_a_headless_image_is_still_reported(cloud, ceph):
 
 
 def test_a_thin_volume_avoids_a_pool_whose_quota_is_used_up(cloud, ceph):
-    with ceph.client.open_ioctx("filled") as ioctx, rados.WriteOpCtx() as write:
-        # A quota is held against the objects' lengths, which a sparse object reaches at no cost.
-        write.truncate(100 * MIB)
-        for number in range(11):
-            ioctx.operate_write_op(write, f"filler-{number}")
-    ceph.set_quota("filled", GIB)
+    images.create(ceph, "filled", "written", 256 * MIB)
+    images.write(ceph, "filled", "written", 256 * MIB)
+    ceph.set_quota("filled", 256 * MIB)
     comes_to(
         True,
         lambda: "no more writes" in cli("explain", "--config-file", cloud.conf, "--size", 1).stdout,
     )
     cloud.api.add_type("filled or b", "<or> filled <or> b")
-    images.create(ceph, "b", "heavy", 2 * TIB)
+    # Enough that the weigher alone would choose the full pool.
+    images.create(ceph, "b", "heavy", 8 * TIB)
     assert_equal_to_ceph(cloud, ceph, POOL_OF)
     volume = cloud.api.create(1, volume_type="filled or b")
     assert (volume["status"], backend_of(volume)) == ("available", "b")

@@ -21,7 +21,7 @@ def test_a_bad_backend_does_not_stop_the_reports_of_the_others(cloud, ceph, tmp_
     assert capability(cloud, "provisioned_capacity_gb") == {"good": 5}
     causes = (
         "the cluster has no pool absent",
-        "no usable key",
+        "the key is wrong, missing",
         "cannot read the Ceph configuration",
     )
     assert [reporter.complaints().count(cause) for cause in causes] == [1, 1, 1]

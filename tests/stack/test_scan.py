@@ -185,7 +185,7 @@ def test_an_unknown_pool(ceph):
 @pytest.mark.parametrize(
     ("key", "says"),
     [
-        ("AQAAAAAAAAAAABAAAAAAAAAAAAAAAAAAAAAAAA==", "the key was refused"),
+        ("AQAAAAAAAAAAABAAAAAAAAAAAAAAAAAAAAAAAA==", "the key is wrong"),
         ("hunter2", "no usable key"),
     ],
     ids=["wrong", "malformed"],

@@ -23,6 +23,7 @@ from tools.sandbox.processes import (
 GIB = 2**30
 TIB = 2**40
 
+_TIMEOUTS = {"rados_mon_op_timeout": "60", "rados_osd_op_timeout": "60"}
 _CONF = """\
 [global]
 fsid = {fsid}
@@ -50,6 +51,8 @@ osd_crush_chooseleaf_type = 0
 osd_crush_update_on_start = false
 osd_class_update_on_start = false
 mgr_initial_modules =
+# A pool with one copy never serves again once a frozen OSD has let its read lease run out.
+osd_pool_default_read_lease_ratio = 1000
 # Tests wait on maps and statistics, so let them travel faster than a large cluster would.
 paxos_propose_interval = 0.05
 mgr_stats_period = 1
@@ -81,7 +84,7 @@ class Ceph:
             _CONF.format(fsid=self.fsid, monitor=address, loopback=LOOPBACK, path=self.path)
         )
         self.monitor = self._start_monitor(address)
-        self.client = rados.Rados(conffile=str(self.conf), conf={"rados_mon_op_timeout": "60"})
+        self.client = rados.Rados(conffile=str(self.conf), conf=_TIMEOUTS)
         self.client.connect()
         sandbox.before_exit.callback(self.client.shutdown)
         self._add_key("mgr.x", mon="allow profile mgr", osd="allow *", mds="allow *")

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tools.sandbox.api import CinderApi
@@ -62,8 +62,9 @@ class Cloud:
         self.path = sandbox.directory("cinder")
         self.conf = self.path / "cinder.conf"
         self._serial = itertools.count()
-        self._services: list[Daemon] = []
+        self.daemons: list[Daemon] = []
         self._backends: Sections = {}
+        self._bin = BIN
         self.rabbitmq = RabbitMQ(sandbox)
         self._database = MariaDB(sandbox)
         self._api_port = free_port()
@@ -114,9 +115,18 @@ class Cloud:
     ) -> Daemon:
         own = write_conf(self.path / f"overrides-{next(self._serial)}.conf", overrides)
         files = ("--config-file", self.conf, "--config-file", own)
-        daemon = self._sandbox.spawn(command[0], BIN / command[0], *command[1:], *files, env=env)
-        self._services.append(daemon)
+        name, *arguments = command
+        daemon = self._sandbox.spawn(name, self._bin / name, *arguments, *files, env=env)
+        self.daemons.append(daemon)
         return daemon
+
+    @contextlib.contextmanager
+    def programs_from(self, bin_directory: Path) -> Iterator[None]:
+        self._bin = bin_directory
+        try:
+            yield
+        finally:
+            self._bin = BIN
 
     def start_volume(self, threads: bool = False, **defaults: object) -> Daemon:
         env = {"OS_CINDER_DISABLE_EVENTLET_PATCHING": str(threads).lower()}
@@ -145,7 +155,7 @@ class Cloud:
         try:
             wait_until(shown, f"{capability} of every backend", 90)
         except SandboxError as error:
-            logs = (f"--- {d.log.name}\n{d.output()[-2500:]}" for d in self._services)
+            logs = (f"--- {d.log.name}\n{d.output()[-2500:]}" for d in self.daemons)
             raise SandboxError("\n".join([str(error), *logs])) from None
 
     def start_all(self, backends: Sections, defaults: Options = PLUGIN, **reporter: object) -> None:
@@ -163,8 +173,8 @@ class Cloud:
 
     def reset(self) -> None:
         """End all but the API, and forget their volumes. The images stay in Ceph."""
-        while self._services:
-            self._services.pop().kill()
+        while self.daemons:
+            self.daemons.pop().kill()
         tables = ("volumes", "snapshots", "workers", "services", "clusters", "quota_usages")
         self._database.execute(
             "SET foreign_key_checks = 0", *(f"DELETE FROM cinder.{table}" for table in tables)

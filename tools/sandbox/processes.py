@@ -8,7 +8,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -173,7 +172,7 @@ class Sandbox:
 
     def __enter__(self) -> "Sandbox":
         for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+            signal.signal(number, signal.default_int_handler)
         return self
 
     def __exit__(self, *_exception: object) -> None:

@@ -1,0 +1,106 @@
+import time
+
+import pytest
+
+from tests.faults.tap import tap
+from tests.looking import capability, cli, comes_to, only_line, show
+from tools.sandbox import images
+from tools.sandbox.ceph import GIB
+from tools.sandbox.cloud import PLUGIN, rbd_backend
+from tools.sandbox.processes import wait_until
+
+ROOM_GIB = 16 * 1024 * 0.95
+
+
+def provisioned(cloud):
+    return capability(cloud, "provisioned_capacity_gb")
+
+
+def ages(cloud):
+    return capability(cloud, "capacity_report_age_seconds")
+
+
+def test_frozen_osds_fail_a_scan_in_time(ceph, backend):
+    with ceph.osds_frozen():
+        started = time.monotonic()
+        done = cli("scan", "--ceph-conf", ceph.conf, "--timeout", 5)
+        assert time.monotonic() - started < 10
+    assert "pool p: no answer from an OSD in 5 s" in only_line(done, 1)
+    assert done.stdout.splitlines()[1].split()[:4] == ["p", "*", "-", "-"]
+
+
+def test_frozen_osds_leave_the_last_good_numbers_to_grow_old(cloud, ceph, backend):
+    images.populate(ceph, ceph.add_pool("busy"), 5000)
+    cloud.start_all(backend, ceph_timeout=3, sweep_interval=1, sweep_max_reads_per_second=9999)
+    with ceph.osds_frozen(), tap(cloud) as reports:
+        wait_until(lambda: ages(cloud)["p"] > 20, "the report to grow old")
+        assert len(reports()) >= 3
+        assert provisioned(cloud) == {"p": 100}
+    assert cloud.api.create(1)["status"] == "available"
+    comes_to(True, lambda: ages(cloud)["p"] < 5)
+    assert provisioned(cloud) == {"p": 101}
+    for line in ("pool p: no answer", "pool p: recovered", "pool busy: no answer"):
+        assert cloud.reporter.output().count(line) == 1
+
+
+def test_a_hung_pool_and_a_hung_cluster_hold_up_no_other(cloud, ceph, other_ceph, backend):
+    images.populate(ceph, ceph.add_pool("hung", rule="apart"), 2000)
+    backends = backend | {"hung": rbd_backend(ceph, "hung"), "far": rbd_backend(other_ceph, "a")}
+    cloud.start_all(backends, ceph_timeout=2)
+    worker, operations = cloud.reporter.family()[-1], ceph.osd_counters(1)["op"]
+    threads, most_threads, oldest = worker.num_threads(), 0, 0
+    with ceph.osds[1].frozen(), other_ceph.osds_frozen(), other_ceph.monitor.frozen():
+        images.create(ceph, "p", "meanwhile", GIB)
+        while (now := ages(cloud))["hung"] < 30:
+            most_threads, oldest = max(most_threads, worker.num_threads()), max(oldest, now["p"])
+            time.sleep(0.5)
+        assert ages(cloud)["far"] > 25
+        assert provisioned(cloud)["p"] == 101
+    assert oldest < 10
+    assert most_threads <= threads + 8
+    assert ceph.osd_counters(1)["op"] - operations < 300
+    comes_to(True, lambda: max(ages(cloud).values()) < 10, 60)
+
+
+@pytest.mark.parametrize("daemon", ["monitor", "manager"])
+def test_a_monitor_or_manager_that_is_down_at_the_start_or_later(cloud, ceph, backend, daemon):
+    cloud.configure(backend, PLUGIN, ceph_timeout=3)
+    cloud.start_volume()
+    cloud.start_scheduler()
+    cloud.wait_for_backends()
+    with getattr(ceph, daemon).stopped():
+        reporter = cloud.start_reporter()
+        comes_to(1, lambda: reporter.complaints().count(daemon))
+        assert provisioned(cloud)["p"] is None
+    cloud.wait_for_reports()
+    comes_to(1, lambda: reporter.output().count("recovered"), 60)
+
+    with getattr(ceph, daemon).stopped():
+        comes_to(2, lambda: reporter.complaints().count(daemon))
+        assert capability(cloud, "storage_ratio")["p"] == pytest.approx(100 / ROOM_GIB, rel=1e-3)
+    ceph.set_quota("p", 200 * GIB)
+    comes_to({"p": 0.5}, lambda: capability(cloud, "own_ratio"), 90)
+    comes_to(2, lambda: reporter.output().count("recovered"))
+    assert cloud.api.create(1)["status"] == "available"
+
+
+def test_a_pool_is_renamed_deleted_and_made_again(cloud, ceph, backend):
+    def on_the_disks():
+        return round(capability(cloud, "storage_ratio")["p"] * ROOM_GIB)
+
+    images.create(ceph, ceph.add_pool("neighbour"), "image", 50 * GIB)
+    cloud.start_all(backend)
+    ceph.command("osd pool rename", srcpool="neighbour", destpool="renamed")
+    explain = ("explain", "--config-file", cloud.conf, "--size", 1)
+    comes_to(True, lambda: "+ renamed 0.003" in cli(*explain).stdout)
+    assert on_the_disks() == 150
+    ceph.remove_pool("renamed")
+    comes_to(100, on_the_disks)
+
+    ceph.remove_pool("p")
+    seen = set()
+    wait_until(lambda: seen.add(show(cloud)["p"]["committed_bytes"]) or None in seen, "the loss")
+    assert seen <= {100 * GIB, None}
+    images.create(ceph, ceph.add_pool("p"), "new", 7 * GIB)
+    comes_to({"p": 7}, lambda: provisioned(cloud))
+    assert cloud.api.create(1)["status"] == "available"

@@ -1,0 +1,152 @@
+"""`show`, `explain`, `check` and the metrics, against a running cloud."""
+
+import csv
+import io
+import json
+import re
+import socket
+import urllib.request
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.looking import assert_equal_to_ceph, cli, comes_to, only_line, show
+from tools.sandbox import images
+from tools.sandbox.api import backend_of
+from tools.sandbox.ceph import GIB, TIB
+from tools.sandbox.cloud import OUR_FILTER, PLUGIN, rbd_backend
+from tools.sandbox.processes import free_port
+
+METRICS_PORT = free_port()
+AWKWARD_POOL = '="vms",[b]\n'
+ROOM_GIB = 16 * 1024 * 0.95
+
+
+def check(cloud, status):
+    done = cli("check", "--config-file", cloud.conf, "-f", "json")
+    assert done.returncode == status, done.stdout
+    return [tuple(row.values()) for row in json.loads(done.stdout)["checks"]]
+
+
+def remarks(results):
+    return {name: (status, detail) for name, status, detail in results if status != "success"}
+
+
+class TestRunningCloud:
+    @pytest.fixture(scope="class")
+    def cloud(self, running_cloud, running_ceph):
+        cloud, ceph = running_cloud, running_ceph
+        for pool, promised_gib in (("light", 100), ("heavy", 900)):
+            images.create(ceph, ceph.add_pool(pool, quota_bytes=TIB), "outside", promised_gib * GIB)
+        images.create(ceph, ceph.add_pool(AWKWARD_POOL, application="nova"), "vm", 500 * GIB)
+        backends = {
+            "light": rbd_backend(ceph, "light"),
+            "heavy": rbd_backend(ceph, "heavy", max_over_subscription_ratio=2),
+        }
+        cloud.start_all(backends, PLUGIN | OUR_FILTER, metrics_port=METRICS_PORT)
+        yield cloud
+        cloud.reset()
+        ceph.remove_pools()
+
+    def test_explain_gives_the_arithmetic_and_the_backend_that_then_wins(self, cloud):
+        lines = cli("explain", "--config-file", cloud.conf, "--size", 10).stdout.splitlines()
+        assert lines[:3] == [
+            f"1. {cloud.host}@light, pool light: 0.107",
+            "   own   0.107 = (100.0 GiB + 0 B + 10.0 GiB) / 1.0 TiB quota",
+            r'   disks 0.096 = heavy 0.058 + ="vms",[b]\n 0.032 + light 0.006, on osd.0',
+        ]
+        assert backend_of(cloud.api.create(10)) == "light"
+
+    def test_explain_gives_the_reason_for_a_refusal(self, cloud):
+        done = cli("explain", "--config-file", cloud.conf, "--size", 1200, "-f", "csv")
+        first, last = csv.DictReader(io.StringIO(done.stdout))
+        assert (first["pool"], first["rank"], last["rank"]) == ("light", "1", "")
+        assert last["refusal"].endswith("2.051, over the max_over_subscription_ratio of 2")
+
+    def test_show_gives_bytes_and_cinder_s_drift(self, cloud, running_ceph):
+        assert_equal_to_ceph(cloud, running_ceph, {"light": "light", "heavy": "heavy"})
+        heavy = show(cloud)["heavy"]
+        assert (heavy["committed_bytes"], heavy["pending_bytes"]) == (900 * GIB, 0)
+        assert (heavy["allocated_drift_bytes"], heavy["own_ratio"]) == (-900 * GIB, 900 / 1024)
+        table = cli("show", "--config-file", cloud.conf).stdout
+        assert re.search(r"@heavy +900.0 GiB +0 B +0.88 +0.10 +0.88 +\d s +-900.0 GiB", table)
+        assert max(map(len, table.splitlines())) <= 80
+
+    def test_check_finds_all_well(self, cloud):
+        results = check(cloud, status=0)
+        assert remarks(results) == {}
+        assert {name for name, _, _ in results} >= {
+            "bindings",
+            "key",
+            "broker",
+            "plugin",
+            "report age",
+        }
+
+    def test_the_metrics_hold_the_numbers_and_all_that_the_alerts_use(self, cloud):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        text = direct.open(f"http://127.0.0.1:{METRICS_PORT}/metrics").read().decode()
+        values = {
+            (
+                sample.name.removeprefix("capacity_reporter_"),
+                sample.labels.get("pool"),
+            ): sample.value
+            for family in text_string_to_metric_families(text)
+            for sample in family.samples
+        }
+        assert values["pool_committed_bytes", r'="vms",[b]\n'] == 500 * GIB
+        assert values["pool_virtual_usage_ratio", "heavy"] == 900 / 1024
+        assert values["pool_walk_success", "heavy"] == 1
+        assert values["process_resident_memory_bytes", None] > 0
+        alerted = set(re.findall(r"capacity_reporter_(\w+)", Path("etc/alerts.yml").read_text()))
+        # Throttling is there only under a cgroup's CPU controller; the fault tests cover it.
+        assert alerted - {name for name, _ in values} <= {"cpu_throttled_seconds_total"}
+        worker = cloud.reporter.family()[-1]
+        listening = [c.laddr for c in worker.net_connections() if c.status == "LISTEN"]
+        assert listening == [("127.0.0.1", METRICS_PORT)]
+
+
+def test_before_anything_is_enabled(cloud, ceph):
+    images.create(ceph, ceph.add_pool("over", quota_bytes=100 * GIB), "outside", 2500 * GIB)
+    ceph.add_pool("neighbour")
+    user = ceph.add_user("over-only", osd="profile rbd pool=over")
+    cloud.configure({"over": rbd_backend(ceph, "over", user)})
+    cloud.start_volume()
+    assert "no cinder-scheduler answers; start it" in only_line(
+        cli("show", "--config-file", cloud.conf), 1
+    )
+    cloud.start_scheduler()
+    cloud.wait_for_backends()
+
+    found = remarks(check(cloud, status=1))
+    assert {name: status for name, (status, _) in found.items()} == {
+        "key": "warning",
+        "reporter": "failure",
+        "plugin": "warning",
+        "capacity filter": "warning",
+    }
+    assert "has promised 2500 GiB" in found["capacity filter"][1]
+    assert "without the plugin" in only_line(cli("show", "--config-file", cloud.conf), 1)
+
+
+def test_check_names_a_broker_that_is_down_and_not_its_password(cloud, ceph):
+    url = f"rabbit://cinder:hunter2@127.0.0.1:{free_port()}/"
+    cloud.configure({"p": rbd_backend(ceph, ceph.add_pool("p"))}, {"transport_url": url})
+    results = check(cloud, status=1)
+    assert list(remarks(results)) == ["broker"]
+    assert "hunter2" not in str(results)
+
+
+def test_serve_gives_systemd_its_readiness_notice_and_opens_no_port(
+    cloud, ceph, tmp_path, monkeypatch
+):
+    cloud.configure({"p": rbd_backend(ceph, ceph.add_pool("p"))})
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(tmp_path / "notify"))
+        systemd.settimeout(60)
+        monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
+        reporter = cloud.start_reporter()
+        assert systemd.recv(100) == b"READY=1"
+    comes_to(True, lambda: "Reporting on" in reporter.output())
+    assert not any(c.status == "LISTEN" for p in reporter.family() for c in p.net_connections())

@@ -1,0 +1,53 @@
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.looking import comes_to
+from tools.sandbox.processes import wait_until
+
+
+def start_demo(tmp_path, **environment):
+    command = [sys.executable, "-m", "tools.demo_run"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)} | environment
+    return psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+
+def processes_in(path):
+    return [
+        p.info["name"]
+        for p in psutil.process_iter(["name", "cwd"])
+        if str(path) in str(p.info["cwd"])
+    ]
+
+
+@pytest.fixture
+def private(tmp_path_factory):
+    """With a short name, as it will hold sockets."""
+    return tmp_path_factory.mktemp("s")
+
+
+def test_ctrl_c_leaves_nothing(private):
+    demo = start_demo(private)
+    wait_until(lambda: "beam.smp" in processes_in(private), "the broker")
+    demo.send_signal(signal.SIGINT)
+    assert (demo.communicate()[1], demo.returncode) == (b"", 130)
+    comes_to([], lambda: processes_in(private))
+    assert list(private.glob("capacity-sandbox-*")) == []
+
+
+def test_a_failed_start_leaves_nothing(private):
+    (private / "ceph-osd").symlink_to("/bin/false")
+    demo = start_demo(private, PATH=f"{private}:{os.environ['PATH']}")
+    assert demo.communicate()[1].startswith(b"tools/demo: ceph-osd")
+    assert processes_in(private) == []
+    assert list(private.glob("capacity-sandbox-*")) == []
+
+
+def test_every_server_listens_on_loopback_only(running_ceph, running_cloud):
+    servers = psutil.Process().children(recursive=True)
+    addresses = {c.laddr.ip for p in servers for c in p.net_connections() if c.status == "LISTEN"}
+    assert addresses == {"127.0.0.1"}
