@@ -1,5 +1,6 @@
 """The periodic tasks: keep `last_capabilities` current, and cast it to the schedulers."""
 
+import logging
 import time
 from collections.abc import Callable
 
@@ -10,6 +11,7 @@ from capacity_reporter.report import Message, Report, Sender
 from capacity_reporter.watch.job import Job, Runner
 from capacity_reporter.watch.watcher import Watcher
 
+LOG = logging.getLogger(__name__)
 # Short enough that a scheduler which has just started need not ask for a report.
 PUBLISH_INTERVAL = 5
 
@@ -47,4 +49,6 @@ class ReporterManager(periodic_task.PeriodicTasks):
     def _publish(self) -> None:
         for report in self.last_capabilities.values():
             self._cast(self.sender.message(report=report))
+        if self.published_at is None:
+            LOG.info("Published the first report")
         self.published_at = time.monotonic()

@@ -8,13 +8,16 @@ from unittest import mock
 from cinder.cmd import volume  # First: it patches the standard library.
 
 # isort: split
-from cinder.volume import configuration, manager
-from cinder.volume.drivers import rbd
+from cinder import objects
 from oslo_config import cfg
 from oslo_utils import importutils
 
 
 def backends(path):
+    objects.register_all()
+    from cinder.volume import configuration, manager
+    from cinder.volume.drivers import rbd
+
     cfg.CONF(["--config-file", path], project="cinder")
     with mock.patch.object(volume, "service") as service, mock.patch.object(volume, "session"):
         for section in filter(None, cfg.CONF.enabled_backends):

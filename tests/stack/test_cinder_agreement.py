@@ -1,14 +1,11 @@
 """Where we repeat Cinder's logic so as not to depend on it, the installed Cinder is the judge."""
 
-import importlib
 import importlib.metadata
-import importlib.util
 import json
 import math
 import sys
 
-from cinder.scheduler import host_manager
-from cinder.scheduler.filters.capacity_filter import CapacityFilter
+from cinder import objects
 from hypothesis import given
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
@@ -35,6 +32,10 @@ def test_cinder_finds_the_backends_that_we_expect(tmp_path):
     setting=st.sampled_from(["auto", "1.0", "2.5", "20.0"]),
 )
 def test_the_ratio_and_the_headroom_are_cinder_s(total, used_share, provisioned, reserved, setting):
+    objects.register_all()
+    from cinder.scheduler import host_manager
+    from cinder.scheduler.filters.capacity_filter import CapacityFilter
+
     reported = {
         "total_capacity_gb": total,
         "free_capacity_gb": round(total * (1 - used_share), 2),

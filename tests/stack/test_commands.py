@@ -35,7 +35,8 @@ def remarks(results):
 
 class TestRunningCloud:
     @pytest.fixture(scope="class")
-    def cloud(self, running_cloud, running_ceph):
+    @classmethod
+    def cloud(cls, running_cloud, running_ceph):
         cloud, ceph = running_cloud, running_ceph
         for pool, promised_gib in (("light", 100), ("heavy", 900)):
             images.create(ceph, ceph.add_pool(pool, quota_bytes=TIB), "outside", promised_gib * GIB)

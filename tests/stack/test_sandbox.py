@@ -50,4 +50,4 @@ def test_a_failed_start_leaves_nothing(private):
 def test_every_server_listens_on_loopback_only(running_ceph, running_cloud):
     servers = psutil.Process().children(recursive=True)
     addresses = {c.laddr.ip for p in servers for c in p.net_connections() if c.status == "LISTEN"}
-    assert addresses == {"127.0.0.1"}
+    assert addresses - {"::1"} == {"127.0.0.1"}

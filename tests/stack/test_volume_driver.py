@@ -16,7 +16,10 @@ QUICK = {"backend_stats_polling_interval": 3, "periodic_interval": 3, "report_in
 def backends(ceph):
     return {
         name: rbd_backend(
-            ceph, ceph.add_pool(name, quota_bytes=200 * TIB), volume_driver=OUR_VOLUME_DRIVER
+            ceph,
+            ceph.add_pool(name, quota_bytes=200 * TIB),
+            volume_driver=OUR_VOLUME_DRIVER,
+            volume_backend_name=name,
         )
         for name in POOLS
     }

@@ -13,17 +13,19 @@ class CinderApi:
     def __init__(self, url: str) -> None:
         self.url = url
 
-    def call(self, method: str, path: str, body: object = None) -> Any:
+    def call(self, method: str, path: str, body: object = None, timeout: float = 90) -> Any:
         with requests.Session() as session:
             session.trust_env = False  # A proxy must never see loopback traffic.
-            reply = session.request(method, self.url + path, json=body, headers=HEADERS, timeout=90)
+            reply = session.request(
+                method, self.url + path, json=body, headers=HEADERS, timeout=timeout
+            )
         if not reply.ok:
             raise SandboxError(f"{method} {path} gave {reply.status_code}: {reply.text}")
         return reply.json() if reply.content else None
 
-    def pools(self) -> dict[str, dict[str, Any]]:
+    def pools(self, timeout: float = 90) -> dict[str, dict[str, Any]]:
         """`get-pools --detail`, by the name of each backend's section."""
-        pools = self.call("GET", "/scheduler-stats/get_pools?detail=true")["pools"]
+        pools = self.call("GET", "/scheduler-stats/get_pools?detail=true", timeout=timeout)["pools"]
         return {p["name"].split("@")[1].split("#")[0]: p["capabilities"] for p in pools}
 
     def add_type(self, name: str, volume_backend_name: str) -> str:

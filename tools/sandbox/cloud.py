@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import requests
+
 from tools.sandbox.api import CinderApi
 from tools.sandbox.ceph import Ceph
 from tools.sandbox.processes import (
@@ -144,9 +146,10 @@ class Cloud:
         """Wait until every scheduler shows that capability for every backend."""
 
         def shown() -> bool:
-            with contextlib.suppress(SandboxError):
+            # A call made before the first scheduler listens is never answered.
+            with contextlib.suppress(SandboxError, requests.Timeout):
                 # The broker hands calls to the schedulers in turn.
-                answers = (self.api.pools() for _ in range(schedulers))
+                answers = (self.api.pools(timeout=3) for _ in range(schedulers))
                 return all(
                     capability in p.get(name, ()) for p in answers for name in self._backends
                 )

@@ -1,0 +1,22 @@
+"""A reporter and a scheduler on 10,000 images, and what they cost."""
+
+from tools.sandbox import images
+from tools.sandbox.ceph import TIB, Ceph, Osd
+from tools.sandbox.cloud import Cloud, rbd_backend
+from tools.sandbox.processes import Daemon, Sandbox
+
+
+def start(sandbox: Sandbox) -> tuple[Ceph, Cloud]:
+    ceph, cloud = Ceph(sandbox, [Osd(TIB)]), Cloud(sandbox)
+    images.populate(ceph, ceph.add_pool("p", pg_num=32), 10_000)
+    cloud.start_all({"p": rbd_backend(ceph, "p", max_over_subscription_ratio=10_000)})
+    return ceph, cloud
+
+
+def megabytes(daemon: Daemon) -> float:
+    """Of the parent and its worker together. PSS counts the pages that they share once."""
+    return float(sum(process.memory_full_info().pss for process in daemon.family()) / 1e6)
+
+
+def cpu_seconds(daemon: Daemon) -> float:
+    return float(sum(sum(process.cpu_times()[:2]) for process in daemon.family()))
