@@ -13,13 +13,14 @@ POOLS = {"a": "a", "b": "b"}
 QUICK = {"backend_stats_polling_interval": 3, "periodic_interval": 3, "report_interval": 1}
 
 
-def backends(ceph):
+def backends(ceph, **options):
     return {
         name: rbd_backend(
             ceph,
             ceph.add_pool(name, quota_bytes=200 * TIB),
             volume_driver=OUR_VOLUME_DRIVER,
             volume_backend_name=name,
+            **options,
         )
         for name in POOLS
     }
@@ -51,6 +52,20 @@ def test_a_stock_scheduler_gets_the_true_total_through_every_operation(cloud, ce
     for id_ in (clone["id"], volume):
         cloud.api.delete(id_)
     assert_totals(0, 0)
+
+
+def test_a_goodness_function_can_use_the_ratios_and_the_slow_count_is_never_made(cloud, ceph):
+    # The fuller pool wins, which no stock weigher would choose.
+    options = {"goodness_function": "1000 * capabilities.own_ratio", "rbd_exclusive_cinder_pool": False}
+    cloud.configure(backends(ceph, **options), QUICK | {"scheduler_default_weighers": "GoodnessWeigher"})
+    images.create(ceph, "a", "outside", 10 * TIB)
+    with ceph.osds_frozen():
+        cloud.start_volume()
+        cloud.start_scheduler()
+        cloud.wait_for_backends()
+        assert capability(cloud, "provisioned_capacity_gb") == {"a": None, "b": None}
+    cloud.wait_for_backends("own_ratio")
+    assert [backend_of(cloud.api.create(1)) for _ in range(3)] == ["a"] * 3
 
 
 def test_the_plugin_counts_once_with_the_service_too_and_heartbeats_outlast_a_freeze(cloud, ceph):

@@ -64,8 +64,8 @@ def _add_backends(scheduler: Any) -> None:
         scheduler.host_manager.backend_state_map[state.host] = state
 
 
-def _milliseconds(scheduler: Any, weigher: Any) -> float:
-    scheduler.host_manager.weight_classes = [weigher]
+def _milliseconds(scheduler: Any, weigher: str) -> float:
+    cfg.CONF.set_override("scheduler_default_weighers", [weigher])
     spec = {
         "volume_id": str(uuid.uuid4()),
         "volume_properties": {"size": 10, "project_id": "p"},
@@ -82,10 +82,8 @@ def run(sandbox: Sandbox) -> None:
     objects.register_all()
     from cinder.common import config  # noqa: F401
     from cinder.scheduler import filter_scheduler, host_manager
-    from cinder.scheduler.weights.capacity import CapacityWeigher
 
     from capacity_reporter.scheduler.driver import VirtualUsageScheduler
-    from capacity_reporter.scheduler.weigher import VirtualUsageWeigher
 
     broker = RabbitMQ(sandbox)
     broker.wait_until_ready()
@@ -107,7 +105,7 @@ def run(sandbox: Sandbox) -> None:
         )
         print(f"taking in a report: {(time.perf_counter() - started) * 1000:.1f} ms")
         times = [
-            (_milliseconds(stock, CapacityWeigher), _milliseconds(ours, VirtualUsageWeigher))
+            (_milliseconds(stock, "CapacityWeigher"), _milliseconds(ours, "VirtualUsageWeigher"))
             for _ in range(_REQUESTS)
         ]
         pools = ours.get_pools(None, None)
