@@ -12,7 +12,9 @@ from pathlib import Path
 where = "import rados, rbd; print(rados.__file__); print(rbd.__file__)"
 found = subprocess.run(["/usr/bin/python3", "-I", "-c", where], capture_output=True, text=True)
 if found.returncode or sys.prefix == sys.base_prefix:
-    sys.exit("install python3-rados and python3-rbd, and run this with a virtual environment's python")
+    sys.exit(
+        "install python3-rados and python3-rbd, and run this with a virtual environment's python"
+    )
 for module in map(Path, found.stdout.splitlines()):
     link = Path(sysconfig.get_path("platlib"), module.name)
     link.unlink(missing_ok=True)

@@ -13,7 +13,9 @@ from capacity_reporter.driver import Entry, Place, PoolReader, Unreadable
 from capacity_reporter.exception import AccessDenied
 from capacity_reporter.watch.changes import ChangeLog
 
-READS_IN_FLIGHT = 64
+# More would gain a little on a distant cluster, but an OSD holds only 256 client requests at once
+# (osd_client_message_cap), and volumes need their share.
+READS_IN_FLIGHT = 128
 _BATCH = 1024
 _MAX_PROBLEMS_NAMED = 20
 # Cinder often clones an image and then grows it, so a young image is read again after 1, 2, 4, ...

@@ -56,8 +56,13 @@ def test_a_stock_scheduler_gets_the_true_total_through_every_operation(cloud, ce
 
 def test_a_goodness_function_can_use_the_ratios_and_the_slow_count_is_never_made(cloud, ceph):
     # The fuller pool wins, which no stock weigher would choose.
-    options = {"goodness_function": "1000 * capabilities.own_ratio", "rbd_exclusive_cinder_pool": False}
-    cloud.configure(backends(ceph, **options), QUICK | {"scheduler_default_weighers": "GoodnessWeigher"})
+    options = {
+        "goodness_function": "1000 * capabilities.own_ratio",
+        "rbd_exclusive_cinder_pool": False,
+    }
+    cloud.configure(
+        backends(ceph, **options), QUICK | {"scheduler_default_weighers": "GoodnessWeigher"}
+    )
     images.create(ceph, "a", "outside", 10 * TIB)
     with ceph.osds_frozen():
         cloud.start_volume()

@@ -7,7 +7,6 @@ import time
 import rbd
 
 from tools.benchmarks import running
-from tools.sandbox import images
 from tools.sandbox.ceph import GIB, Ceph
 from tools.sandbox.cloud import Cloud
 from tools.sandbox.processes import Sandbox, wait_until
@@ -69,7 +68,7 @@ def run(sandbox: Sandbox) -> None:
         measure("10,000 images", ceph, cloud)
     total = _total(cloud)
     with cloud.reporter.stopped():
-        total += images.populate(ceph, "p", 90_000) // GIB
+        total += running.populate(ceph, 90_000) // GIB
     _seconds_until(cloud, total)
     for measure in (_at_rest, _creates_and_deletes):
         measure("100,000 images", ceph, cloud)

@@ -3,12 +3,20 @@
 from tools.sandbox import images
 from tools.sandbox.ceph import TIB, Ceph, Osd
 from tools.sandbox.cloud import Cloud, rbd_backend
-from tools.sandbox.processes import Daemon, Sandbox
+from tools.sandbox.processes import Daemon, Sandbox, run
+
+
+def populate(ceph: Ceph, count: int) -> int:
+    """Compacted, so that a small pool is not read from a write buffer that a large one outgrows."""
+    total = images.populate(ceph, "p", count)
+    run("ceph", "-c", ceph.conf, "tell", "osd.0", "compact")
+    return total
 
 
 def start(sandbox: Sandbox) -> tuple[Ceph, Cloud]:
     ceph, cloud = Ceph(sandbox, [Osd(TIB)]), Cloud(sandbox)
-    images.populate(ceph, ceph.add_pool("p", pg_num=32), 10_000)
+    ceph.add_pool("p", pg_num=32)
+    populate(ceph, 10_000)
     cloud.start_all({"p": rbd_backend(ceph, "p", max_over_subscription_ratio=10_000)})
     return ceph, cloud
 

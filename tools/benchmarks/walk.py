@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 
 import matplotlib.pyplot as pyplot
 
+from tools.benchmarks import running
 from tools.benchmarks.delay import run_delayed
-from tools.sandbox import images, processes
+from tools.sandbox import processes
 from tools.sandbox.ceph import TIB, Ceph, Osd
 from tools.sandbox.cloud import BIN
 
@@ -91,7 +92,7 @@ def run(sandbox: processes.Sandbox) -> None:
     ports = [socket.laddr.port for socket in sockets if socket.status == "LISTEN"]
     results = {}
 
-    total = images.populate(ceph, "p", 10_000)
+    total = running.populate(ceph, 10_000)
     case = "10,000 images"
     results[case] = _compare(case, ceph, total, (_OURS, _LIBRBD, _CINDER))
     _whole_command(case, ceph)
@@ -99,7 +100,7 @@ def run(sandbox: processes.Sandbox) -> None:
     results[case] = _compare(
         case, ceph, total, (_OURS, _LIBRBD), lambda command: run_delayed(command, ports, 0.001)
     )
-    total += images.populate(ceph, "p", 90_000)
+    total += running.populate(ceph, 90_000)
     case = "100,000 images"
     results[case] = _compare(case, ceph, total, (_OURS, _LIBRBD))
     _whole_command(case, ceph)
