@@ -1,4 +1,4 @@
-"""Memory during 20 minutes of creates and deletes through Cinder."""
+"""Resident memory during 20 minutes of creates and deletes through Cinder."""
 
 import time
 from collections import deque
@@ -20,7 +20,10 @@ def run(sandbox: Sandbox) -> None:
             created += 1
             if len(volumes) > _VOLUMES_KEPT:
                 cloud.api.delete(volumes.popleft())
+        reporter, scheduler = (
+            daemon.family()[-1].memory_info().rss / 1e6
+            for daemon in (cloud.reporter, cloud.scheduler)
+        )
         print(
-            f"minute {minute}: {created} created, reporter {running.megabytes(cloud.reporter):.1f} "
-            f"MB, scheduler {running.megabytes(cloud.scheduler):.1f} MB"
+            f"minute {minute}: {created} created, worker {reporter:.1f} MB, scheduler {scheduler:.1f} MB"
         )
