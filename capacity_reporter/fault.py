@@ -1,13 +1,16 @@
-"""A fault is logged once when it starts and once when it ends."""
+"""A fault is logged once when it starts, or changes its cause, and once when it ends."""
 
 import contextlib
 import logging
+import re
 from collections.abc import Iterator
 
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.text import one_safe_line
 
 LOG = logging.getLogger(__name__)
+# Numbers and what stands in brackets vary while the cause and its remedy stay the same.
+_DETAILS = re.compile(r"\(.*\)|\d+")
 
 
 class Fault:
@@ -29,7 +32,7 @@ class Fault:
             if isinstance(error, CapacityReporterError)
             else CapacityReporterError(f"unexpected {error!r}; please report this as a bug")
         )
-        is_new = type(kept) is not type(self.error)
+        is_new = _DETAILS.sub("", str(kept)) != _DETAILS.sub("", str(self.error))
         self.error = kept
         if is_new:
             LOG.warning("%s", str(self), exc_info=None if expected else error)

@@ -137,13 +137,15 @@ def _landing_on(group: DiskGroup, by_take: Mapping[str, float]) -> float:
 
 def gaps(layout: Layout, counts: Mapping[int, PoolCount], pool: Pool) -> list[str]:
     """What this pool's numbers may be missing. With nothing here, they are complete."""
-    sharing = {pool.id, *(neighbour.id for neighbour in layout.neighbours(pool))}
+    on_its_disks = [pool, *layout.neighbours(pool)]
+    sharing = {each.id for each in on_its_disks}
+    # An erasure-coded pool lists no images: its data could come from any pool.
+    takes_from_any = any(each.erasure_coded and each.may_hold_images for each in on_its_disks)
     found = list(layout.problems)
     for other in layout.pools:
         count = counts.get(other.id)
         if count is None:
-            # An erasure-coded pool lists no images: its data could come from any pool.
-            if other.may_hold_images and (other.id in sharing or pool.erasure_coded):
+            if other.may_hold_images and (other.id in sharing or takes_from_any):
                 found.append(f"pool {other.name} is not counted")
         elif other.id in sharing or not sharing.isdisjoint(count.committed_bytes):
             found += (f"pool {other.name}: {problem}" for problem in count.problems)

@@ -20,6 +20,10 @@ CASES = {
     "quoted values": (PLAIN.replace("ssd", '"ssd"').replace("= node", "= 'node'"), BOTH),
     "spaces and a trailing comma": (PLAIN.replace("fast,slow", "fast ,  slow,  "), BOTH),
     "colons and comments": (PLAIN.replace("rbd_pool =", "; old\n# older\nrbd_pool:"), BOTH),
+    "a # after a value is part of it": (
+        PLAIN.replace("ssd", "ssd # new"),
+        BOTH | {"node@fast": ("ssd # new", "cinder")},
+    ),
     "section names in another case": (PLAIN.replace("[fast]", "[FAST]"), BOTH),
     "a backend named in capitals": (
         PLAIN.replace("fast", "Fast"),

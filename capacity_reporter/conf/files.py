@@ -43,7 +43,9 @@ def load(arguments: Sequence[str], conf: cfg.ConfigOpts | None = None) -> cfg.Co
             "with no byte order mark"
         ) from None
     except UnicodeError:
-        raise ConfigurationError("a configuration file is not UTF-8; save it as UTF-8") from None
+        raise ConfigurationError(
+            "a configuration file cannot be decoded; save it as UTF-8, and use a UTF-8 locale"
+        ) from None
     except (OSError, cfg.Error) as error:
         raise ConfigurationError(f"cannot load the configuration ({error}); correct it") from None
     return conf

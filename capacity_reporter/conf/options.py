@@ -71,8 +71,8 @@ _OPTIONS: list[cfg.Opt] = [
         "pending_timeout",
         default=Settings.pending_timeout,
         min=1,
-        help="Read by the scheduler. Seconds after which a placement that no report has shown is "
-        "no longer charged, provided that its pool has been swept since.",
+        help="Set it alike for schedulers and reporters. Seconds after which a placement that no "
+        "report has shown is no longer charged, provided that its pool has been swept since.",
     ),
 ]
 

@@ -15,11 +15,18 @@ class SenderClock:
 
     def __init__(self) -> None:
         self._samples: deque[tuple[float, float]] = deque()
-        self.last_sequence = -1
+        self._last_sequences: dict[str, int] = {}
 
     @property
     def last_heard_at(self) -> float:
         return self._samples[-1][0]
+
+    def is_newest(self, fsid: str, sequence: int) -> bool:
+        """For each cluster, as the reports of two can overtake one another."""
+        newest = sequence > self._last_sequences.get(fsid, -1)
+        if newest:
+            self._last_sequences[fsid] = sequence
+        return newest
 
     def offset_after(self, sent_at: float, received_at: float) -> float:
         samples = self._samples

@@ -36,8 +36,9 @@ class Ledger:
             offset = sender.offset_after(message.sent_at, now)
             if message.placement:
                 self._pending.add(message.placement, message.sent_at + offset)
-            elif (report := message.report) and message.sequence > sender.last_sequence:
-                sender.last_sequence = message.sequence
+            elif (report := message.report) and sender.is_newest(
+                report.layout.fsid, message.sequence
+            ):
                 cluster = self._clusters.setdefault(report.layout.fsid, KnownCluster(report.layout))
                 cluster.take(report, message.sender, offset, now)
             self._has_news = True
@@ -71,6 +72,12 @@ class Ledger:
                     route, pools[location.pool], usage.of(pool), usage, waiting[pool.id], age
                 )
             return found
+
+    def backends_on_pool(self, location: Location) -> set[str]:
+        """Those that a reporter has named, whether or not Cinder has them in service."""
+        with self._lock:
+            cluster = self._clusters.get(location.fsid)
+            return cluster.backends_on(location.pool) if cluster else set()
 
     def doubts(self, standing: Standing) -> list[str]:
         """What a standing's numbers may be missing."""

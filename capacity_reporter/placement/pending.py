@@ -30,18 +30,22 @@ class _Entry:
         return self.placed_at > other.placed_at
 
 
+def _added_bytes(placement: Placement) -> int:
+    return max(0, placement.to_bytes - placement.from_bytes)
+
+
 class PendingPlacements:
     def __init__(
         self, timeout: float, fresh_count_at: Callable[[Location], HeldCount | None]
     ) -> None:
         self._timeout = timeout
         self._fresh_count_at = fresh_count_at
-        # Settled entries stay until they time out, so that a repeated cast cannot revive them.
+        # Even a settled entry stays until it times out. To fill a volume from a downloaded image,
+        # Cinder creates it, deletes it, imports it at the image's size, and only then grows it.
         self._entries: dict[tuple[str, int], _Entry] = {}
 
     def add(self, placement: Placement, placed_at: float) -> None:
-        added_bytes = max(0, placement.to_bytes - placement.from_bytes)
-        entry = _Entry(placement, placed_at, placement.volume_id, added_bytes)
+        entry = _Entry(placement, placed_at, placement.volume_id, _added_bytes(placement))
         key = (placement.volume_id, placement.from_bytes)
         if key not in self._entries or entry.replaces(self._entries[key]):
             self._entries[key] = entry
@@ -56,28 +60,26 @@ class PendingPlacements:
     def reconcile(self, now: float) -> None:
         for key, entry in list(self._entries.items()):
             location = entry.placement.location
-            held = self._fresh_count_at(location) if location and entry.outstanding_bytes else None
+            held = self._fresh_count_at(location) if location else None
             if held:
-                self._settle(entry, held)
-            swept = held is None or held.oldest_read_at > entry.placed_at + _RESIZE_SECONDS
-            if swept and now - entry.placed_at > self._timeout:
+                entry.outstanding_bytes = self._not_shown(entry, held)
+            unswept = held and held.oldest_read_at <= entry.placed_at + _RESIZE_SECONDS
+            if now - entry.placed_at > self._timeout and not (unswept and entry.outstanding_bytes):
                 del self._entries[key]
 
-    def _settle(self, entry: _Entry, held: HeldCount) -> None:
+    def _not_shown(self, entry: _Entry, held: HeldCount) -> int:
         placement, changes = entry.placement, held.count.changes
         placed_at = entry.placed_at - held.offset
         if placed_at < held.count.changes_since:
             # The reporter started later, or has forgotten that time: the volume may be counted.
-            entry.outstanding_bytes = 0
-            return
+            return 0
         if placement.may_change_id and entry.image_id == placement.volume_id:
             entry.image_id = self._migration_target(placement, placed_at, held)
-        if change := changes.get(entry.image_id):
-            if change.size_bytes:
-                missing = max(0, placement.to_bytes - change.size_bytes)
-                entry.outstanding_bytes = min(entry.outstanding_bytes, missing)
-            elif change.seen_at > placed_at:
-                entry.outstanding_bytes = 0
+        change = changes.get(entry.image_id)
+        if change and not change.size_bytes and change.seen_at > placed_at:
+            return 0
+        missing = placement.to_bytes - (change.size_bytes if change else 0)
+        return max(0, min(missing, _added_bytes(placement)))
 
     def _migration_target(self, placement: Placement, placed_at: float, held: HeldCount) -> str:
         """The volume itself if it is there; else a new one of its size that nobody else placed."""

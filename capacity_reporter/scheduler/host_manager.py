@@ -74,11 +74,12 @@ class VirtualUsageHostManager(host_manager.HostManager):
                 continue
             standing = standings.get(location)
             self._fault(f"the capacity report of {location.backend}").set(
-                "expired, so Cinder's own numbers are back in use; run `capacity-reporter check`"
+                "expired, or lacks its pool, so Cinder's own numbers are in use; run "
+                "`capacity-reporter check`"
                 if isinstance(standing, Expired)
                 else None
             )
             sharing = backends_on_pool[location.fsid, location.pool]
-            sharing.add(location.backend)
+            sharing |= {location.backend, *self.ledger.backends_on_pool(location)}
             views.append(PoolView(state, location, standing, sharing))
         return views

@@ -31,7 +31,8 @@ class PoolView(host_manager.PoolState):
             self._merge(standing)
 
     def _merge(self, standing: Standing) -> None:
-        merged = self._original.capabilities.data | capabilities.measured(standing)
+        measured = capabilities.measured(standing)
+        merged = self._original.capabilities.data | measured
         merged["pending_capacity_gb"] = capabilities.whole_gib(standing.pending_bytes)
         setting = merged.get("max_over_subscription_ratio") or cfg.CONF.max_over_subscription_ratio
         self.max_over_subscription_ratio = capabilities.over_subscription_ratio(merged, setting)
@@ -40,8 +41,10 @@ class PoolView(host_manager.PoolState):
         else:
             self.ratio_limit = self.max_over_subscription_ratio
         self.provisioned_capacity_gb = merged["provisioned_capacity_gb"]
-        self.total_capacity_gb = merged["total_capacity_gb"]
-        self.free_capacity_gb = merged["free_capacity_gb"]
+        # Otherwise Cinder's stay, as it takes each new volume off the free space.
+        if "total_capacity_gb" in measured:
+            self.total_capacity_gb = measured["total_capacity_gb"]
+            self.free_capacity_gb = measured["free_capacity_gb"]
         self.capabilities = host_manager.ReadOnlyDict(merged)
 
     def consume_from_volume(self, volume: Any, update_time: bool = True) -> None:

@@ -76,7 +76,7 @@ class ClusterWatch:
 
     def _watch(self, pool_id: int, name: str) -> PoolWatch:
         inventory = Inventory(pool_id, self._settings.count_trash, self._reads_in_flight)
-        return PoolWatch(pool_id, name, inventory, self._runner)
+        return PoolWatch(pool_id, name, inventory, self._runner, self._settings.pending_timeout)
 
     def _reads_in_flight(self) -> int:
         """The pools that are being read share one window."""

@@ -13,13 +13,14 @@ _PASS_INTERVAL = 1
 _CHECK_INTERVAL = 1.8
 _MAX_CHECK_INTERVAL = 5
 _DENIED_RETRY_INTERVAL = 30
-# Changes are remembered for a sweep and this long, which is how long placements wait by default.
-_REMEMBER_SECONDS = 300
 
 
 class PoolWatch:
-    def __init__(self, pool_id: int, name: str, inventory: Inventory, runner: Runner) -> None:
+    def __init__(
+        self, pool_id: int, name: str, inventory: Inventory, runner: Runner, pending_timeout: float
+    ) -> None:
         self._pool_id = pool_id
+        self._pending_timeout = pending_timeout
         self.inventory = inventory
         self.job = Job(f"pool {name}", runner)
         self.problems = Fault(f"the count of pool {name}")
@@ -82,7 +83,8 @@ class PoolWatch:
             else:
                 self._session = session
                 break
-        self.inventory.publish(sweep + _REMEMBER_SECONDS)
+        # For as long as a scheduler may have a placement waiting for one of them.
+        self.inventory.publish(remember_seconds=sweep + self._pending_timeout)
         self.last_pass_seconds = time.monotonic() - started
         self.first_walk_seconds = self.first_walk_seconds or self.last_pass_seconds
 

@@ -106,6 +106,22 @@ def test_an_extend_a_migration_and_a_retype_are_charged_at_once(cloud, ceph):
     assert_equal_to_ceph(cloud, ceph, POOL_OF)
 
 
+def test_draining_a_disabled_backend_into_its_twin_adds_nothing(cloud, ceph, request):
+    volume = cloud.api.create(6, volume_type="a")["id"]
+    service = {"host": f"{cloud.host}@a", "binary": "cinder-volume"}
+    cloud.api.call("PUT", "/os-services/disable", service)
+    request.addfinalizer(lambda: cloud.api.call("PUT", "/os-services/enable", service))
+    # A reporter that never saw the volume appear cannot settle a charge for it.
+    cloud.reporter.kill()
+    cloud.reporter.start()
+    comes_to(2, lambda: cloud.reporter.output().count("Published the first report"))
+    images.create(ceph, "a", "seen-by-the-new-reporter", GIB)
+    assert_equal_to_ceph(cloud, ceph, {"twin": "a"})
+    moved = cloud.api.act(volume, "os-retype", new_type="twin", migration_policy="on-demand")
+    assert backend_of(moved) == "twin"
+    assert_equal_to_ceph(cloud, ceph, {"twin": "a"}, timeout=0)
+
+
 def test_ten_snapshots_leave_the_total_unchanged(cloud, ceph):
     volume = cloud.api.create(5, volume_type="b")
     assert_equal_to_ceph(cloud, ceph, POOL_OF)

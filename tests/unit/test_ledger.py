@@ -60,6 +60,26 @@ def test_a_clone_that_is_grown_afterwards_counts_at_its_final_size(world, schedu
         assert scheduler.standing("a").pending_bytes == pending * GIB
 
 
+def test_a_volume_stays_charged_while_it_is_imported_anew(world, scheduler, report_after):
+    scheduler.place(1, "a", 1000 * GIB)
+    for size in (1000, 2, 1000):
+        world.images["a"][volume_id(1)] = size * GIB
+        report_after(40)
+        assert scheduler.total("a") == 1000 * GIB
+    del world.images["a"][volume_id(1)]
+    report_after()
+    assert scheduler.total("a") == 0
+
+
+def test_one_cluster_s_report_may_overtake_another_s(world, reporter, scheduler):
+    world.images["a"]["outside"] = GIB
+    overtaken = reporter.report()
+    reporter.layout = replace(LAYOUT, fsid="another")
+    scheduler.receive(reporter.report())
+    scheduler.receive(overtaken)
+    assert scheduler.total("a") == GIB
+
+
 def test_an_extend_is_charged_its_growth_only(world, scheduler, report_after):
     world.images["a"][volume_id(1)] = 10 * GIB
     report_after()

@@ -48,8 +48,12 @@ def test_a_broker_s_password_is_left_out_of_a_line():
 def test_a_fault_is_logged_once_when_it_starts_and_once_when_it_ends(caplog):
     caplog.set_level(logging.INFO)
     fault = Fault("pool p")
-    for error in (None, "no answer", "still no answer", None, None):
+    for error in (None, "down (reset) for 1 s", "down (refused) for 2 s", "wrong key", None, None):
         with fault.contained():
             if error:
                 raise CephError(error)
-    assert caplog.messages == ["pool p: no answer", "pool p: recovered"]
+    assert caplog.messages == [
+        "pool p: down (reset) for 1 s",
+        "pool p: wrong key",
+        "pool p: recovered",
+    ]

@@ -120,3 +120,10 @@ def test_an_uncounted_pool_leaves_a_gap_only_for_those_on_its_disks():
     counts = dict.fromkeys((0, 2), PoolCount(0, 0, 0, {}))
     assert gaps(LAYOUT, counts, LAYOUT.pools_by_name["a"]) == ["pool b is not counted"]
     assert gaps(LAYOUT, counts, LAYOUT.pools_by_name["alone"]) == []
+
+
+def test_an_erasure_coded_neighbour_may_hold_the_data_of_any_uncounted_pool():
+    disks = [Disk(TIB, {"hdd": 1}), Disk(TIB, {"ssd": 1})]
+    pools = [PoolPlan("p", {"hdd": 1}), PoolPlan("ec", {"hdd": 3}, 2), PoolPlan("far", {"ssd": 1})]
+    layout, counts = layout_of(disks, pools), dict.fromkeys((0, 1), PoolCount(0, 0, 0, {}))
+    assert gaps(layout, counts, layout.pools[0]) == ["pool far is not counted"]

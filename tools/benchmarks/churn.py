@@ -25,5 +25,6 @@ def run(sandbox: Sandbox) -> None:
             for daemon in (cloud.reporter, cloud.scheduler)
         )
         print(
-            f"minute {minute}: {created} created, worker {reporter:.1f} MB, scheduler {scheduler:.1f} MB"
+            f"minute {minute}: {created} created, worker {reporter:.1f} MB, "
+            f"scheduler {scheduler:.1f} MB"
         )

@@ -166,7 +166,8 @@ class Cloud:
         self.configure(backends, defaults, **reporter)
         self.volume, self.scheduler = self.start_volume(), self.start_scheduler()
         self.reporter = self.start_reporter()
-        self.wait_for_reports()
+        listens = OUR_DRIVER.items() <= defaults.items()
+        self.wait_for_backends("virtual_usage_ratio" if listens else "location_info")
 
     def wait_for_reports(self, schedulers: int = 1) -> None:
         self.wait_for_backends("virtual_usage_ratio", schedulers)
