@@ -8,7 +8,7 @@ from tools.sandbox.ceph import TIB, Ceph, Osd
 from tools.sandbox.cloud import PLUGIN, Cloud, Options, Sections, rbd_backend
 from tools.sandbox.processes import Sandbox
 
-_SEEDS = (1, 2, 3, 4, 5)
+_SEEDS = (1, 2, 3)
 _DISK_BYTES = 4 * TIB
 _FORMULA = (
     "100 - 5 * (capabilities.provisioned_capacity_gb - capabilities.allocated_capacity_gb"
@@ -53,6 +53,7 @@ def _compare(
     cloud: Cloud,
     make_pools: Callable[..., Sections],
     ratios: Callable[[Ceph], dict[str, float]],
+    clients: int = burst.CLIENTS,
 ) -> None:
     spreads: dict[str, list[float]] = {name: [] for name in _SCHEDULERS}
     for seed in _SEEDS:
@@ -60,7 +61,7 @@ def _compare(
             cloud.reset()
             ceph.remove_pools()
             cloud.start_all(make_pools(ceph, **backend_options), scheduler_options)
-            failed = burst.run(cloud.api, seed)
+            failed = burst.run(cloud.api, seed, clients)
             spreads[name].append(burst.spread(ratios(ceph)))
             print(f"{layout}, seed {seed}, {name}: {spreads[name][-1]:.3f}, {len(failed)} failed")
     for name, found in spreads.items():
@@ -73,5 +74,7 @@ def run(sandbox: Sandbox) -> None:
     ceph, cloud = Ceph(sandbox, [Osd(16 * TIB, store="memstore"), *small_disks]), Cloud(sandbox)
     for root in _DISKS:
         ceph.add_rule(root, root=root)
-    _compare("quotas", ceph, cloud, burst.quota_pools, burst.promised_over_quota)
+    # One client gives every scheduler the same order of arrival. Here that order alone moves a
+    # perfect scheduler's spread between 0.01 and 0.11, more than the schedulers differ.
+    _compare("quotas", ceph, cloud, burst.quota_pools, burst.promised_over_quota, clients=1)
     _compare("neighbours", ceph, cloud, _neighbour_pools, _promised_over_disk)

@@ -68,7 +68,8 @@ class CinderApi:
 
     def delete(self, volume_id: str) -> None:
         self.call("DELETE", f"/volumes/{volume_id}?cascade=true")
-        wait_until(lambda: all(v["id"] != volume_id for v in self.volumes()), "a delete")
+        # The detailed list can fail on a volume that goes while it is being made.
+        wait_until(lambda: volume_id not in str(self.call("GET", "/volumes")), "a delete")
 
 
 def backend_of(volume: Any) -> str:
