@@ -16,31 +16,33 @@ _DRIVERS: dict[str, Options] = {
     "ours, walking": {"volume_driver": _OURS},
     "stock, counting": {"volume_driver": _STOCK, "rbd_exclusive_cinder_pool": False},
 }
-_ROUNDS, _CREATES, _TIMER_SECONDS = 3, 10, 15
+_ROUNDS, _CREATES, _TIMER_SECONDS = 3, 20, 10
 
 
-def _create_seconds(cloud: Cloud) -> float:
-    started = time.monotonic()
+def _create(ceph: Ceph, cloud: Cloud) -> tuple[float, float]:
+    """The OSD's operations a second during one create, and the create's seconds."""
+    operations, started = ceph.osd_counters()["op"], time.monotonic()
     path = f"/volumes/{cloud.api.start_create(1)}"
     while (status := cloud.api.call("GET", path)["volume"]["status"]) == "creating":
         time.sleep(0.01)
     if status != "available":
         raise SystemExit(f"a volume ended as {status}")
-    return time.monotonic() - started
+    seconds = time.monotonic() - started
+    return (ceph.osd_counters()["op"] - operations) / seconds, seconds
 
 
-def _measure(ceph: Ceph, cloud: Cloud, options: Options) -> tuple[float, list[float], float]:
-    """The timer's worst lateness, each create's time, and the OSD's operations a second."""
+def _measure(ceph: Ceph, cloud: Cloud, options: Options) -> tuple[float, list[tuple[float, float]]]:
+    """The timer's worst lateness, and the creates."""
     backend = rbd_backend(
         ceph, ceph.add_pool("p"), "admin", max_over_subscription_ratio=10_000, **options
     )
-    # Either count starts again as soon as it ends, so that every create meets one.
+    # Either count starts again soon after it ends.
     polling = {"periodic_interval": 5, "backend_stats_polling_interval": 5}
     cloud.configure({"p": backend}, polling, sweep_interval=1, sweep_max_reads_per_second=10**6)
     cloud.start_volume()
     cloud.start_scheduler()
     cloud.wait_for_backends()
-    _create_seconds(cloud)
+    _create(ceph, cloud)
     # The full pool arrives only now, so that its first walk is timed apart from Cinder's start.
     ceph.command("osd pool rename", srcpool="p", destpool="empty")
     ceph.command("osd pool rename", srcpool="full", destpool="p")
@@ -48,13 +50,11 @@ def _measure(ceph: Ceph, cloud: Cloud, options: Options) -> tuple[float, list[fl
     time.sleep(_TIMER_SECONDS)
     ticks = (line.split() for line in (cloud.path / "lateness").read_text().splitlines())
     lateness = max(float(late) for due, late in ticks if float(due) > started)
-    operations, started = ceph.osd_counters()["op"], time.monotonic()
-    creates = [_create_seconds(cloud) for _ in range(_CREATES)]
-    rate = (ceph.osd_counters()["op"] - operations) / (time.monotonic() - started)
+    creates = [_create(ceph, cloud) for _ in range(_CREATES)]
     cloud.reset()
     ceph.command("osd pool rename", srcpool="p", destpool="full")
     ceph.remove_pool("empty")
-    return lateness, creates, rate
+    return lateness, creates
 
 
 def run(sandbox: Sandbox) -> None:
@@ -66,9 +66,12 @@ def run(sandbox: Sandbox) -> None:
         [_measure(ceph, cloud, driver) for driver in _DRIVERS.values()] for _ in range(_ROUNDS)
     ]
     for name, results in zip(_DRIVERS, zip(*rounds, strict=True), strict=True):
-        lateness, creates, rates = zip(*results, strict=True)
+        lateness, creates = zip(*results, strict=True)
+        # Some creates fall between two walks, so only the busier half count.
+        busier = sorted(itertools.chain(*creates))[_ROUNDS * _CREATES // 2 :]
+        rate, seconds = map(statistics.median, zip(*busier, strict=True))
         print(
             f"{name}: timer at most {max(lateness) * 1000:.0f} ms late; a create takes "
-            f"{statistics.median(itertools.chain(*creates)) * 1000:.0f} ms, with the OSD at "
-            f"{statistics.median(rates):.0f} operations a second"
+            f"{seconds * 1000:.0f} ms, with the OSD at "
+            f"{rate:.0f} operations a second"
         )

@@ -2,8 +2,10 @@
 
 import statistics
 from collections.abc import Callable
+from typing import Any
 
 from tools.sandbox import burst, images
+from tools.sandbox.api import CinderApi
 from tools.sandbox.ceph import TIB, Ceph, Osd
 from tools.sandbox.cloud import PLUGIN, Cloud, Options, Sections, rbd_backend
 from tools.sandbox.processes import Sandbox
@@ -53,7 +55,7 @@ def _compare(
     cloud: Cloud,
     make_pools: Callable[..., Sections],
     ratios: Callable[[Ceph], dict[str, float]],
-    clients: int = burst.CLIENTS,
+    run_burst: Callable[[CinderApi, int], list[Any]] = burst.run,
 ) -> None:
     spreads: dict[str, list[float]] = {name: [] for name in _SCHEDULERS}
     for seed in _SEEDS:
@@ -61,7 +63,7 @@ def _compare(
             cloud.reset()
             ceph.remove_pools()
             cloud.start_all(make_pools(ceph, **backend_options), scheduler_options)
-            failed = burst.run(cloud.api, seed, clients)
+            failed = run_burst(cloud.api, seed)
             spreads[name].append(burst.spread(ratios(ceph)))
             print(f"{layout}, seed {seed}, {name}: {spreads[name][-1]:.3f}, {len(failed)} failed")
     for name, found in spreads.items():
@@ -74,7 +76,9 @@ def run(sandbox: Sandbox) -> None:
     ceph, cloud = Ceph(sandbox, [Osd(16 * TIB, store="memstore"), *small_disks]), Cloud(sandbox)
     for root in _DISKS:
         ceph.add_rule(root, root=root)
-    # One client gives every scheduler the same order of arrival. Here that order alone moves a
-    # perfect scheduler's spread between 0.01 and 0.11, more than the schedulers differ.
-    _compare("quotas", ceph, cloud, burst.quota_pools, burst.promised_over_quota, clients=1)
+    # Here the order of arrival alone moves a perfect scheduler's spread between 0.01 and 0.11,
+    # which is more than the schedulers differ, so each gets the same order.
+    _compare(
+        "quotas", ceph, cloud, burst.quota_pools, burst.promised_over_quota, burst.run_in_order
+    )
     _compare("neighbours", ceph, cloud, _neighbour_pools, _promised_over_disk)

@@ -16,7 +16,7 @@ QUOTAS = {"small": 1 * TIB, "medium": 2 * TIB, "large": 4 * TIB}
 SEED = 1
 VOLUMES = 100
 _SIZES_GB = (10, 10, 20, 20, 40, 50, 100, 200)
-CLIENTS = 8
+_CLIENTS = 8
 
 
 def quota_pools(ceph: Ceph, **backend_options: object) -> Sections:
@@ -29,11 +29,28 @@ def quota_pools(ceph: Ceph, **backend_options: object) -> Sections:
     return {name: rbd_backend(ceph, name, user, **backend_options) for name in QUOTAS}
 
 
-def run(api: CinderApi, seed: int = SEED, clients: int = CLIENTS) -> list[Any]:
+def run(api: CinderApi, seed: int = SEED) -> list[Any]:
     """Ask for every volume without waiting, then return those that failed."""
-    sizes = random.Random(seed).choices(_SIZES_GB, k=VOLUMES)
-    with ThreadPoolExecutor(clients) as pool:
-        list(pool.map(api.start_create, sizes))
+    with ThreadPoolExecutor(_CLIENTS) as clients:
+        list(clients.map(api.start_create, _sizes(seed)))
+    return _failed(api)
+
+
+def run_in_order(api: CinderApi, seed: int = SEED) -> list[Any]:
+    """Ask for each volume as soon as the last is placed, so that none can overtake another."""
+    for size_gb in _sizes(seed):
+        path = f"/volumes/{api.start_create(size_gb)}"
+        while (volume := api.call("GET", path)["volume"])["status"] == "creating":
+            if volume["os-vol-host-attr:host"]:
+                break
+    return _failed(api)
+
+
+def _sizes(seed: int) -> list[int]:
+    return random.Random(seed).choices(_SIZES_GB, k=VOLUMES)
+
+
+def _failed(api: CinderApi) -> list[Any]:
     wait_until(lambda: not api.call("GET", "/volumes?status=creating")["volumes"], "the burst", 300)
     return [volume for volume in api.volumes() if volume["status"] != "available"]
 

@@ -213,8 +213,8 @@ class Ceph:
         wait_until(stored, f"the statistics of {pool}")
 
     def osd_counters(self, number: int = 0) -> Any:
-        socket = self.path / f"osd.{number}.asok"
-        return json.loads(run("ceph", "--admin-daemon", socket, "perf", "dump", "osd"))["osd"]
+        request = json.dumps({"prefix": "perf dump", "logger": "osd"})
+        return json.loads(self.client.osd_command(number, request, b"")[1])["osd"]
 
     @contextlib.contextmanager
     def osds_frozen(self) -> Iterator[None]:
