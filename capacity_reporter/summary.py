@@ -13,7 +13,9 @@ _NEEDS_COUNT = (
     "trash_bytes",
     "committed_bytes",
     "own_ratio",
+    "storage_ratio",
     "virtual_usage_ratio",
+    "limiting_osd",
     "limited_by",
 )
 

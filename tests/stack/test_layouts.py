@@ -70,9 +70,10 @@ def erasure_coded(ceph):
 
 
 def out_and_reweighted(ceph):
-    promise(ceph, "bulk", 600, rule="hdd")
     ceph.command("osd out", ids=["0"])
     ceph.command("osd reweight", id=1, weight=0.5)
+    # Made last, since a pool with one copy answers nothing while that copy moves.
+    promise(ceph, "bulk", 600, rule="hdd")
 
 
 def uncovered_space(ceph):

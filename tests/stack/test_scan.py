@@ -120,6 +120,7 @@ def test_a_key_for_one_pool_counts_it_and_names_the_rest(ceph, tmp_path):
     narrow = ceph.add_user("narrow", osd="profile rbd pool=mine")
     pools = scan(ceph, "--id", narrow, status=1)
     assert (pools["mine"]["committed_bytes"], pools["theirs"]["committed_bytes"]) == (GIB, None)
+    assert {pools["theirs"][f"{kind}_ratio"] for kind in ("own", "storage")} == {None}
     assert pools["mine"]["problems"] == ["pool theirs is not counted"]
     assert not pools["mine"]["complete"]
 

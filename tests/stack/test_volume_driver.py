@@ -49,8 +49,14 @@ def test_a_stock_scheduler_gets_the_true_total_through_every_operation(cloud, ce
     clone = cloud.api.create(8, source_volid=volume)
     assert clone["status"] == cloud.api.snapshot(volume)["status"] == "available"
     assert_totals(12, 0)
-    for id_ in (clone["id"], volume):
-        cloud.api.delete(id_)
+    cloud.api.delete(clone["id"])
+    assert_totals(4, 0)
+    cloud.api.delete(volume)
+    # Cinder keeps the image of a volume that was once cloned, so its promise stands.
+    assert ceph.rbd("ls", "a").count(f"volume-{volume}.deleted") == 1
+    for command in ("snap unprotect {0}@volume-{1}.clone_snap", "snap purge {0}", "rm {0}"):
+        assert_totals(4, 0)
+        ceph.rbd(*command.format(f"a/volume-{volume}.deleted", clone["id"]).split())
     assert_totals(0, 0)
 
 

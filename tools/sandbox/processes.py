@@ -52,12 +52,23 @@ def wait_until(condition: Callable[[], T | None], what: str, timeout: float = 60
 
 def run(*command: object, env: Mapping[str, str] | None = None) -> str:
     words = [str(word) for word in command]
-    done = subprocess.run(
-        words, env={**os.environ, **(env or {})}, capture_output=True, text=True, timeout=300
-    )
-    if done.returncode:
-        raise SandboxError(f"{' '.join(words)} exited {done.returncode}: {done.stderr[-2000:]}")
-    return done.stdout
+    with subprocess.Popen(
+        words,
+        env={**os.environ, **(env or {})},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # Ctrl-C would otherwise end a script alone, and leave its children writing.
+        start_new_session=True,
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=300)
+        except BaseException:
+            _kill_family(process.pid)
+            raise
+    if process.returncode:
+        raise SandboxError(f"{' '.join(words)} exited {process.returncode}: {errors[-2000:]}")
+    return output
 
 
 def _family(pid: int) -> list[psutil.Process]:
