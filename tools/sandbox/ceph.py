@@ -51,6 +51,8 @@ osd_crush_chooseleaf_type = 0
 osd_crush_update_on_start = false
 osd_class_update_on_start = false
 mgr_initial_modules =
+# Checking an empty store takes a second for each TiB.
+bluestore_fsck_on_mkfs = false
 # A pool with one copy never serves again once a frozen OSD has let its read lease run out.
 osd_pool_default_read_lease_ratio = 1000
 # Tests wait on maps and statistics, so let them travel faster than a large cluster would.
