@@ -21,10 +21,13 @@ from capacity_reporter.placement.ledger import Ledger
 from capacity_reporter.placement.standing import Standing
 from capacity_reporter.settings import Backend, Login
 from capacity_reporter.watch.job import Offload, Runner, call_directly
+from capacity_reporter.watch.pace import Paced
 from capacity_reporter.watch.watcher import Watcher
 
 # Volume operations need eventlet's 20 native threads too, even while many pools hang.
 _NATIVE_THREADS = 4
+# A walk at full speed competes with volume operations for the interpreter and the OSDs.
+_CORE_SHARE = 0.1
 
 
 def _offload() -> Offload:
@@ -66,7 +69,7 @@ class VirtualUsageRBDDriver(rbd.RBDDriver):
             pool=self.configuration.rbd_pool,
             dynamic_total=self.configuration.report_dynamic_total_capacity,
         )
-        watcher = Watcher(settings, [backend], runner=Runner(_offload()))
+        watcher = Watcher(settings, [backend], runner=Runner(Paced(_offload(), _CORE_SHARE)))
         # The plugin needs the whole report to charge pending placements. Others ignore it.
         cast = functools.partial(rpc.cast, cinder_rpc.TRANSPORT, self.host)
         manager = ReporterManager(cfg.CONF, watcher, cast)
