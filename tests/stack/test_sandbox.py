@@ -11,7 +11,8 @@ from tools.sandbox.processes import wait_until
 
 
 def start_demo(tmp_path, **environment):
-    command = [sys.executable, "-m", "tools.demo_run"]
+    # A shell starts its background jobs, as these tests may be, with Ctrl-C ignored.
+    command = ["env", "--default-signal=INT", sys.executable, "-m", "tools.demo_run"]
     environment = os.environ | {"TMPDIR": str(tmp_path)} | environment
     return psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
 
