@@ -23,6 +23,8 @@ class Pool:
     full: bool = False
     erasure_coded: bool = False
     may_hold_images: bool = True
+    # Ceph's word that one of the pool's OSDs is past the nearfull ratio.
+    nearfull: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Layout:
     groups: tuple[DiskGroup, ...]
     problems: tuple[str, ...] = ()
     read_at: Instant = field(default=0.0, compare=False)
+    nearfull_ratio: Amount = 0.85
 
     @cached_property
     def pools_by_name(self) -> dict[str, Pool]:
@@ -67,6 +70,11 @@ class Layout:
             for takes in {frozenset(pool.takes) for pool in self.pools}
         }
         return {pool.id: by_takes[frozenset(pool.takes)] for pool in self.pools}
+
+    def is_nearly_full(self, pool: Pool) -> bool:
+        """Of written data, whatever it has provisioned."""
+        near_quota = 0 < pool.quota_bytes * self.nearfull_ratio <= pool.stored_bytes
+        return pool.full or pool.nearfull or near_quota
 
     def neighbours(self, pool: Pool) -> list[Pool]:
         """The other pools that use any of this pool's OSDs."""

@@ -14,7 +14,7 @@ import msgspec
 
 from capacity_reporter.count import PoolCount
 from capacity_reporter.exception import BadMessage
-from capacity_reporter.fields import Instant, Natural
+from capacity_reporter.fields import Amount, Instant, Natural
 from capacity_reporter.layout import Layout
 
 VERSION = 1
@@ -41,6 +41,8 @@ class Route:
     pool: str
     data_pool: str
     dynamic_total: bool = True
+    # The backend's max_over_subscription_ratio, unless that is `auto`.
+    allowed_ratio: Amount | None = None
 
 
 @dataclass(frozen=True)

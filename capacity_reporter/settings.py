@@ -1,6 +1,15 @@
 """The values of `[capacity_reporter]`, free of oslo.config so that `scan` need not import it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Preference:
+    """What the operator wishes for one backend."""
+
+    ratio_offset: float = 0.0
+    is_avoided: bool = False
 
 
 @dataclass(frozen=True)
@@ -16,6 +25,17 @@ class Settings:
     metrics_host: str = "127.0.0.1"
     max_report_age: int = 300
     pending_timeout: int = 300
+    ratio_offsets: Mapping[str, float] = field(default_factory=dict, hash=False)
+    avoid_backends: tuple[str, ...] = ()
+
+    def preference(self, backend: str) -> Preference:
+        """An option may name a backend as `host@section#pool`, `host@section` or `section`."""
+        service = backend.partition("#")[0]
+        names = (backend, service, service.rpartition("@")[2])
+        return Preference(
+            next((self.ratio_offsets[name] for name in names if name in self.ratio_offsets), 0.0),
+            any(name in self.avoid_backends for name in names),
+        )
 
 
 @dataclass(frozen=True)
@@ -40,3 +60,5 @@ class Backend:
     pool: str
     dynamic_total: bool = True
     reports_itself: bool = False
+    # Its max_over_subscription_ratio, unless that is `auto`.
+    allowed_ratio: float | None = None

@@ -86,6 +86,10 @@ class ClusterUsage:
         committed = self._committed_bytes.get(pool.id, 0)
         return PoolUsage(pool, committed, raw_room / pool.overhead, storage_ratio, limiting)
 
+    def with_committed(self, changed: Mapping[int, int]) -> "ClusterUsage":
+        """The same cluster, with other committed totals for some pools, by id."""
+        return ClusterUsage(self.layout, {**self._committed_bytes, **changed})
+
     def limiting_osd(self, usage: PoolUsage) -> int | None:
         position = usage.limiting_group
         return None if position is None else self.layout.groups[position].weakest_osd

@@ -1,5 +1,6 @@
 """The RBD backends of a `cinder.conf`, found as cinder-volume finds them."""
 
+import re
 from typing import Any
 
 from oslo_config import cfg
@@ -10,6 +11,7 @@ from capacity_reporter.settings import Backend, Login
 
 _SHARED = "backend_defaults"
 _OUR_VOLUME_DRIVER = "capacity_reporter_rbd.cinder_driver.VirtualUsageRBDDriver"
+_DEFAULT_ALLOWED_RATIO = "20.0"
 # As in Cinder, a backend's section has no defaults: what it leaves out comes from the shared one.
 _CINDER_DEFAULTS = {
     "volume_driver": "cinder.volume.drivers.lvm.LVMVolumeDriver",
@@ -27,6 +29,8 @@ def _register(conf: cfg.ConfigOpts, section: str) -> None:
         conf.register_opt(cfg.StrOpt(name, default=default if shared else None), section)
     conf.register_opt(cfg.BoolOpt("report_dynamic_total_capacity", default=shared or None), section)
     conf.register_opt(cfg.StrOpt("backend_host"), section)
+    default = _DEFAULT_ALLOWED_RATIO if shared else None
+    conf.register_opt(cfg.StrOpt("max_over_subscription_ratio", default=default), section)
 
 
 def rbd_backends(conf: cfg.ConfigOpts) -> list[Backend]:
@@ -71,4 +75,10 @@ def _backend(conf: cfg.ConfigOpts, section: str) -> Backend:
         pool=_option(conf, section, "rbd_pool"),
         dynamic_total=_option(conf, section, "report_dynamic_total_capacity"),
         reports_itself=_option(conf, section, "volume_driver") == _OUR_VOLUME_DRIVER,
+        allowed_ratio=_allowed_ratio(_option(conf, section, "max_over_subscription_ratio")),
     )
+
+
+def _allowed_ratio(setting: str) -> float | None:
+    """Cinder takes a plain number or `auto`, and refuses anything else itself."""
+    return float(setting) if re.fullmatch(r"\d{1,20}(\.\d*)?|\.\d+", setting) else None

@@ -1,7 +1,11 @@
 """The `[capacity_reporter]` group."""
 
+import contextlib
+import math
+
 from oslo_config import cfg
 
+from capacity_reporter.conf import files
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.settings import Settings
 
@@ -74,6 +78,19 @@ _OPTIONS: list[cfg.Opt] = [
         help="Set it alike for schedulers and reporters. Seconds after which a placement that no "
         "report has shown is no longer charged, provided that its pool has been swept since.",
     ),
+    cfg.ListOpt(
+        "ratio_offsets",
+        default=[],
+        help="Read by the scheduler and by rebalance. BACKEND:NUMBER pairs, such as "
+        "fast:-0.2,old:0.5. The number is added to the backend's ratio when backends are ranked, "
+        "so a negative one prefers it. BACKEND is a section's name, or host@section.",
+    ),
+    cfg.ListOpt(
+        "avoid_backends",
+        default=[],
+        help="Read by the scheduler and by rebalance. Backends to keep new volumes off, each as a "
+        "section's name or host@section. They rank last, but are never refused.",
+    ),
 ]
 
 
@@ -83,7 +100,18 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
 
 def read_settings(conf: cfg.ConfigOpts) -> Settings:
     conf.register_opts(_OPTIONS, GROUP)
-    try:
-        return Settings(**{option.dest: conf[GROUP][option.dest] for option in _OPTIONS})
-    except cfg.Error as error:
-        raise ConfigurationError(f"{error}; correct it in [{GROUP}]") from None
+    values = {option.dest: files.value(conf, option.dest, GROUP) for option in _OPTIONS}
+    values["ratio_offsets"] = dict(map(_offset, filter(None, values["ratio_offsets"])))
+    values["avoid_backends"] = tuple(filter(None, values["avoid_backends"]))
+    return Settings(**values)
+
+
+def _offset(pair: str) -> tuple[str, float]:
+    # Not a DictOpt, which splits at the first colon: `rbd:volumes@ceph` is a common name.
+    backend, _, number = pair.rpartition(":")
+    with contextlib.suppress(ValueError):
+        if backend.strip() and math.isfinite(offset := float(number)):
+            return backend.strip(), offset
+    raise ConfigurationError(
+        f"ratio_offsets in [{GROUP}] has {pair!r}; write BACKEND:NUMBER, as in fast:-0.2,old:0.5"
+    )

@@ -1,6 +1,6 @@
-"""Where a backend stands, and what follows for a request. The weigher and the filter are this."""
+"""One backend's numbers, and the rank and the refusal that follow from them for a request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from capacity_reporter.layout import Pool
 from capacity_reporter.report import Route
@@ -12,6 +12,8 @@ class Expired:
     """The backend has had a report, and no longer has a usable one."""
 
     age_seconds: float | None
+    # Its last numbers, plus all that was placed since. None if its pool was never counted.
+    last: "Standing | None" = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Standing:
     cluster: ClusterUsage
     pending_bytes: int
     age_seconds: float
+
+    @property
+    def is_nearly_full(self) -> bool:
+        layout = self.cluster.layout
+        return layout.is_nearly_full(self.usage.pool) or layout.is_nearly_full(self.image_pool)
 
     def rank_key(self, added_bytes: int) -> tuple[float, float]:
         """The lowest wins.

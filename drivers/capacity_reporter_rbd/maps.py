@@ -48,6 +48,7 @@ def layout_from_maps(osd_map: Json, crush_map: Json, sizes: Mapping[int, int]) -
         pools=tuple(pools),
         groups=_groups(weights_by_take, {osd: size * full_ratio for osd, size in sizes.items()}),
         problems=(f"Ceph knows no size yet for {', '.join(unsized[:10])}",) if unsized else (),
+        nearfull_ratio=round(osd_map.get("nearfull_ratio", Layout.nearfull_ratio), 6),
     )
 
 
@@ -92,6 +93,7 @@ def _pool(pool: Json, osd_map: Json, copies: Mapping[str, int]) -> Pool:
         erasure_coded=erasure_coded,
         # A cache tier shows its base pool's images a second time.
         may_hold_images=not has_other_use and pool["tier_of"] < 0,
+        nearfull=not {"nearfull", "backfillfull"}.isdisjoint(pool["flags_names"].split(",")),
     )
 
 

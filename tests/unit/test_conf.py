@@ -41,7 +41,7 @@ def test_later_files_and_directories_win(tmp_path):
         (PLAIN.encode("utf-8-sig"), "no byte order mark"),
         (PLAIN.replace("ssd", "$nothing").encode(), r"rbd_pool in \[fast\] uses a \$variable"),
         (PLAIN.replace("ssd", "$rbd_pool").encode(), r"correct rbd_pool in \[fast\]"),
-        (f"{PLAIN}[capacity_reporter]\nsweep_interval = 0".encode(), "sweep_interval.*correct it"),
+        (f"{PLAIN}[capacity_reporter]\nsweep_interval = 0".encode(), "correct sweep_interval in"),
     ],
     ids=["empty", "bad line", "UTF-16", "BOM", "unset variable", "circular", "bad option"],
 )
