@@ -29,6 +29,7 @@ class ReporterManager(periodic_task.PeriodicTasks):
         # By cluster fsid.
         self.last_capabilities: dict[str, Report] = {}
         self.published_at: float | None = None
+        self.polled_at = time.monotonic()
         self._cast = cast
         self._last_sent: dict[str, Report] = {}
 
@@ -36,6 +37,7 @@ class ReporterManager(periodic_task.PeriodicTasks):
     def _report_driver_status(self, _context: object) -> None:
         self.watcher.poll()
         self.last_capabilities = self.watcher.reports()
+        self.polled_at = time.monotonic()
 
     @periodic_task.periodic_task(spacing=1, run_immediately=True)
     def _publish_service_capabilities(self, _context: object) -> None:

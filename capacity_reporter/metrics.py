@@ -7,7 +7,7 @@ from typing import Any
 import prometheus_client
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from capacity_reporter.exception import ConfigurationError
+from capacity_reporter import health
 from capacity_reporter.manager import ReporterManager
 from capacity_reporter.summary import pool_summaries
 from capacity_reporter.text import printable
@@ -68,13 +68,13 @@ class _Collector:
             )
 
     def _pools(self) -> Iterator[dict[str, Any]]:
-        for fsid, report in self._manager.last_capabilities.items():
-            watches = self._manager.watcher.clusters[fsid].pools
+        snapshot = self._manager.watcher.snapshot()
+        for fsid, report in snapshot.reports.items():
             for pool in pool_summaries(report):
-                count, watch = report.counts.get(pool["id"]), watches.get(pool["id"])
-                if watch:
-                    pool["walk_success"] = bool(count) and not watch.job.fault
-                    pool["walk_duration_seconds"] = watch.last_pass_seconds
+                count, walk = report.counts.get(pool["id"]), snapshot.walks.get((fsid, pool["id"]))
+                if walk:
+                    pool["walk_success"] = walk.is_counted and not walk.has_fault
+                    pool["walk_duration_seconds"] = walk.last_seconds
                 if count:
                     pool["report_age_seconds"] = time.monotonic() - count.checked_at
                     pool["oldest_read_age_seconds"] = time.monotonic() - count.oldest_read_at
@@ -87,10 +87,4 @@ def serve(manager: ReporterManager, host: str, port: int) -> None:
     registry = prometheus_client.CollectorRegistry()
     prometheus_client.ProcessCollector(registry=registry)
     registry.register(_Collector(manager))
-    try:
-        prometheus_client.start_http_server(port, host, registry)
-    except OSError as error:
-        raise ConfigurationError(
-            f"cannot listen on {host}:{port} ({error.strerror}); still trying, so stop what holds "
-            "it, or change metrics_host or metrics_port"
-        ) from None
+    health.serve(manager, host, port, prometheus_client.make_wsgi_app(registry))

@@ -1,6 +1,7 @@
 """Making numbers readable, and other people's text harmless."""
 
 import re
+from collections.abc import Sequence
 
 GIB = 2**30
 _URL_CREDENTIALS = re.compile(r"(?<=://)\S*@")
@@ -15,6 +16,13 @@ def printable(text: str) -> str:
 
 def one_safe_line(text: object) -> str:
     return printable(_URL_CREDENTIALS.sub("***@", str(text)))
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """`a, b, c, d and 296 more`: short, however many there are."""
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
 
 
 def human_bytes(count: float) -> str:

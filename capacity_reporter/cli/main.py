@@ -6,82 +6,105 @@ import logging
 import os
 import signal
 import sys
+import textwrap
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from capacity_reporter.cli import flags
 from capacity_reporter.cli.output import complain
 from capacity_reporter.exception import CapacityReporterError
-from capacity_reporter.settings import Settings
+
+_CONF = "--config-file /etc/cinder/cinder.conf"
+_HELP_WIDTH = 78
 
 
 class _ForOsloConfig(argparse.Action):
     """Keeps files and directories in one list, since their order decides which value wins."""
 
     def __call__(self, _parser: Any, namespace: Any, value: Any, option: str | None = None) -> None:
-        namespace.config = [*namespace.config, f"{self.option_strings[0]}={value}"]
+        given = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, [*given, f"{self.option_strings[0]}={value}"])
 
 
-def _whole_number(most: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or len(text) > 20 or not 1 <= int(text) <= most:
-            raise argparse.ArgumentTypeError(f"give a whole number from 1 to {most}")
-        return int(text)
-
-    return parse
-
-
-def _parser() -> argparse.ArgumentParser:
-    files = argparse.ArgumentParser(add_help=False)
-    for flag, what in (("--config-file", "a cinder.conf"), ("--config-dir", "a directory of them")):
-        files.add_argument(
+def _add_file_flags(parser: argparse.ArgumentParser, dest: str) -> None:
+    for flag, what in (
+        ("--config-file", "a cinder.conf"),
+        ("--config-dir", "a directory of cinder.conf files"),
+    ):
+        parser.add_argument(
             flag,
-            dest="config",
+            dest=dest,
             default=[],
             action=_ForOsloConfig,
             metavar="PATH",
             help=f"{what}; may be repeated, as for cinder-volume",
         )
-    shown = argparse.ArgumentParser(add_help=False, parents=[files])
-    shown.add_argument("-f", "--format", choices=("table", "json", "csv"), default="table")
 
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="capacity-reporter",
-        description="Count what Ceph's RBD pools have promised, for Cinder's scheduler.",
+        description="Count what Ceph's RBD pools have provisioned, for Cinder's scheduler.",
         epilog="Exit status: 0 success, 1 failed or incomplete, 2 wrong usage or configuration.",
     )
     parser.add_argument("--version", action="store_true", help="print the version")
+    # Under another name, or the command's own default would replace what came before it.
+    _add_file_flags(parser, "earlier_config")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
-    def command(name: str, text: str, parent: argparse.ArgumentParser = shown) -> Any:
-        return commands.add_parser(name, help=text, description=text, parents=[parent])
+    def command(name: str, text: str, example: str, formats: bool = True) -> Any:
+        """Its module is `cli/NAME.py`, with `_` for `-`. `example` is what follows the name."""
+        added = commands.add_parser(
+            name,
+            help=text,
+            description=textwrap.fill(f"{text[0].upper()}{text[1:]}.", _HELP_WIDTH),
+            epilog=f"example:\n  capacity-reporter {name} {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        _add_file_flags(added, "config")
+        if formats:
+            added.add_argument(
+                "-f",
+                "--format",
+                choices=("table", "json", "csv"),
+                default="table",
+                help="how to print the result; JSON and CSV are in bytes (default: table)",
+            )
+        return added
 
-    serve = command("serve", "report to the schedulers until stopped", files)
-    serve.epilog = "oslo.log's flags, such as --debug and --log-file, are accepted too."
-    scan = command("scan", "count every RBD pool now; needs only Ceph")
-    scan.add_argument("--ceph-conf", metavar="FILE", help="default: where librados looks")
-    scan.add_argument("--id", metavar="USER", help="the Ceph user, without 'client.'")
-    scan.add_argument("--keyring", metavar="FILE", help="default: as the ceph.conf says")
+    serve = command("serve", "report to the schedulers until stopped", _CONF, formats=False)
+    serve.description += "\noslo.log's flags, such as --debug and --log-file, are accepted too."
+
+    scan = command("scan", "count every RBD pool now; needs only Ceph", "--images --pool volumes")
+    flags.add_ceph_flags(scan)
     scan.add_argument(
-        "--pool", action="append", default=[], metavar="NAME", help="print only this; repeatable"
-    )
-    scan.add_argument(
-        "--timeout",
-        type=float,
-        metavar="SECONDS",
-        help=f"the longest wait for any one answer from Ceph (default: {Settings.ceph_timeout})",
+        "--pool",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="print only this pool; may be repeated",
     )
     scan.add_argument("--images", action="store_true", help="list the images, largest first")
     scan.add_argument(
         "--limit",
-        type=_whole_number(10**9),
+        type=flags.whole_number(10**9),
         metavar="N",
         help="list only the N largest images (default: 100 in a table, otherwise all)",
     )
-    command("show", "what the running scheduler holds for each backend")
-    explain = command("explain", "how the scheduler would rank the backends for a new volume")
-    explain.add_argument("--size", type=_whole_number(2**31 - 1), required=True, metavar="GIB")
-    command("check", "test the configuration, Ceph, the broker, the plugin and the reports")
+
+    command("show", "show the running scheduler's numbers for each backend", _CONF)
+
+    explain = command("explain", "show where a new volume would go, and why", f"--size 100 {_CONF}")
+    explain.add_argument(
+        "--size",
+        type=flags.whole_number(2**31 - 1),
+        required=True,
+        metavar="GIB",
+        help="the volume's size in GiB",
+    )
+
+    command("check", "test the configuration, Ceph, the broker, the plugin and the reports", _CONF)
     return parser
 
 
@@ -100,8 +123,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         # The commands say what went wrong themselves.
         logging.disable()
+    arguments.config = [*arguments.earlier_config, *arguments.config]
+    module = importlib.import_module(f"{__package__}.{arguments.command.replace('-', '_')}")
     try:
-        return int(importlib.import_module(f"{__package__}.{arguments.command}").run(arguments))
+        return int(module.run(arguments))
     except CapacityReporterError as error:
         complain(error)
         return error.exit_status

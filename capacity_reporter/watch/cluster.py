@@ -10,6 +10,7 @@ from capacity_reporter.settings import Settings
 from capacity_reporter.watch.inventory import READS_IN_FLIGHT, Inventory
 from capacity_reporter.watch.job import Job, Runner
 from capacity_reporter.watch.pool import PoolWatch
+from capacity_reporter.watch.snapshot import FaultKind, ReadFault
 
 _LAYOUT_INTERVAL = 5
 _MIN_READS_IN_FLIGHT = 4
@@ -17,6 +18,7 @@ _MIN_READS_IN_FLIGHT = 4
 
 class ClusterWatch:
     def __init__(self, fsid: str, settings: Settings, runner: Runner) -> None:
+        self._fsid = fsid
         self._settings = settings
         self._runner = runner
         self._layout_job = Job(f"cluster {fsid}", runner)
@@ -29,6 +31,13 @@ class ClusterWatch:
     def jobs(self) -> Iterator[Job]:
         yield self._layout_job
         yield from (pool.job for pool in list(self.pools.values()))
+
+    def read_faults(self, backend_pools: Collection[str]) -> Iterator[ReadFault]:
+        if error := self._layout_job.fault.error:
+            yield ReadFault(FaultKind.CLUSTER, self._fsid, error)
+        for pool in self.pools.values():
+            if error := pool.job.fault.error:
+                yield ReadFault(FaultKind.POOL, pool.name, error, pool.name not in backend_pools)
 
     @property
     def was_tried(self) -> bool:

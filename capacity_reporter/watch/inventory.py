@@ -12,6 +12,7 @@ from capacity_reporter.count import PoolCount
 from capacity_reporter.driver import Entry, Place, PoolReader, Unreadable
 from capacity_reporter.exception import AccessDenied
 from capacity_reporter.watch.changes import ChangeLog
+from capacity_reporter.watch.snapshot import ImageRecord
 
 # More would gain a little on a distant cluster, but an OSD holds only 256 client requests at once
 # (osd_client_message_cap), and volumes need their share.
@@ -73,6 +74,14 @@ class Inventory:
         for (namespace, _), image in self._images.items():
             if image.size_bytes is not None and image.place is not Place.MIGRATION_SOURCE:
                 yield namespace, image
+
+    def records(self, fsid: str) -> Iterator[ImageRecord]:
+        """Each counted image. Safe while another thread walks the pool."""
+        for (namespace, id_), image in list(self._images.items()):
+            name, place, size = image.name, image.place, image.size_bytes
+            if size is not None and place is not Place.MIGRATION_SOURCE:
+                data_pool = self._pool_id if image.data_pool_id is None else image.data_pool_id
+                yield ImageRecord(fsid, self._pool_id, namespace, id_, name, size, data_pool, place)
 
     def check(self, reader: PoolReader) -> Steps:
         """Find images that came, went or moved. The first check is a full walk."""

@@ -8,6 +8,7 @@ from capacity_reporter.exception import AccessDenied
 from capacity_reporter.fault import Fault
 from capacity_reporter.watch.inventory import Inventory
 from capacity_reporter.watch.job import Job, Runner, Work
+from capacity_reporter.watch.snapshot import Walk
 
 _PASS_INTERVAL = 1
 _CHECK_INTERVAL = 1.8
@@ -20,6 +21,7 @@ class PoolWatch:
         self, pool_id: int, name: str, inventory: Inventory, runner: Runner, pending_timeout: float
     ) -> None:
         self._pool_id = pool_id
+        self.name = name
         self._pending_timeout = pending_timeout
         self.inventory = inventory
         self.job = Job(f"pool {name}", runner)
@@ -31,6 +33,15 @@ class PoolWatch:
         self._sessions_denied = 0
         self._next_check_at = 0.0
         self._sweep_credit = 0.0
+
+    def walk(self) -> Walk:
+        return Walk(
+            images_seen=len(self.inventory),
+            is_counted=self.inventory.count is not None,
+            has_fault=bool(self.job.fault),
+            first_seconds=self.first_walk_seconds,
+            last_seconds=self.last_pass_seconds,
+        )
 
     def was_tried(self, sessions: Sequence[Session]) -> bool:
         """Whether the first walk has ended, in a count or in a fault."""

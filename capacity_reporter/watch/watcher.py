@@ -11,6 +11,7 @@ from capacity_reporter.report import Report, Route
 from capacity_reporter.settings import Backend, Login, Settings
 from capacity_reporter.watch.cluster import ClusterWatch
 from capacity_reporter.watch.job import Job, Runner
+from capacity_reporter.watch.snapshot import FaultKind, ReadFault, Snapshot
 
 _RETRY_INTERVAL = 2
 _ROUTE_INTERVAL = 10
@@ -48,7 +49,9 @@ class _BackendWatch:
     def _find_route(self, session: driver.Session) -> None:
         backend = self.backend
         data_pool = session.data_pool(backend.pool)
-        self.route = Route(backend.name, backend.pool, data_pool, backend.dynamic_total)
+        self.route = Route(
+            backend.name, backend.pool, data_pool, backend.dynamic_total, backend.allowed_ratio
+        )
 
     def is_on(self, fsid: str) -> bool:
         return self.link.session is not None and self.link.session.fsid == fsid
@@ -67,7 +70,8 @@ class Watcher:
         named_pools: Collection[str] = (),
         runner: Runner | None = None,
     ) -> None:
-        self._settings = settings
+        self.settings = settings
+        self.backends = tuple(backends)
         self._named_pools = named_pools
         self._runner = runner or Runner()
         self._connect = driver.load()
@@ -83,7 +87,7 @@ class Watcher:
         self.clusters: dict[str, ClusterWatch] = {}
 
     def _link(self, login: Login) -> _Link:
-        return _Link(login, lambda: self._connect(login, self._settings.ceph_timeout), self._runner)
+        return _Link(login, lambda: self._connect(login, self.settings.ceph_timeout), self._runner)
 
     def poll(self) -> None:
         """Start the work that is due, and return at once."""
@@ -96,19 +100,52 @@ class Watcher:
             backend.poll()
         for fsid, keys in sessions.items():
             if fsid not in self.clusters:
-                self.clusters[fsid] = ClusterWatch(fsid, self._settings, self._runner)
-            pools = {watch.backend.pool for watch in self._backends if watch.is_on(fsid)}
-            self.clusters[fsid].poll(keys, {*pools, *self._named_pools})
+                self.clusters[fsid] = ClusterWatch(fsid, self.settings, self._runner)
+            self.clusters[fsid].poll(keys, {*self._backend_pools(fsid), *self._named_pools})
 
     def reports(self) -> dict[str, Report]:
         """By fsid. A cluster is left out until its first walks have all ended."""
         reports = {}
-        for fsid, cluster in self.clusters.items():
+        for fsid, cluster in list(self.clusters.items()):
             if cluster.layout and (fsid in self._reported or cluster.was_tried):
                 self._reported.add(fsid)
                 routes = (b.route for b in self._backends if b.route and b.is_on(fsid))
                 reports[fsid] = Report(cluster.layout, cluster.counts(), tuple(routes))
         return reports
+
+    def sessions(self, fsid: str) -> list[driver.Session]:
+        """Every login to one cluster. Each may be able to read other pools."""
+        found = (link.session for link in self._links.values())
+        return [session for session in found if session and session.fsid == fsid]
+
+    def snapshot(self, with_images: bool = False) -> Snapshot:
+        """Safe to call from any thread."""
+        pools = {
+            (fsid, pool_id): pool
+            for fsid, cluster in list(self.clusters.items())
+            for pool_id, pool in cluster.pools.items()
+        }
+        images = (
+            image
+            for (fsid, _), pool in pools.items()
+            if with_images and pool.inventory.count
+            for image in pool.inventory.records(fsid)
+        )
+        walks = {key: pool.walk() for key, pool in pools.items()}
+        return Snapshot(self.reports(), walks, tuple(self._read_faults()), tuple(images))
+
+    def _read_faults(self) -> Iterator[ReadFault]:
+        for login, link in self._links.items():
+            if error := link.job.fault.error:
+                yield ReadFault(FaultKind.LOGIN, str(login), error)
+        for watch in self._backends:
+            if error := watch.job.fault.error:
+                yield ReadFault(FaultKind.BACKEND, watch.backend.name, error)
+        for fsid, cluster in list(self.clusters.items()):
+            yield from cluster.read_faults(self._backend_pools(fsid))
+
+    def _backend_pools(self, fsid: str) -> set[str]:
+        return {watch.backend.pool for watch in self._backends if watch.is_on(fsid)}
 
     def _jobs(self) -> Iterator[Job]:
         yield from (link.job for link in self._links.values())
@@ -145,7 +182,7 @@ class Watcher:
 
     def _fail_stuck_jobs(self) -> None:
         # librados has waits that none of its timeouts cover.
-        limit = self._settings.ceph_timeout + 3
+        limit = self.settings.ceph_timeout + 3
         for job in self._jobs():
             if job.running and time.monotonic() - job.progress_at > limit:
                 job.fault.set(f"Ceph gave no answer in {limit:g} s; look at `ceph health detail`")

@@ -1,0 +1,64 @@
+"""Flags and value types that several commands share."""
+
+import argparse
+import math
+import re
+from collections.abc import Callable
+from fractions import Fraction
+
+from capacity_reporter.settings import Settings
+
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) *(?:([KMGTP])(?:i?B)?|B)", re.IGNORECASE | re.ASCII)
+_MAX_SIZE_BYTES = 2**63 - 1
+_MAX_RATIO = 1_000_000
+
+
+def whole_number(most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or len(text) > 20 or not 1 <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"give a whole number from 1 to {most}")
+        return int(text)
+
+    return parse
+
+
+def size(text: str) -> int:
+    """Bytes, from `2T`, `1.5 TiB` or `2TB`. Every unit is binary, as in Ceph's own commands."""
+    if text.strip() == "0":
+        return 0
+    # A bare number is refused, since it means GiB to Cinder, MiB to rbd and bytes to ceph.
+    if found := _SIZE.fullmatch(text.strip()):
+        power = " KMGTP".index((found[2] or " ").upper())
+        if (size_bytes := round(Fraction(found[1]) * 1024**power)) <= _MAX_SIZE_BYTES:
+            return int(size_bytes)
+    raise argparse.ArgumentTypeError("give a size below 8192P with its unit, such as 500G or 1.5T")
+
+
+def ratio(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value <= _MAX_RATIO:
+        raise argparse.ArgumentTypeError(f"give a number above 0 and up to {_MAX_RATIO}, as in 1.5")
+    return value
+
+
+def add_ceph_flags(command: argparse.ArgumentParser) -> None:
+    """Those that `ceph_client` reads."""
+    group = command.add_argument_group("finding Ceph")
+    group.add_argument(
+        "--ceph-conf",
+        metavar="FILE",
+        help="a ceph.conf to use instead of --config-file (default: where rbd looks)",
+    )
+    group.add_argument("--id", metavar="USER", help="the Ceph user, without 'client.'")
+    group.add_argument(
+        "--keyring", metavar="FILE", help="the user's keyring (default: as the ceph.conf says)"
+    )
+    group.add_argument(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help=f"the longest wait for any one answer from Ceph (default: {Settings.ceph_timeout})",
+    )
