@@ -35,6 +35,23 @@ class Unreadable(NamedTuple):
     is_gone: bool
 
 
+class Details(NamedTuple):
+    size_bytes: int
+    # None without a valid object map.
+    written_bytes: int | None
+    # How far into the image its parent's data can show through. 0 unless it is a clone.
+    parent_overlap_bytes: int
+    # The names of the first few, of any kind. An image that has clones has at least one.
+    snapshots: tuple[str, ...]
+
+
+class OpenedImage(NamedTuple):
+    size_bytes: int
+    snapshots: tuple[str, ...]
+    # Whether a client has it open for writing.
+    is_watched: bool
+
+
 class PoolReader(Protocol):
     def namespaces(self) -> list[str]:
         """Every namespace, starting with the default one, whose name is empty."""
@@ -62,6 +79,12 @@ class Session(Protocol):
         """The pool where this client's new images in `pool` would keep their data."""
 
     def open_pool(self, pool_id: int) -> AbstractContextManager[PoolReader]: ...
+
+    def details(self, pool_id: int, namespace: str, ids: Sequence[str]) -> list[Details | None]:
+        """One for each image id, in order: None if it is gone, damaged or of format 1."""
+
+    def open_image(self, pool: str, name: str) -> OpenedImage | None:
+        """A fresh look at one image of the default namespace, if it exists."""
 
 
 Connect = Callable[[Login, float], Session]

@@ -3,18 +3,20 @@
 import contextlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import rados
 import rbd
 
+from capacity_reporter.driver import Details, OpenedImage
 from capacity_reporter.exception import CephError, ConfigurationError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
 from capacity_reporter_rbd import maps
 from capacity_reporter_rbd.connection import Connection
+from capacity_reporter_rbd.details import open_image, read_details
 from capacity_reporter_rbd.errors import SessionLost, describe, translated
 from capacity_reporter_rbd.pool_reader import RbdPoolReader
 
@@ -99,3 +101,12 @@ class RbdSession:
                 exists = False
             if not exists:
                 raise CephError("it was deleted; it leaves the reports in a few seconds")
+
+    def details(self, pool_id: int, namespace: str, ids: Sequence[str]) -> list[Details | None]:
+        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+            ioctx.set_namespace(namespace)
+            return list(read_details(ioctx, ids))
+
+    def open_image(self, pool: str, name: str) -> OpenedImage | None:
+        with self._client("an OSD") as client, client.open_ioctx(pool) as ioctx:
+            return open_image(ioctx, name)

@@ -1,0 +1,132 @@
+"""Written bytes, snapshots and parents, with `rbd` itself as the judge."""
+
+import json
+import random
+
+import pytest
+import rbd
+
+from capacity_reporter.settings import Login, Settings
+from capacity_reporter.watch.details import read_details, written_bytes
+from capacity_reporter.watch.watcher import Watcher
+from tools.sandbox import images
+from tools.sandbox.ceph import GIB, TIB
+
+MIB = 2**20
+
+
+def counted(ceph, *users):
+    watcher = Watcher(Settings(), logins=[Login(str(ceph.conf), u) for u in users or ["admin"]])
+    watcher.walk_once()
+    return watcher.sessions, watcher.snapshot(with_images=True).images
+
+
+def by_name(read, ceph, *users):
+    return {image.name: found for image, found in read(*counted(ceph, *users)).items()}
+
+
+def du(ceph, *where):
+    rows = json.loads(ceph.rbd("du", "--format", "json", *where))["images"]
+    return {row["name"]: row["used_size"] for row in rows}
+
+
+def scribble(ceph, pool, name, offsets):
+    with ceph.client.open_ioctx(pool) as ioctx, rbd.Image(ioctx, name) as image:
+        for offset in offsets:
+            image.write(b"x", offset)
+
+
+def test_written_bytes_equal_rbd_du(ceph):
+    pool, chance = ceph.add_pool("p"), random.Random(1)
+    for number in range(70):
+        size = chance.choice([1, 5 * MIB + 7, 13 * MIB, 64 * MIB, GIB + 1])
+        images.create(ceph, pool, f"i{number}", size, order=chance.choice([16, 20, 22, 23]))
+        offsets = [0, size - 1, *(chance.randrange(size) for _ in range(2))]
+        scribble(ceph, pool, f"i{number}", chance.sample(offsets, chance.randrange(4)))
+    images.create(ceph, pool, "huge", 4 * TIB, order=22, data_pool=ceph.add_pool("data"))
+    scribble(ceph, pool, "huge", [TIB, 4 * TIB - 1])
+    images.create(ceph, pool, "shrunk", 64 * MIB)
+    scribble(ceph, pool, "shrunk", [0, 8 * MIB, 60 * MIB])
+    ceph.rbd("resize", "p/shrunk", "--size", "10M", "--allow-shrink")
+    ceph.rbd("namespace", "create", "p/inner")
+    ceph.rbd("bench", "--io-type=write", "--io-total=5M", create(ceph, "p/inner/deep"))
+
+    expected = du(ceph, "--pool", pool) | du(ceph, "p/inner/deep")
+    # `rbd du` crashes on this one.
+    images.create(ceph, pool, "nothing", 0)
+    expected["nothing"] = 0
+    assert len(set(expected.values())) > 15
+    assert by_name(written_bytes, ceph) == expected
+
+
+def create(ceph, spec, *options):
+    ceph.rbd("create", spec, "--size", "20M", *options)
+    return spec
+
+
+def test_a_striped_image_counts_the_bytes_that_its_objects_cover(ceph):
+    pool = ceph.add_pool("p")
+    for name in ("whole", "tail"):
+        create(ceph, f"p/{name}", "--stripe-unit=1M", "--stripe-count=3")
+    images.write(ceph, pool, "whole", 20 * MIB)
+    # The last 8 MiB lie in three objects, as 3, 3 and 2 MiB.
+    scribble(ceph, pool, "tail", [14 * MIB])
+    assert by_name(written_bytes, ceph) == {"whole": 20 * MIB, "tail": 2 * MIB}
+
+
+def test_without_a_valid_object_map_written_bytes_are_unknown(ceph):
+    pool = ceph.add_pool("p")
+    create(ceph, "p/plain", "--image-feature=layering")
+    create(ceph, "p/old", "--image-format=1")
+    # A map that is turned on later is marked invalid until it is rebuilt.
+    ceph.rbd(
+        "feature", "enable", create(ceph, "p/late", "--image-feature=exclusive-lock"), "object-map"
+    )
+    for name in ("lost", "cut", "deleted"):
+        create(ceph, f"p/{name}")
+    with ceph.client.open_ioctx(pool) as ioctx:
+        lost, cut = (images.header_object(ioctx, name) for name in ("lost", "cut"))
+        ioctx.remove_object(lost.replace("header", "object_map"))
+        ioctx.trunc(cut.replace("header", "object_map"), 19)
+    sessions, found = counted(ceph)
+    ceph.rbd("rm", "p/deleted")
+    assert list(written_bytes(sessions, found).values()) == [None] * 6
+
+
+@pytest.mark.parametrize("clone_format", [1, 2])
+def test_a_clone_shows_its_overlap_and_its_parent_a_snapshot(ceph, clone_format):
+    ceph.add_pool("p")
+    ceph.rbd("snap", "create", create(ceph, "p/parent") + "@base")
+    ceph.rbd("snap", "protect", "p/parent@base")
+    ceph.rbd("clone", "p/parent@base", "p/child", f"--rbd-default-clone-format={clone_format}")
+    ceph.rbd("resize", "p/child", "--size", "1G")
+    scribble(ceph, "p", "child", [100 * MIB])
+    assert by_name(read_details, ceph) == {
+        "parent": (20 * MIB, 0, 0, ("base",)),
+        "child": (GIB, 4 * MIB, 20 * MIB, ()),
+    }
+    if clone_format == 2:
+        # The snapshot is hidden now, and still holds the image in place.
+        ceph.rbd("snap", "unprotect", "p/parent@base")
+        ceph.rbd("snap", "rm", "p/parent@base")
+        assert by_name(read_details, ceph)["parent"].snapshots
+        assert counted(ceph)[0](ceph.fsid)[0].open_image("p", "parent").snapshots
+
+
+def test_each_pool_is_read_with_the_key_that_may_read_it(ceph):
+    users = []
+    for pool in ("a", "b"):
+        images.create(ceph, ceph.add_pool(pool), f"in-{pool}", GIB)
+        images.write(ceph, pool, f"in-{pool}", 8 * MIB)
+        users.append(ceph.add_user(f"reads-{pool}", f"profile rbd-read-only pool={pool}"))
+    assert by_name(written_bytes, ceph, *users) == {"in-a": 8 * MIB, "in-b": 8 * MIB}
+
+
+def test_a_read_only_key_sees_that_a_client_has_an_image_open(ceph):
+    images.create(ceph, ceph.add_pool("p"), "disk", GIB)
+    sessions, _ = counted(ceph, ceph.add_user("only-reads", "profile rbd-read-only"))
+    [session] = sessions(ceph.fsid)
+    assert session.open_image("p", "absent") is None
+    assert session.open_image("p", "disk") == (GIB, (), False)
+    with ceph.client.open_ioctx("p") as ioctx, rbd.Image(ioctx, "disk"):
+        assert session.open_image("p", "disk").is_watched
