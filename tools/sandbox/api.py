@@ -4,7 +4,7 @@ from typing import Any
 
 import requests
 
-from tools.sandbox.processes import SandboxError, wait_until
+from tools.sandbox.processes import LOOPBACK, SandboxError, wait_until
 
 HEADERS = {"X-Auth-Token": "admin:admin", "OpenStack-API-Version": "volume 3.50"}
 
@@ -12,6 +12,16 @@ HEADERS = {"X-Auth-Token": "admin:admin", "OpenStack-API-Version": "volume 3.50"
 class CinderApi:
     def __init__(self, url: str) -> None:
         self.url = url
+
+    @property
+    def login(self) -> dict[str, str]:
+        """The environment in which openstacksdk reaches this API as an admin, with no Keystone."""
+        return {
+            "OS_AUTH_TYPE": "admin_token",
+            "OS_TOKEN": HEADERS["X-Auth-Token"],
+            "OS_ENDPOINT": self.url,
+            "no_proxy": LOOPBACK,
+        }
 
     def call(self, method: str, path: str, body: object = None, timeout: float = 90) -> Any:
         with requests.Session() as session:

@@ -1,0 +1,1 @@
+"""Cinder's API. Only `cinder.py` and `errors.py` import openstacksdk, an optional extra."""

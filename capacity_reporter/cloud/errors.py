@@ -1,0 +1,65 @@
+"""The errors of openstacksdk and keystoneauth, as lines that name a cause and a remedy."""
+
+import contextlib
+from collections.abc import Iterator
+
+import yaml
+from keystoneauth1 import exceptions as keystoneauth
+from openstack.exceptions import SDKException
+
+from capacity_reporter.cloud.records import CloudError
+from capacity_reporter.exception import ConfigurationError
+
+NOT_ADMIN = (
+    "this login may not see all projects' volumes; use a user that has the admin role on the "
+    "login's project"
+)
+_HOW_TO_LOG_IN = "give --os-cloud with a name from clouds.yaml, or set OS_* as for `openstack`"
+
+
+@contextlib.contextmanager
+def reading_settings() -> Iterator[None]:
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        # The error's own text may quote a password.
+        mark = error.problem_mark
+        where = f"line {mark.line + 1} of {mark.name}" if mark else "clouds.yaml"
+        raise ConfigurationError(f"{where} is not valid YAML; correct it") from None
+    except (SDKException, keystoneauth.ClientException, OSError) as error:
+        raise ConfigurationError(
+            f"there is no usable OpenStack login ({_brief(error)}); {_HOW_TO_LOG_IN}"
+        ) from None
+    except (AttributeError, LookupError, TypeError, ValueError, yaml.YAMLError):
+        # openstacksdk checks nothing about the shape of what it loads.
+        raise ConfigurationError(
+            "openstacksdk cannot use clouds.yaml or OS_*; correct them until `openstack token "
+            "issue` works"
+        ) from None
+
+
+@contextlib.contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except keystoneauth.Unauthorized:
+        raise CloudError(
+            "the OpenStack login was refused; check the user, the password, the project and their "
+            "domains with `openstack token issue`"
+        ) from None
+    except keystoneauth.Forbidden:
+        raise CloudError(NOT_ADMIN) from None
+    except keystoneauth.CatalogException:
+        raise CloudError(
+            "the login's catalog has no block-storage endpoint; check its project, region and "
+            "interface with `openstack catalog list`"
+        ) from None
+    except (SDKException, keystoneauth.ClientException, OSError) as error:
+        raise CloudError(
+            f"a request to OpenStack failed ({_brief(error)}); check that `openstack volume "
+            "service list` works with the same login"
+        ) from None
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:300].rstrip(".")
