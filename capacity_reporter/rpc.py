@@ -7,13 +7,23 @@ from datetime import datetime, timezone
 from typing import Any
 
 import oslo_messaging
+import oslo_messaging.opts
 from oslo_config import cfg
 
-from capacity_reporter import report
+from capacity_reporter import ping, report
+from capacity_reporter.conf import files
 from capacity_reporter.exception import BrokerError, ConfigurationError, NoAnswer
 
 # The `get_pools` filter that asks the plugin for its details. A stock scheduler finds no match.
 INSPECT_FILTER = "capacity_reporter"
+BROKER_REMEDY = "check that the broker is running and that transport_url is correct"
+_RABBIT = "oslo_messaging_rabbit"
+_OVERRIDES = {
+    # With the queue manager, commands that run at once would share the name of a reply queue.
+    "use_queue_manager": False,
+    # At 0, a reply queue never expires.
+    "rabbit_transient_queues_ttl": ping.QUEUE_EXPIRY_SECONDS,
+}
 _SCHEDULER_TOPIC = "cinder-scheduler"
 _REPORTER_TOPIC = "capacity-reporter"
 # The scheduler raises on any other format, and a sender never learns of it.
@@ -23,8 +33,20 @@ Transport = Any
 
 
 def make_transport(conf: cfg.ConfigOpts) -> Transport:
-    """Connects only on first use."""
+    """Connects only on first use. Pass the global `CONF`, which parts of oslo.messaging read."""
+    # The driver reads these when it is made, so they must be known and overridden before that.
+    for option in dict(oslo_messaging.opts.list_opts())[_RABBIT]:
+        if option.dest in _OVERRIDES:
+            conf.register_opt(option, _RABBIT)
+            conf.set_override(option.dest, _OVERRIDES[option.dest], _RABBIT)
     try:
+        # This registers transport_url, and fails on a `$variable` that is not known yet.
+        with contextlib.suppress(cfg.Error):
+            oslo_messaging.TransportURL.parse(conf)
+        files.resolve(conf, list(conf))
+        url = oslo_messaging.TransportURL.parse(conf)
+        if url.transport == "rabbit" and not url.hosts:
+            raise files.missing(conf, "transport_url names no broker")
         transport = oslo_messaging.get_rpc_transport(conf)
     except (oslo_messaging.MessagingException, cfg.Error, ValueError):
         # The error would quote the URL, with its password.
@@ -32,10 +54,13 @@ def make_transport(conf: cfg.ConfigOpts) -> Transport:
             "transport_url is not a usable broker address; give the cinder.conf that "
             "cinder-volume uses, with rabbit://USER:PASSWORD@HOST:PORT/"
         ) from None
-    # The queue manager would give this process the queue names of a Cinder service.
-    with contextlib.suppress(cfg.NoSuchOptError, cfg.NoSuchGroupError):
-        conf.set_override("use_queue_manager", False, "oslo_messaging_rabbit")
+    files.resolve(conf, list(conf[_RABBIT]), _RABBIT)
     return transport
+
+
+def spare_nodes(transport: Transport) -> int:
+    """How many of the broker's nodes may be down."""
+    return max(0, len(oslo_messaging.TransportURL.parse(transport.conf).hosts) - 1)
 
 
 def quieten_driver() -> None:
@@ -46,19 +71,18 @@ def quieten_driver() -> None:
 @contextlib.contextmanager
 def _client(transport: Transport, target: oslo_messaging.Target, **options: Any) -> Iterator[Any]:
     try:
-        # No retry: the next report will be newer than this one.
-        yield oslo_messaging.get_rpc_client(transport, target, retry=0, **options)
+        # Each retry goes to the next node. No more than that: the next report will be newer.
+        retry = 2 * spare_nodes(transport)
+        yield oslo_messaging.get_rpc_client(transport, target, retry=retry, **options)
     except oslo_messaging.MessagingTimeout:
         raise NoAnswer(
-            f"no {target.topic} answers; start it, and see that it uses this broker"
+            f"no {target.topic} answers; start it, and check that it uses this broker"
         ) from None
     except oslo_messaging.RemoteError as error:
         raise BrokerError(f"{target.topic} failed with {error.exc_type}; see its log") from None
     except Exception as error:
         # Depending on the moment, this is from oslo.messaging, kombu, amqp or the socket.
-        raise BrokerError(
-            f"cannot use the message broker ({error}); check that it is up, and transport_url"
-        ) from None
+        raise BrokerError(f"cannot use the message broker ({error}); {BROKER_REMEDY}") from None
 
 
 def cast(transport: Transport, host: str, message: report.Message) -> None:
@@ -67,7 +91,8 @@ def cast(transport: Transport, host: str, message: report.Message) -> None:
     target = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.3", fanout=True)
     with _client(transport, target) as client:
         client.cast(
-            {},
+            # Unless it is told this, the scheduler asks its policy, which may not even parse.
+            {"is_admin": False},
             "update_service_capabilities",
             service_name=report.SERVICE_NAME,
             host=host,
@@ -92,15 +117,6 @@ def ping_reporter(transport: Transport, timeout: float) -> str:
         return str(client.call({}, "ping"))
 
 
-class _PingEndpoint:
-    def __init__(self, host: str) -> None:
-        self._host = host
-
-    def ping(self, _context: object) -> str:
-        return self._host
-
-
 def answer_pings(transport: Transport, host: str) -> None:
     """Lets `check` find a reporter before any scheduler listens to it. Waits for the broker."""
-    target = oslo_messaging.Target(topic=_REPORTER_TOPIC, server=host)
-    oslo_messaging.get_rpc_server(transport, target, [_PingEndpoint(host)], "threading").start()
+    ping.answer(transport, _REPORTER_TOPIC, host)

@@ -62,3 +62,4 @@ class Backend:
     reports_itself: bool = False
     # Its max_over_subscription_ratio, unless that is `auto`.
     allowed_ratio: float | None = None
+    replication_targets: tuple[Login, ...] = ()

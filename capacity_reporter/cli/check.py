@@ -30,7 +30,7 @@ class Result(NamedTuple):
 
 
 def run(arguments: argparse.Namespace) -> int:
-    conf = files.load(arguments.config)
+    conf = files.load(arguments.config, cfg.CONF)
     results = [r._replace(detail=one_safe_line(r.detail)) for r in _checks(conf)]
     if arguments.format == "table":
         output.print_table(("Check", "Status", "Detail"), results)
@@ -97,7 +97,9 @@ def _ceph(watcher: Watcher, found: Sequence[Backend]) -> Iterator[Result]:
 
 def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> Result:
     try:
-        host = scheduler_client.in_time(lambda: rpc.ping_reporter(transport, _PING_TIMEOUT))
+        host = scheduler_client.in_time(
+            lambda: rpc.ping_reporter(transport, _PING_TIMEOUT), rpc.spare_nodes(transport)
+        )
     except NoAnswer:
         if all(backend.reports_itself for backend in found):
             return Result("reporter", "success", "every backend reports from its volume driver")

@@ -3,6 +3,8 @@
 import argparse
 from collections.abc import Iterator
 
+from oslo_config import cfg
+
 from capacity_reporter.cli import output, scheduler_client
 from capacity_reporter.cli.output import Row, size_text
 from capacity_reporter.conf import files
@@ -28,7 +30,7 @@ _COLUMNS = (
 
 
 def run(arguments: argparse.Namespace) -> int:
-    answer = scheduler_client.ask(files.load(arguments.config), arguments.size)
+    answer = scheduler_client.ask(files.load(arguments.config, cfg.CONF), arguments.size)
     if not answer.pop("plugin"):
         raise CapacityReporterError(
             f"the scheduler runs without the plugin; {scheduler_client.HOW_TO_ENABLE}"

@@ -12,13 +12,15 @@ from capacity_reporter.exception import BrokerError
 
 T = TypeVar("T")
 CALL_TIMEOUT = 8
+# A call makes two connections, and each may first wait 5 s for a node that is switched off.
+_SILENT_NODE_SECONDS = 15
 HOW_TO_ENABLE = (
     "set scheduler_driver = capacity_reporter.scheduler.driver.VirtualUsageScheduler and "
     "scheduler_default_weighers = VirtualUsageWeigher in [DEFAULT], and restart cinder-scheduler"
 )
 
 
-def in_time(call: Callable[[], T]) -> T:
+def in_time(call: Callable[[], T], spare_nodes: int = 0) -> T:
     """A call's own timeout does not cover connecting, which oslo.messaging may retry for ever."""
     future: futures.Future[T] = futures.Future()
 
@@ -30,18 +32,18 @@ def in_time(call: Callable[[], T]) -> T:
 
     threading.Thread(target=work, daemon=True).start()
     try:
-        return future.result(CALL_TIMEOUT + 3)
+        return future.result(CALL_TIMEOUT + 3 + spare_nodes * _SILENT_NODE_SECONDS)
     except futures.TimeoutError:
-        raise BrokerError(
-            "the message broker does not answer; check that it is up, and transport_url"
-        ) from None
+        raise BrokerError(f"the message broker does not answer; {rpc.BROKER_REMEDY}") from None
 
 
 def inspect(transport: rpc.Transport, size_gb: int = 0) -> dict[str, Any]:
     """The plugin's answer. From a stock scheduler: its pools, with `plugin` false."""
 
     def get_pools(filters: dict[str, Any] | None) -> Any:
-        return in_time(lambda: rpc.get_pools(transport, filters, CALL_TIMEOUT))
+        return in_time(
+            lambda: rpc.get_pools(transport, filters, CALL_TIMEOUT), rpc.spare_nodes(transport)
+        )
 
     answer = get_pools({rpc.INSPECT_FILTER: {"size_gb": size_gb}})
     if isinstance(answer, dict):

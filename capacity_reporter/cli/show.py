@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from oslo_config import cfg
+
 from capacity_reporter.cli import output, scheduler_client
 from capacity_reporter.cli.output import Row, ratio_text, size_text
 from capacity_reporter.conf import files
@@ -30,7 +32,7 @@ _COLUMNS = (
 
 
 def run(arguments: argparse.Namespace) -> int:
-    answer = scheduler_client.ask(files.load(arguments.config))
+    answer = scheduler_client.ask(files.load(arguments.config, cfg.CONF))
     rows = _rows(sorted(answer["backends"], key=lambda backend: backend["name"]))
     if arguments.format == "table":
         _print_table(rows)

@@ -1,9 +1,10 @@
 """The RBD backends of a `cinder.conf`, found as cinder-volume finds them."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from oslo_config import cfg
+from oslo_config import cfg, types
 
 from capacity_reporter.conf import files
 from capacity_reporter.exception import ConfigurationError
@@ -29,6 +30,9 @@ def _register(conf: cfg.ConfigOpts, section: str) -> None:
         conf.register_opt(cfg.StrOpt(name, default=default if shared else None), section)
     conf.register_opt(cfg.BoolOpt("report_dynamic_total_capacity", default=shared or None), section)
     conf.register_opt(cfg.StrOpt("backend_host"), section)
+    conf.register_opt(
+        cfg.MultiOpt("replication_device", item_type=types.Dict(), secret=True), section
+    )
     default = _DEFAULT_ALLOWED_RATIO if shared else None
     conf.register_opt(cfg.StrOpt("max_over_subscription_ratio", default=default), section)
 
@@ -39,10 +43,8 @@ def rbd_backends(conf: cfg.ConfigOpts) -> list[Backend]:
         _register(conf, section)
     backends = [_backend(conf, section) for section in sections if _is_rbd(conf, section)]
     if not backends:
-        raise ConfigurationError(
-            f"no RBD backend among enabled_backends ({', '.join(sections) or 'not set'}); give "
-            "cinder-volume's own --config-file, where a backend's volume_driver is the RBD driver"
-        )
+        listed = ", ".join(sections) or "not set"
+        raise files.missing(conf, f"no RBD backend among enabled_backends ({listed})")
     return backends
 
 
@@ -76,7 +78,25 @@ def _backend(conf: cfg.ConfigOpts, section: str) -> Backend:
         dynamic_total=_option(conf, section, "report_dynamic_total_capacity"),
         reports_itself=_option(conf, section, "volume_driver") == _OUR_VOLUME_DRIVER,
         allowed_ratio=_allowed_ratio(_option(conf, section, "max_over_subscription_ratio")),
+        replication_targets=replication_logins(
+            _option(conf, section, "replication_device") or (), _option(conf, section, "rbd_user")
+        ),
     )
+
+
+def replication_logins(devices: Iterable[Mapping[str, str]], user: str | None) -> tuple[Login, ...]:
+    """How the RBD driver reaches each `replication_device`."""
+    try:
+        return tuple(
+            Login(
+                ceph_conf=device.get("conf", f"/etc/ceph/{device['backend_id']}.conf"),
+                user=device.get("user", user or "cinder"),
+                cluster_name=device["backend_id"],
+            )
+            for device in devices
+        )
+    except KeyError:
+        raise ConfigurationError("a replication_device has no backend_id; add one") from None
 
 
 def _allowed_ratio(setting: str) -> float | None:

@@ -28,12 +28,15 @@ class Ledger:
         self._pending = PendingPlacements(settings.pending_timeout, self._fresh_count_at)
         self._has_news = False
 
-    def receive(self, message: Message) -> None:
-        """Take in a message, which may be late, repeated or out of order."""
+    def receive(self, message: Message, waited_seconds: float = 0.0) -> None:
+        """Take in a message, which may be late, repeated or out of order.
+
+        `waited_seconds` is its time in the broker, as far as the hosts' wall clocks tell.
+        """
         with self._lock:
             now = self._now()
             sender = self._sender(message.sender, now)
-            offset = sender.offset_after(message.sent_at, now)
+            offset = sender.offset_after(message.sent_at, now, waited_seconds)
             if message.placement:
                 self._pending.add(message.placement, message.sent_at + offset)
             elif (report := message.report) and sender.is_newest(

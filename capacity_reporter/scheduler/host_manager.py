@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import datetime, timezone
 from typing import Any
 
 from cinder.scheduler import host_manager
@@ -38,7 +39,7 @@ class VirtualUsageHostManager(host_manager.HostManager):
             )
             return
         with self._fault(f"capacity reports from {host!s:.255}").contained():
-            self.ledger.receive(report.decode(capabilities))
+            self.ledger.receive(report.decode(capabilities), _seconds_since(timestamp))
 
     def get_all_backend_states(self, context: Any) -> Iterable[Any]:
         return self.merged(super().get_all_backend_states(context))
@@ -83,3 +84,9 @@ class VirtualUsageHostManager(host_manager.HostManager):
             sharing |= {location.backend, *self.ledger.backends_on_pool(location)}
             views.append(PoolView(state, location, standing, sharing))
         return views
+
+
+def _seconds_since(timestamp: datetime | None) -> float:
+    if timestamp is None:
+        return 0.0
+    return (datetime.now(timezone.utc) - timestamp.replace(tzinfo=timezone.utc)).total_seconds()

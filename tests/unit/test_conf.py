@@ -3,9 +3,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from oslo_config import cfg
+from oslo_log import log
 
+from capacity_reporter import rpc
 from capacity_reporter.conf import backends, files, options
 from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.settings import Login
 from tests.cinder_confs import BOTH, CASES, PLAIN
 
 
@@ -58,3 +62,39 @@ def test_the_sample_is_current():
     generated = subprocess.check_output([generator, "--namespace", "capacity_reporter"], text=True)
     sample = Path("etc/capacity-reporter.conf.sample").read_text()
     assert sample == generated, "run `tools/test -e genconfig`"
+
+
+def test_variables_are_read_in_the_options_of_oslo_s_libraries_too(tmp_path):
+    (tmp_path / "cinder.conf").write_text(
+        "[DEFAULT]\nmy_ip = 127.0.0.7\nsecret = hunter2\nlogs = /var/log\nlog_dir = $logs/cinder\n"
+        "transport_url = rabbit://${database.user}:$secret@$my_ip:5672/\n"
+        "[database]\nuser = cinder\n"
+        "[oslo_messaging_rabbit]\nssl_ca_file = $state_path/$authority\nauthority = ca.pem\n"
+        "[capacity_reporter]\nmetrics_host = $my_ip\n"
+    )
+    conf = cfg.ConfigOpts()
+    log.register_options(conf)
+    files.load([f"--config-file={tmp_path}/cinder.conf"], conf)
+    assert options.read_settings(conf).metrics_host == "127.0.0.7"
+    rpc.make_transport(conf)
+    assert conf.transport_url == "rabbit://cinder:hunter2@127.0.0.7:5672/"
+    assert conf.oslo_messaging_rabbit.ssl_ca_file == "/var/lib/cinder/ca.pem"
+    assert conf.log_dir == "/var/log/cinder"
+
+
+def test_my_ip_has_cinder_s_default(tmp_path, monkeypatch):
+    monkeypatch.setitem(files._CINDER_DEFAULTS, "my_ip", lambda: "127.0.0.9")
+    (tmp_path / "cinder.conf").write_text("[capacity_reporter]\nmetrics_host = $my_ip\n")
+    conf = files.load([f"--config-file={tmp_path}/cinder.conf"])
+    assert options.read_settings(conf).metrics_host == "127.0.0.9"
+
+
+def test_replication_devices_are_reached_as_the_rbd_driver_reaches_them(tmp_path):
+    devices = "replication_device = backend_id:b\nreplication_device = backend_id:c,conf:/c,user:u"
+    (tmp_path / "cinder.conf").write_text(f"{PLAIN}{devices}\n")
+    fast, slow = backends.rbd_backends(files.load([f"--config-file={tmp_path}/cinder.conf"]))
+    assert fast.replication_targets == ()
+    assert slow.replication_targets == (
+        Login("/etc/ceph/b.conf", "cinder", "b"),
+        Login("/c", "u", "c"),
+    )

@@ -206,3 +206,19 @@ def test_a_backend_with_a_data_pool_stands_for_that_pool(reporter, scheduler, re
     measured = capabilities.measured(scheduler.standing("a"))
     assert (measured["provisioned_capacity_gb"], measured["total_capacity_gb"]) == (2, 2048)
     assert scheduler.total("b") == GIB + 1
+
+
+def test_a_report_replayed_to_a_new_scheduler_keeps_its_age(world, reporter):
+    replayed = reporter.report()
+    world.wait(400)
+    scheduler = Scheduler(world)
+    scheduler.receive(replayed, waited_seconds=400)
+    assert scheduler.standing("a") == Expired(400)
+
+
+def test_a_wrong_wall_clock_matters_only_until_the_next_report(world, reporter):
+    scheduler = Scheduler(world)
+    scheduler.receive(reporter.report(), waited_seconds=3600)
+    world.wait(5)
+    scheduler.receive(reporter.report(), waited_seconds=3600)
+    assert scheduler.standing("a").age_seconds == 0
