@@ -7,6 +7,7 @@ from collections.abc import Callable
 from oslo_config import cfg
 from oslo_service import periodic_task
 
+from capacity_reporter.fault import Fault
 from capacity_reporter.report import Message, Report, Sender
 from capacity_reporter.watch.job import Job, Runner
 from capacity_reporter.watch.watcher import Watcher
@@ -14,6 +15,7 @@ from capacity_reporter.watch.watcher import Watcher
 LOG = logging.getLogger(__name__)
 # Short enough that a scheduler which has just started need not ask for a report.
 PUBLISH_INTERVAL = 5
+_CAST_SECONDS = 15
 
 
 class ReporterManager(periodic_task.PeriodicTasks):
@@ -31,6 +33,7 @@ class ReporterManager(periodic_task.PeriodicTasks):
         self.published_at: float | None = None
         self.polled_at = time.monotonic()
         self._cast = cast
+        self._hung: list[Job] = []
         self._last_sent: dict[str, Report] = {}
 
     @periodic_task.periodic_task(spacing=1, run_immediately=True)
@@ -43,10 +46,25 @@ class ReporterManager(periodic_task.PeriodicTasks):
     def _publish_service_capabilities(self, _context: object) -> None:
         # Reports compare without their times. One cast at a time means that a broker's outage
         # builds no backlog.
+        self._abandon_hung_cast()
         changed = self.last_capabilities != self._last_sent
         if self.last_capabilities and self.publisher.is_due(0 if changed else PUBLISH_INTERVAL):
             self._last_sent = self.last_capabilities
             self.publisher.start(self._publish)
+
+    def _abandon_hung_cast(self) -> None:
+        """oslo.messaging has no timeout for a cast. The next one takes another connection."""
+        self._hung = [job for job in self._hung if job.running]
+        # Doubling keeps the threads few, however long the broker hangs.
+        limit = _CAST_SECONDS * 2 ** len(self._hung)
+        if self.publisher.seconds_in_step > limit:
+            hung, self.publisher = self.publisher, Job(self.publisher.fault.subject, Runner())
+            self._hung.append(hung)
+            # If the old cast ever ends, that says nothing of how publishing is going by then.
+            self.publisher.fault, hung.fault = hung.fault, Fault("a report that was given up")
+            self.publisher.fault.set(
+                f"the broker took no report in {limit} s; check it for a memory or disk alarm"
+            )
 
     def _publish(self) -> None:
         for report in self.last_capabilities.values():

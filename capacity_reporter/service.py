@@ -1,11 +1,13 @@
-"""The life of the `serve` process. Select oslo.service's threading backend before importing."""
+"""The life of the `serve` process: a parent with a watchdog, and one worker."""
 
 import functools
 import logging
+import multiprocessing
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import cotyledon
 from oslo_config import cfg
 from oslo_service import service
 
@@ -64,11 +66,52 @@ class ReporterService(service.ServiceBase):
         self._watcher.stop(_DRAIN_SECONDS)
 
     def reset(self) -> None:
-        """Nothing to do: on SIGHUP the launcher replaces the worker."""
+        """Nothing to do: on SIGHUP the parent replaces the worker."""
 
 
-def run(conf: cfg.ConfigOpts, reporter: ReporterService) -> int:
-    launcher = service.ProcessLauncher(conf)
-    launcher.launch_service(reporter)
-    reporter.watchdog.start()
-    return int(launcher.wait() or 0)
+def run(
+    conf: cfg.ConfigOpts,
+    reporter: ReporterService,
+    reload: Callable[[], ReporterService | None] | None = None,
+) -> int:
+    """On SIGHUP, `reload` gives the service that takes over, or None to keep the running one.
+
+    This uses cotyledon itself. oslo.service's launcher needs eventlet before 4.2, and one call to
+    librados would stop every green thread.
+    """
+    watchdog = reporter.watchdog
+    generation = multiprocessing.RawValue("q", 0)
+
+    class Worker(cotyledon.Service):
+        name = "capacity-reporter"
+
+        def __init__(self, worker_id: int) -> None:
+            super().__init__(worker_id)
+            self._generation = generation.value
+
+        def run(self) -> None:
+            reporter.start()
+            reporter.wait()
+
+        def terminate(self) -> None:
+            reporter.stop()
+
+        def reload(self) -> None:
+            if generation.value != self._generation:
+                super().reload()
+
+    def on_reload() -> None:
+        nonlocal reporter
+        if successor := reload() if reload else reporter:
+            watchdog.timeout = successor.watchdog.timeout
+            reporter, successor.watchdog = successor, watchdog
+            generation.value += 1
+
+    # The worker inherits the service, and the memory that it shares with the watchdog.
+    multiprocessing.set_start_method("fork", force=True)
+    manager = cotyledon.ServiceManager()
+    manager.register_hooks(on_reload=on_reload)
+    manager.add(Worker)
+    watchdog.start()
+    manager.run()
+    return 0

@@ -1,4 +1,4 @@
-"""Replaces a worker that hangs. oslo.service replaces only one that dies."""
+"""Replaces a worker that hangs. cotyledon replaces only one that dies."""
 
 import contextlib
 import logging
@@ -17,7 +17,7 @@ class Watchdog:
     """Runs in the parent process, so it works whatever has become of the worker's interpreter."""
 
     def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+        self.timeout = timeout
         self._worker_pid = multiprocessing.RawValue("q", 0)
         self._progress_at = multiprocessing.RawValue("d", 0.0)
 
@@ -34,7 +34,7 @@ class Watchdog:
         while True:
             time.sleep(1)
             pid, stalled = self._worker_pid.value, time.monotonic() - self._progress_at.value
-            overdue = overdue + 1 if pid and stalled > self._timeout else 0
+            overdue = overdue + 1 if pid and stalled > self.timeout else 0
             if overdue >= _CONFIRMATIONS:
                 self._worker_pid.value = 0
                 self._kill(pid, stalled)

@@ -1,40 +1,81 @@
 """`capacity-reporter serve`."""
 
 import argparse
+import contextlib
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from oslo_config import cfg
 from oslo_log import log
+from oslo_utils import importutils
 
 from capacity_reporter.conf import backends, files, options
-from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.exception import CapacityReporterError, ConfigurationError
+from capacity_reporter.text import one_safe_line
+
+if TYPE_CHECKING:
+    from capacity_reporter.service import ReporterService
+
+LOG = logging.getLogger(__name__)
 
 
 def run(arguments: argparse.Namespace) -> int:
     _select_threading_backend()
-    from capacity_reporter import rpc, service
+    from capacity_reporter import service
 
-    conf = cfg.ConfigOpts()
+    def reload() -> "ReporterService | None":
+        try:
+            # On a copy first, since loading a broken file would lose the values in use.
+            _configure(arguments.config, _empty_conf(cfg.ConfigOpts()))
+            return _configure(arguments.config, cfg.CONF)
+        except CapacityReporterError as error:
+            with contextlib.suppress(ConfigurationError):
+                _set_up_logging(cfg.CONF)
+            LOG.error("The old configuration stays in use: %s", one_safe_line(error))
+            return None
+
+    return service.run(cfg.CONF, _configure(arguments.config, _empty_conf(cfg.CONF)), reload)
+
+
+def _empty_conf(conf: cfg.ConfigOpts) -> cfg.ConfigOpts:
     log.register_options(conf)
-    files.load(arguments.config, conf)
-    settings, found = options.read_settings(conf), backends.rbd_backends(conf)
+    return conf
+
+
+def _configure(arguments: Sequence[str], conf: cfg.ConfigOpts) -> "ReporterService":
+    from capacity_reporter import service
+
+    files.load(arguments, conf)
+    reporter = service.ReporterService(
+        conf, options.read_settings(conf), backends.rbd_backends(conf)
+    )
+    _set_up_logging(conf)
+    return reporter
+
+
+def _set_up_logging(conf: cfg.ConfigOpts) -> None:
+    from capacity_reporter import rpc
+
+    if conf.use_journal and not importutils.try_import("systemd.journal"):
+        raise ConfigurationError(
+            "use_journal is true, but this Python has no systemd bindings; install systemd-python "
+            "into it, or give --nouse-journal"
+        )
     try:
         log.setup(conf, "capacity-reporter")
-    except (OSError, cfg.Error, log.LogConfigError) as error:
+    except (OSError, RuntimeError, TypeError, ValueError, cfg.Error, log.LogConfigError) as error:
         raise ConfigurationError(
-            f"cannot set up logging ({error}); run as the cinder user, or give --log-file"
+            f"cannot set up logging ({error}); correct the log options, run as the cinder user, "
+            "or give --log-file"
         ) from None
     if not conf.debug:
         rpc.quieten_driver()
-    return service.run(conf, service.ReporterService(conf, settings, found))
 
 
 def _select_threading_backend() -> None:
-    try:
+    """From 4.2 on, oslo.service needs this to do without eventlet. Older ones install eventlet."""
+    with contextlib.suppress(AttributeError, ImportError, ValueError):
         from oslo_service import backend
 
         backend.init_backend(backend.BackendType.THREADING)
-    except (AttributeError, ImportError, ValueError):
-        raise ConfigurationError(
-            "serve needs oslo.service[threading] 4.2 or newer; beside an older Cinder, install "
-            "capacity-reporter in a virtual environment of its own"
-        ) from None

@@ -1,6 +1,5 @@
 """Work that may hang, run where it can hold up nothing else."""
 
-import functools
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -38,6 +37,13 @@ class Job:
         self.running = False
         self.started_at = self.progress_at = float("-inf")
         self._runner = runner
+        self._step_started_at: float | None = None
+
+    @property
+    def seconds_in_step(self) -> float:
+        """How long the call under way has taken, without the wait for its turn."""
+        started_at = self._step_started_at
+        return 0 if started_at is None else time.monotonic() - started_at
 
     def is_due(self, interval: float) -> bool:
         return not self.running and time.monotonic() - self.started_at >= interval - _EARLY_SECONDS
@@ -72,7 +78,14 @@ class Job:
             self._runner.job_finished.set()
 
     def _step_through(self, work: Work) -> Exception | None:
-        runner, step = self._runner, functools.partial(next, work, _FINISHED)
+        def step() -> object:
+            self._step_started_at = time.monotonic()
+            try:
+                return next(work, _FINISHED)
+            finally:
+                self._step_started_at = None
+
+        runner = self._runner
         try:
             while runner.offload(step) is not _FINISHED:
                 self.progress_at = time.monotonic()
