@@ -28,7 +28,7 @@ class ReadFault:
     kind: FaultKind
     name: str
     error: CapacityReporterError
-    # For a pool: no backend uses it, so it only matters for the disks that it shares.
+    # No backend depends on it: it is a pool that only shares disks, or a replication target.
     is_neighbour: bool = False
 
 

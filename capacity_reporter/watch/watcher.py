@@ -75,6 +75,15 @@ class Watcher:
         self._named_pools = named_pools
         self._runner = runner or Runner()
         self._connect = driver.load()
+        # Only cinder-volume knows which cluster a replicated backend uses now, so all are reported.
+        # The scheduler picks by the fsid in the backend's `location_info`.
+        self._targets = {login for backend in backends for login in backend.replication_targets}
+        self._targets -= {backend.login for backend in backends}
+        backends = [
+            replace(backend, login=login)
+            for backend in backends
+            for login in (backend.login, *backend.replication_targets)
+        ]
         logins = [*logins, *(backend.login for backend in backends)]
         if settings.ceph_user:
             user, keyring = settings.ceph_user, settings.ceph_keyring
@@ -91,6 +100,7 @@ class Watcher:
 
     def poll(self) -> None:
         """Start the work that is due, and return at once."""
+        self._fail_stuck_jobs()
         sessions: dict[str, list[driver.Session]] = {}
         for link in self._links.values():
             link.poll()
@@ -137,12 +147,20 @@ class Watcher:
     def _read_faults(self) -> Iterator[ReadFault]:
         for login, link in self._links.items():
             if error := link.job.fault.error:
-                yield ReadFault(FaultKind.LOGIN, str(login), error)
+                yield ReadFault(FaultKind.LOGIN, str(login), error, self._is_standby(login))
         for watch in self._backends:
             if error := watch.job.fault.error:
-                yield ReadFault(FaultKind.BACKEND, watch.backend.name, error)
+                yield ReadFault(
+                    FaultKind.BACKEND,
+                    watch.backend.name,
+                    error,
+                    self._is_standby(watch.backend.login),
+                )
         for fsid, cluster in list(self.clusters.items()):
             yield from cluster.read_faults(self._backend_pools(fsid))
+
+    def _is_standby(self, login: Login) -> bool:
+        return any(login.ceph_conf == target.ceph_conf for target in self._targets)
 
     def _backend_pools(self, fsid: str) -> set[str]:
         return {watch.backend.pool for watch in self._backends if watch.is_on(fsid)}
@@ -157,8 +175,15 @@ class Watcher:
         return [job.fault for job in self._jobs() if job.fault]
 
     def last_progress_at(self) -> float:
-        """When the job that has been stuck longest last moved."""
-        return min((j.progress_at for j in self._jobs() if j.running), default=time.monotonic())
+        """When the job that has been stuck longest last moved.
+
+        A pool that was never counted is left out. A new worker would hang there as well, after
+        losing the counts of all the others.
+        """
+        pools = (pool for cluster in self.clusters.values() for pool in cluster.pools.values())
+        hopeless = {pool.job for pool in pools if not pool.inventory.count}
+        running = (job for job in self._jobs() if job.running and job not in hopeless)
+        return min((job.progress_at for job in running), default=time.monotonic())
 
     def lateness(self) -> float:
         """The age of the oldest count among the pools that Ceph is answering for."""
@@ -171,7 +196,6 @@ class Watcher:
             self._runner.job_finished.clear()
             # Judged before the poll, which takes in whatever these links have brought.
             linked = all(link.session or link.job.fault for link in self._links.values())
-            self._fail_stuck_jobs()
             self.poll()
             routed = all(backend.was_tried for backend in self._backends)
             if linked and routed and all(cluster.was_tried for cluster in self.clusters.values()):
@@ -181,10 +205,11 @@ class Watcher:
         self._runner.cancelled.set()
 
     def _fail_stuck_jobs(self) -> None:
-        # librados has waits that none of its timeouts cover.
-        limit = self.settings.ceph_timeout + 3
+        # librados has waits that none of its timeouts cover. They are named before the watchdog
+        # acts, so that the other pools are reported.
+        limit = min(self.settings.ceph_timeout + 3, self.settings.watchdog_timeout / 2)
         for job in self._jobs():
-            if job.running and time.monotonic() - job.progress_at > limit:
+            if job.seconds_in_step > limit and not job.fault:
                 job.fault.set(f"Ceph gave no answer in {limit:g} s; look at `ceph health detail`")
 
     def stop(self, timeout: float) -> None:

@@ -6,14 +6,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import eventlet.patcher
 from cinder import rpc as cinder_rpc
 from cinder.volume.drivers import rbd
-from eventlet import tpool
 from oslo_config import cfg
+from oslo_utils import eventletutils
 
 from capacity_reporter import rpc
-from capacity_reporter.conf import options
+from capacity_reporter.conf import backends, options
 from capacity_reporter.fault import Fault
 from capacity_reporter.manager import ReporterManager
 from capacity_reporter.placement import capabilities
@@ -32,8 +31,10 @@ _CORE_SHARE = 0.1
 
 def _offload() -> Offload:
     """Under eventlet, one blocking librados call would stop every green thread."""
-    if not eventlet.patcher.is_monkey_patched("thread"):
+    if not eventletutils.is_monkey_patched("thread"):
         return call_directly
+    from eventlet import tpool
+
     turns = threading.Semaphore(_NATIVE_THREADS)
 
     def on_native_thread(function: Callable[[], Any]) -> Any:
@@ -62,12 +63,15 @@ class VirtualUsageRBDDriver(rbd.RBDDriver):
 
     def _start_reporter(self) -> None:
         settings = options.read_settings(cfg.CONF)
-        cluster_name, ceph_conf, user, _ = self._get_config_tuple()
+        own = self.configuration
         backend = Backend(
             name=self.cluster_name or self.host,
-            login=Login(ceph_conf, user, cluster_name),
-            pool=self.configuration.rbd_pool,
-            dynamic_total=self.configuration.report_dynamic_total_capacity,
+            login=Login(own.rbd_ceph_conf, own.rbd_user, own.rbd_cluster_name),
+            pool=own.rbd_pool,
+            dynamic_total=own.report_dynamic_total_capacity,
+            replication_targets=backends.replication_logins(
+                own.safe_get("replication_device") or (), own.rbd_user
+            ),
         )
         watcher = Watcher(settings, [backend], runner=Runner(Paced(_offload(), _CORE_SHARE)))
         # The plugin needs the whole report to charge pending placements. Others ignore it.

@@ -15,6 +15,10 @@ class SessionLost(CephError):
     """Only a new connection can help."""
 
 
+class NoReply(CephError):
+    """A request timed out."""
+
+
 @contextlib.contextmanager
 def translated(client_name: str, daemon: str, timeout: float) -> Iterator[None]:
     try:
@@ -25,7 +29,7 @@ def translated(client_name: str, daemon: str, timeout: float) -> Iterator[None]:
 
 def describe(number: int | None, client_name: str, daemon: str, timeout: float) -> CephError:
     if number == errno.ETIMEDOUT:
-        return CephError(
+        return NoReply(
             f"no answer from {daemon} in {timeout:g} s; check that it is running and can be "
             "reached, with `ceph health detail`"
         )

@@ -1,5 +1,7 @@
 """From the JSON of Ceph's `osd dump`, `osd crush dump`, `osd df` and `df` to a `Layout`."""
 
+import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +12,16 @@ from capacity_reporter.layout import DiskGroup, Layout, Pool
 Json = Mapping[str, Any]
 
 _ERASURE_CODED = 3
-_OTHER_APPLICATIONS = {"cephfs", "mgr", "mgr_devicehealth", "nfs", "rgw"}
+_OTHER_APPLICATIONS = {"cephfs", "mgr", "mgr_devicehealth", "nfs", "nvmeof-meta", "rgw", "smb"}
+_STRING_OR_NON_NUMBER = re.compile(rb'("(?:[^"\\]|\\.)*")|-?(?:inf|nan)')
+
+
+def parse(output: bytes) -> Any:
+    """Some releases of Ceph 18 and 19 print a score as a bare `inf` or `nan`, which is not JSON."""
+    try:
+        return json.loads(output)
+    except json.JSONDecodeError:
+        return json.loads(_STRING_OR_NON_NUMBER.sub(lambda found: found[1] or b"null", output))
 
 
 def osd_sizes(osd_df: Json, known: Mapping[int, int]) -> dict[int, int]:

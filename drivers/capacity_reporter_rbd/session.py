@@ -4,6 +4,7 @@ import contextlib
 import json
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +16,9 @@ from capacity_reporter.exception import CephError, ConfigurationError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
 from capacity_reporter_rbd import maps
-from capacity_reporter_rbd.connection import Connection
 from capacity_reporter_rbd.details import open_image, read_details
-from capacity_reporter_rbd.errors import SessionLost, describe, translated
+from capacity_reporter_rbd.errors import describe
+from capacity_reporter_rbd.login import LastingLogin
 from capacity_reporter_rbd.pool_reader import RbdPoolReader
 
 _MONITOR = "a monitor"
@@ -26,25 +27,14 @@ _MANAGER = "the Ceph manager"
 
 class RbdSession:
     def __init__(self, login: Login, timeout: float) -> None:
-        self._login, self._timeout = login, timeout
-        self._name = f"client.{login.user or 'admin'}"
-        connection = Connection(login, timeout)
-        self._connection: Connection | None = connection
-        self.fsid: str = connection.client.get_fsid()
+        self._login, self._timeout = LastingLogin(login, timeout), timeout
+        self._name, self.fsid = self._login.name, self._login.fsid
         self._osd_sizes: dict[int, int] = {}
         self._maps: tuple[Any, Any] | None = None
         self._layout: Layout | None = None
 
-    @contextlib.contextmanager
-    def _client(self, daemon: str) -> Iterator[rados.Rados]:
-        connection = self._connection = self._connection or Connection(self._login, self._timeout)
-        try:
-            with translated(self._name, daemon, self._timeout):
-                yield connection.client
-        except SessionLost:
-            if self._connection is connection:
-                self._connection = None
-            raise
+    def _client(self, daemon: str) -> AbstractContextManager[rados.Rados]:
+        return self._login.client(daemon, may_wait=daemon == _MONITOR)
 
     def _command(self, prefix: str, daemon: str = _MONITOR) -> Any:
         """The monitor passes on the manager's commands, so the key needs no `mgr` capability."""
@@ -53,7 +43,7 @@ class RbdSession:
             status, output, _ = client.mon_command(request, b"")
             if status:
                 raise describe(-status, self._name, daemon, self._timeout)
-        return json.loads(output)
+        return maps.parse(output)
 
     def read_layout(self) -> Layout:
         started = time.monotonic()

@@ -1,0 +1,91 @@
+"""A login that lasts: it is made again when Ceph ends it, and when its files change."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+
+import rados
+
+from capacity_reporter.exception import CapacityReporterError, CephError
+from capacity_reporter.settings import Login
+from capacity_reporter_rbd.connection import Connection
+from capacity_reporter_rbd.errors import NoReply, SessionLost, translated
+
+_LOOK_INTERVAL = 2
+_RETRY_INTERVAL = 10
+
+
+class LastingLogin:
+    """librados keeps the key that it started with, and needs it again when a daemon restarts.
+
+    The old connection stays in use until a new one works: OSDs go on answering it while the
+    monitors are down, or while the keyring is wrong.
+    """
+
+    def __init__(self, login: Login, timeout: float) -> None:
+        self._login, self._timeout = login, timeout
+        self.name = f"client.{login.user or 'admin'}"
+        connection = Connection(login, timeout)
+        self._connection: Connection | None = connection
+        self.fsid: str = connection.client.get_fsid()
+        keys = (connection.client.conf_get(option) or "" for option in ("keyring", "keyfile"))
+        self._paths = [login.ceph_conf, *",".join(keys).split(",")]
+        self._stamps = self._read_stamps()
+        self._next_look_at = 0.0
+        self._is_in_doubt = False
+        self._refusal: CapacityReporterError | None = None
+
+    @contextlib.contextmanager
+    def client(self, daemon: str, may_wait: bool = False) -> Iterator[rados.Rados]:
+        """Only a caller that `may_wait` for the monitors spends its time on a doubt."""
+        connection = self._connection = self._connection or self._log_in()
+        if time.monotonic() >= self._next_look_at:
+            self._renew(force=may_wait and self._is_in_doubt)
+            connection = self._connection or connection
+        try:
+            with translated(self.name, daemon, self._timeout):
+                yield connection.client
+        except SessionLost:
+            if self._connection is connection:
+                self._connection = None
+            raise
+        except NoReply:
+            # A daemon that refuses an outdated key looks just like one that is down.
+            self._is_in_doubt |= may_wait
+            if self._refusal:
+                raise type(self._refusal)(*self._refusal.args) from None
+            raise
+
+    def _renew(self, force: bool) -> None:
+        self._next_look_at = time.monotonic() + _LOOK_INTERVAL
+        stamps = self._read_stamps()
+        if stamps == self._stamps and not force:
+            return
+        self._next_look_at += self._timeout + _RETRY_INTERVAL
+        self._is_in_doubt, self._refusal = False, None
+        try:
+            self._connection, self._stamps = self._log_in(), stamps
+        except NoReply:
+            pass
+        except CapacityReporterError as error:
+            self._refusal = type(error)(*error.args)
+            # The same files would be refused again, so wait until they change.
+            self._stamps, self._next_look_at = stamps, time.monotonic() + _LOOK_INTERVAL
+
+    def _log_in(self) -> Connection:
+        connection = Connection(self._login, self._timeout)
+        if connection.client.get_fsid() != self.fsid:
+            raise CephError("its ceph.conf now leads to another cluster; restart the reporter")
+        return connection
+
+    def _read_stamps(self) -> list[tuple[int, int, int] | None]:
+        return [_stamp(path.strip()) for path in self._paths]
+
+
+def _stamp(path: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
