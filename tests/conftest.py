@@ -16,3 +16,8 @@ def pytest_addoption(parser):
         action="store_true",
         help="save each real layout's maps for the unit tests",
     )
+    parser.addoption(
+        "--deployed-broker",
+        action="store_true",
+        help="use TLS, the queue manager, quorum queues and stream fanout",
+    )

@@ -35,8 +35,10 @@ def other_ceph(sandbox):
 
 
 @pytest.fixture(scope="session")
-def running_cloud(sandbox):
-    return Cloud(sandbox)
+def running_cloud(sandbox, pytestconfig):
+    # Services that start together can miss each other's first cast, and then wait for the next.
+    quick = {"backend_stats_polling_interval": 8, "periodic_interval": 8}
+    return Cloud(sandbox, pytestconfig.getoption("--deployed-broker"), quick)
 
 
 @pytest.fixture

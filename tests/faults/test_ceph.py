@@ -6,7 +6,12 @@ from tests.faults.tap import tap
 from tests.looking import capability, cli, comes_to, only_line, show
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
-from tools.sandbox.cloud import PLUGIN, rbd_backend
+from tools.sandbox.cloud import (
+    OUR_VOLUME_DRIVER,
+    PLUGIN,
+    STOCK_VOLUME_DRIVER,
+    rbd_backend,
+)
 from tools.sandbox.processes import wait_until
 
 ROOM_GIB = 16 * 1024 * 0.95
@@ -104,3 +109,70 @@ def test_a_pool_is_renamed_deleted_and_made_again(cloud, ceph, backend):
     images.create(ceph, ceph.add_pool("p"), "new", 7 * GIB)
     comes_to({"p": 7}, lambda: provisioned(cloud))
     assert cloud.api.create(1)["status"] == "available"
+
+
+def test_a_rotated_key_is_taken_up_by_itself_and_a_stale_keyring_is_blamed(cloud, ceph, backend):
+    user = ceph.add_user("rotated")
+    cloud.start_all({"p": rbd_backend(ceph, "p", user)}, ceph_timeout=2)
+    keyring = ceph.path / "client.rotated.keyring"
+
+    def restart_the_monitor():
+        ceph.monitor.kill()
+        ceph.monitor.start()
+
+    keyring.write_text(ceph.rotate_key(user))
+    restart_the_monitor()
+    ceph.set_quota("p", 200 * GIB)
+    comes_to({"p": 0.5}, lambda: capability(cloud, "own_ratio"), 60)
+    assert "the key is wrong" not in cloud.reporter.complaints()
+
+    unsaved = ceph.rotate_key(user)
+    restart_the_monitor()
+    comes_to(True, lambda: "the key is wrong" in cloud.reporter.complaints(), 60)
+    keyring.write_text(unsaved)
+    ceph.set_quota("p", 400 * GIB)
+    comes_to({"p": 0.25}, lambda: capability(cloud, "own_ratio"), 60)
+
+
+def test_a_first_walk_that_hangs_past_every_timeout_holds_back_no_report(cloud, ceph, backend):
+    ceph.add_pool("hung", rule="apart")
+    with ceph.osds[1].frozen():
+        cloud.start_all(backend, ceph_timeout=3600, watchdog_timeout=6)
+        worker = cloud.reporter.family()[-1]
+        assert provisioned(cloud) == {"p": 100}
+        assert "pool hung: Ceph gave no answer in 3 s" in cloud.reporter.complaints()
+        time.sleep(12)
+        assert worker.is_running()
+    comes_to(1, lambda: cloud.reporter.output().count("pool hung: recovered"))
+
+
+@pytest.mark.parametrize("driver", [STOCK_VOLUME_DRIVER, OUR_VOLUME_DRIVER])
+def test_after_a_failover_and_back_the_cluster_in_use_is_reported(
+    cloud, ceph, other_ceph, driver, request
+):
+    images.create(ceph, ceph.add_pool("a"), "primary", 10 * GIB)
+    images.create(other_ceph, "a", "secondary", 20 * GIB)
+    request.addfinalizer(lambda: other_ceph.rbd("rm", "a/secondary"))
+    device = f"backend_id:far,conf:{other_ceph.conf},user:admin"
+    replicated = rbd_backend(ceph, "a", replication_device=device, volume_driver=driver)
+    quick = {"backend_stats_polling_interval": 3, "periodic_interval": 3}
+    cloud.configure({"a": replicated}, PLUGIN | quick)
+    volume = cloud.start_volume()
+    cloud.start_scheduler()
+    if driver == STOCK_VOLUME_DRIVER:
+        cloud.start_reporter()
+    cloud.wait_for_reports()
+    assert provisioned(cloud) == {"a": 10}
+
+    def fail_over(target, committed_gib):
+        host = {"host": f"{cloud.host}@a"}
+        cloud.api.call("PUT", "/os-services/failover", host | {"backend_id": target})
+        comes_to(target == "far", lambda: "far" in str(cloud.services("cinder-volume")))
+        # Cinder disables a backend that has failed over.
+        cloud.api.call("PUT", "/os-services/enable", host | {"binary": "cinder-volume"})
+        comes_to({"a": committed_gib}, lambda: provisioned(cloud))
+
+    fail_over("far", 20)
+    volume.kill()
+    volume.start()
+    fail_over("default", 10)

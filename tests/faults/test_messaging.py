@@ -114,3 +114,16 @@ def test_no_bad_report_replaces_good_data_or_stops_scheduling(cloud, ceph, backe
     cast(next_report(500), year=1999)
     comes_to({"p": 501}, lambda: provisioned(cloud))
     transport.cleanup()
+
+
+def test_a_cast_that_hangs_is_logged_and_publishing_resumes(cloud, ceph, backend):
+    cloud.start_all(backend)
+    # Under a memory alarm the broker keeps its connections, and stops reading from publishers.
+    cloud.rabbitmq.control("set_vm_memory_high_watermark", "0")
+    try:
+        comes_to(1, lambda: cloud.reporter.complaints().count("the broker took no report"), 40)
+        images.create(ceph, "p", "meanwhile", GIB)
+    finally:
+        cloud.rabbitmq.control("set_vm_memory_high_watermark", "0.4")
+    comes_to({"p": 101}, lambda: provisioned(cloud), 60)
+    comes_to(1, lambda: cloud.reporter.output().count("publishing to the schedulers: recovered"))

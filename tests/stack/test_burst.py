@@ -8,7 +8,9 @@ BACKENDS = {pool: pool for pool in burst.QUOTAS}
 
 
 @pytest.mark.parametrize(
-    "threads", [False, pytest.param(True, marks=pytest.mark.threads)], ids=["eventlet", "threads"]
+    "threads",
+    [pytest.param(False, marks=pytest.mark.every_release), True],
+    ids=["eventlet", "threads"],
 )
 def test_a_burst_is_balanced_and_ends_equal_to_ceph(cloud, ceph, threads):
     cloud.configure(burst.quota_pools(ceph), PLUGIN)

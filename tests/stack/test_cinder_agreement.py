@@ -5,6 +5,7 @@ import json
 import math
 import sys
 
+import pytest
 from cinder import objects
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +15,8 @@ from packaging.utils import canonicalize_name
 from capacity_reporter.placement import capabilities
 from tests.cinder_confs import CASES
 from tools.sandbox.processes import run
+
+pytestmark = pytest.mark.every_release
 
 
 def test_cinder_finds_the_backends_that_we_expect(tmp_path):

@@ -52,3 +52,19 @@ def test_every_server_listens_on_loopback_only(running_ceph, running_cloud):
     servers = psutil.Process().children(recursive=True)
     addresses = {c.laddr.ip for p in servers for c in p.net_connections() if c.status == "LISTEN"}
     assert addresses - {"::1"} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    ("release", "path", "status", "says"),
+    [
+        ("ID=debian\nVERSION_ID=13", "/usr/bin", 0, ""),
+        ("ID=ubuntu\nVERSION_ID=24.04", "/usr/bin", 0, "This is untested on ubuntu 24.04"),
+        ("ID=fedora\nVERSION_ID=42", "/nonexistent", 2, "This needs apt"),
+    ],
+)
+def test_the_tools_say_what_they_make_of_the_system(tmp_path, release, path, status, says):
+    (tmp_path / "os-release").write_text(release)
+    environment = {"PATH": path, "OS_RELEASE": tmp_path / "os-release"}
+    command = ["/bin/bash", "tools/packages.sh"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.split(";")[0].split(",")[0]) == (status, says)

@@ -1,5 +1,7 @@
 """Reporting from inside cinder-volume."""
 
+import sys
+
 import pytest
 
 from tests.looking import assert_equal_to_ceph, capability, comes_to
@@ -7,7 +9,7 @@ from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB, TIB
 from tools.sandbox.cloud import OUR_VOLUME_DRIVER, PLUGIN, rbd_backend
-from tools.sandbox.processes import wait_until
+from tools.sandbox.processes import run, wait_until
 
 POOLS = {"a": "a", "b": "b"}
 QUICK = {"backend_stats_polling_interval": 3, "periodic_interval": 3, "report_interval": 1}
@@ -27,7 +29,9 @@ def backends(ceph, **options):
 
 
 @pytest.mark.parametrize(
-    "threads", [False, pytest.param(True, marks=pytest.mark.threads)], ids=["eventlet", "threads"]
+    "threads",
+    [pytest.param(False, marks=pytest.mark.every_release), True],
+    ids=["eventlet", "threads"],
 )
 def test_a_stock_scheduler_gets_the_true_total_through_every_operation(cloud, ceph, threads):
     cloud.configure(backends(ceph), QUICK)
@@ -106,3 +110,17 @@ def test_the_plugin_counts_once_with_the_service_too_and_heartbeats_outlast_a_fr
             last = heartbeats()
             wait_until(lambda last=last: not heartbeats().items() & last.items(), "heartbeats", 8)
         assert capability(cloud, "provisioned_capacity_gb")["a"] == total
+
+
+def test_the_driver_is_imported_and_runs_on_threads_without_eventlet():
+    # Cinder itself still imports eventlet, so it goes first.
+    script = """
+import sys
+from cinder import objects
+objects.register_all()
+from cinder.volume.drivers import rbd
+sys.modules.update({name: None for name in sys.modules if name.startswith("eventlet")})
+from capacity_reporter_rbd import cinder_driver
+print(cinder_driver._offload().__name__)
+"""
+    assert run(sys.executable, "-c", script) == "call_directly\n"

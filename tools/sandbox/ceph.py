@@ -5,6 +5,7 @@ import json
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import rados
@@ -23,6 +24,7 @@ from tools.sandbox.processes import (
 GIB = 2**30
 TIB = 2**40
 
+_OSD_CLASSES = next(Path("/usr/lib").glob("*/rados-classes"), "/usr/lib/rados-classes")
 _TIMEOUTS = {"rados_mon_op_timeout": "60", "rados_osd_op_timeout": "60"}
 _CONF = """\
 [global]
@@ -51,6 +53,8 @@ osd_crush_chooseleaf_type = 0
 osd_crush_update_on_start = false
 osd_class_update_on_start = false
 mgr_initial_modules =
+# Debian 13's build has a relative path as its default.
+osd_class_dir = {classes}
 # Checking an empty store takes a second for each TiB.
 bluestore_fsck_on_mkfs = false
 # A pool with one copy never serves again once a frozen OSD has let its read lease run out.
@@ -83,7 +87,13 @@ class Ceph:
         self.monitor_port = free_port()
         address = f"[v2:{LOOPBACK}:{self.monitor_port}]"
         self.conf.write_text(
-            _CONF.format(fsid=self.fsid, monitor=address, loopback=LOOPBACK, path=self.path)
+            _CONF.format(
+                fsid=self.fsid,
+                monitor=address,
+                loopback=LOOPBACK,
+                path=self.path,
+                classes=_OSD_CLASSES,
+            )
         )
         self.monitor = self._start_monitor(address)
         self.client = rados.Rados(conffile=str(self.conf), conf=_TIMEOUTS)
@@ -154,6 +164,16 @@ class Ceph:
     def add_user(self, user: str, osd: str = "profile rbd", mon: str = "profile rbd") -> str:
         self._add_key(f"client.{user}", mon=mon, osd=osd)
         return user
+
+    def rotate_key(self, user: str) -> str:
+        """Give the user a new key in Ceph, and return the keyring, which is not yet saved."""
+        [entry] = self.command("auth get", entity=f"client.{user}")
+        key = run("ceph-authtool", "--gen-print-key").strip()
+        caps = "".join(f'caps {daemon} = "{cap}"\n' for daemon, cap in entry["caps"].items())
+        keyring = f"[client.{user}]\nkey = {key}\n"
+        (self.path / "rotated").write_text(keyring + caps)
+        run("ceph", "-c", self.conf, "auth", "import", "-i", self.path / "rotated")
+        return keyring
 
     def add_pool(
         self,

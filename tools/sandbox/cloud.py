@@ -8,7 +8,7 @@ from pathlib import Path
 
 import requests
 
-from tools.sandbox.api import CinderApi
+from tools.sandbox.api import HEADERS, CinderApi
 from tools.sandbox.ceph import Ceph
 from tools.sandbox.processes import (
     LOOPBACK,
@@ -59,8 +59,13 @@ def write_conf(path: Path, sections: Sections) -> Path:
 class Cloud:
     """The broker, the database and the API last; the other services come and go with `reset`."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(
+        self, sandbox: Sandbox, deployed_broker: bool = False, defaults: Options = NO_OPTIONS
+    ) -> None:
+        """With `deployed_broker`, the broker is used as deployment tools set it up."""
         self._sandbox = sandbox
+        self.deployed_broker = deployed_broker
+        self._defaults = defaults
         self.path = sandbox.directory("cinder")
         self.conf = self.path / "cinder.conf"
         self._serial = itertools.count()
@@ -68,6 +73,7 @@ class Cloud:
         self._backends: Sections = {}
         self._bin = BIN
         self.rabbitmq = RabbitMQ(sandbox)
+        sandbox.before_exit.callback(self._remove_queue_counters)
         self._database = MariaDB(sandbox)
         self._api_port = free_port()
         self.api = CinderApi(f"http://{LOOPBACK}:{self._api_port}/v3")
@@ -88,7 +94,7 @@ class Cloud:
         common = {
             "host": self.host,
             "my_ip": LOOPBACK,
-            "transport_url": self.rabbitmq.url,
+            "transport_url": self.rabbitmq.url_of(self.broker_port),
             "state_path": self.path,
             "use_stderr": True,
             "auth_strategy": "noauth",
@@ -105,17 +111,41 @@ class Cloud:
             "enabled_backends": ",".join(backends),
         }
         sections: Sections = {
-            "DEFAULT": {**common, **defaults},
+            "DEFAULT": {**common, **self._defaults, **defaults},
             "database": {"connection": self._database.url},
             "oslo_concurrency": {"lock_path": self.path},
+            "oslo_messaging_rabbit": self._broker_options(),
             "capacity_reporter": reporter,
         }
         write_conf(self.conf, {**sections, **backends})
 
+    @property
+    def broker_port(self) -> int:
+        return self.rabbitmq.tls_port if self.deployed_broker else self.rabbitmq.port
+
+    def _broker_options(self) -> Options:
+        deployed = {
+            "ssl": True,
+            "ssl_ca_file": self.rabbitmq.certificate,
+            "use_queue_manager": True,
+            "rabbit_quorum_queue": True,
+            "rabbit_transient_quorum_queue": True,
+            "rabbit_stream_fanout": True,
+            "rabbit_qos_prefetch_count": 50,
+        }
+        return {"hostname": self.path.name} | (deployed if self.deployed_broker else {})
+
+    def _remove_queue_counters(self) -> None:
+        for counter in Path("/dev/shm").glob(f"{self.path.name}*_qmanager"):
+            counter.unlink()
+
     def _start(
         self, *command: str, overrides: Sections, env: Mapping[str, str] | None = None
     ) -> Daemon:
-        own = write_conf(self.path / f"overrides-{next(self._serial)}.conf", overrides)
+        serial = next(self._serial)
+        # The queue manager tells services apart by their hosts.
+        broker = {"oslo_messaging_rabbit": {"hostname": f"{self.path.name}-{serial}"}}
+        own = write_conf(self.path / f"overrides-{serial}.conf", {**broker, **overrides})
         files = ("--config-file", self.conf, "--config-file", own)
         name, *arguments = command
         daemon = self._sandbox.spawn(name, self._bin / name, *arguments, *files, env=env)
@@ -173,7 +203,12 @@ class Cloud:
         self.wait_for_backends("virtual_usage_ratio", schedulers)
 
     def services(self, binary: str) -> list[dict[str, str]]:
-        return list(self.api.call("GET", f"/os-services?binary={binary}")["services"])
+        """In a microversion that does not ask a scheduler, which may not be listening yet."""
+        with requests.Session() as session:
+            session.trust_env = False
+            headers = HEADERS | {"OpenStack-API-Version": "volume 3.7"}
+            reply = session.get(f"{self.api.url}/os-services?binary={binary}", headers=headers)
+        return list(reply.json()["services"])
 
     def reset(self) -> None:
         """End all but the API, and forget their volumes. The images stay in Ceph."""

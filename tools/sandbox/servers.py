@@ -1,49 +1,71 @@
 """Cinder's message broker and database."""
 
 import getpass
+import json
 import secrets
+from pathlib import Path
 
 import pymysql
 
 from tools.sandbox.processes import LOOPBACK, Sandbox, free_port, is_listening, run
 
+# The wrappers on PATH switch to the rabbitmq user and the system's directories.
+_RABBITMQ = Path("/usr/lib/rabbitmq/bin")
+
 
 class RabbitMQ:
     def __init__(self, sandbox: Sandbox) -> None:
         path = sandbox.directory("rabbitmq")
-        self.port, epmd_port = free_port(), free_port()
+        self.port, self.tls_port, epmd_port = free_port(), free_port(), free_port()
+        self.certificate, key = path / "certificate.pem", path / "key.pem"
+        run(
+            *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=sandbox"),
+            *("-addext", f"subjectAltName=IP:{LOOPBACK}", "-keyout", key, "-out", self.certificate),
+        )
         self.password = secrets.token_hex(12)
-        self.url = f"rabbit://cinder:{self.password}@{LOOPBACK}:{self.port}/"
+        self.url = self.url_of(self.port)
         (path / "plugins").write_text("[].\n")
         (path / "rabbitmq.conf").write_text(
             f"listeners.tcp.1 = {LOOPBACK}:{self.port}\n"
+            f"listeners.ssl.1 = {LOOPBACK}:{self.tls_port}\n"
+            f"ssl_options.certfile = {self.certificate}\nssl_options.keyfile = {key}\n"
             f"default_user = cinder\ndefault_pass = {self.password}\n"
         )
         epmd = sandbox.spawn("epmd", "epmd", "-address", LOOPBACK, "-port", epmd_port)
         epmd.wait_until(lambda: is_listening(epmd_port))
+        self._environment = {
+            "HOME": str(path),
+            "ERL_EPMD_ADDRESS": LOOPBACK,
+            "ERL_EPMD_PORT": str(epmd_port),
+            # Makes the script become the server, so that one process id stands for it.
+            "RUNNING_UNDER_SYSTEMD": "true",
+            "RABBITMQ_NODENAME": "sandbox@localhost",
+            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_CONF_ENV_FILE": str(path / "no-env.conf"),
+            "RABBITMQ_CONFIG_FILE": str(path / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(path / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(path),
+            "RABBITMQ_LOG_BASE": str(path),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": (
+                "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} "
+                "+sbwt none +sbwtdcpu none +sbwtdio none"
+            ),
+        }
         self.daemon = sandbox.spawn(
-            "rabbitmq",
-            # The wrapper on PATH switches to the rabbitmq user and the system's directories.
-            "/usr/lib/rabbitmq/bin/rabbitmq-server",
-            env={
-                "HOME": str(path),
-                "ERL_EPMD_ADDRESS": LOOPBACK,
-                "ERL_EPMD_PORT": str(epmd_port),
-                # Makes the script become the server, so that one process id stands for it.
-                "RUNNING_UNDER_SYSTEMD": "true",
-                "RABBITMQ_NODENAME": "sandbox@localhost",
-                "RABBITMQ_DIST_PORT": str(free_port()),
-                "RABBITMQ_CONF_ENV_FILE": str(path / "no-env.conf"),
-                "RABBITMQ_CONFIG_FILE": str(path / "rabbitmq.conf"),
-                "RABBITMQ_ENABLED_PLUGINS_FILE": str(path / "plugins"),
-                "RABBITMQ_MNESIA_BASE": str(path),
-                "RABBITMQ_LOG_BASE": str(path),
-                "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": (
-                    "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} "
-                    "+sbwt none +sbwtdcpu none +sbwtdio none"
-                ),
-            },
+            "rabbitmq", _RABBITMQ / "rabbitmq-server", env=self._environment
         )
+
+    def url_of(self, *ports: int) -> str:
+        return f"rabbit://{','.join(f'cinder:{self.password}@{LOOPBACK}:{p}' for p in ports)}/"
+
+    def control(self, *arguments: str) -> str:
+        loopback = {"RABBITMQ_CTL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}"}
+        return run(_RABBITMQ / "rabbitmqctl", "-q", *arguments, env=self._environment | loopback)
+
+    def queues(self) -> dict[str, dict[str, object]]:
+        """Each queue's arguments."""
+        listing = json.loads(self.control("list_queues", "name", "arguments", "--formatter=json"))
+        return {queue["name"]: {a[0]: a[2] for a in queue["arguments"]} for queue in listing}
 
     def wait_until_ready(self) -> None:
         self.daemon.wait_until(lambda: is_listening(self.port))
