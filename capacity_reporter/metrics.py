@@ -1,4 +1,4 @@
-"""Prometheus metrics, worked out at each scrape from `last_capabilities`."""
+"""Prometheus metrics, worked out at each scrape from a snapshot of the watcher."""
 
 import time
 from collections.abc import Iterator
@@ -13,26 +13,76 @@ from capacity_reporter.summary import pool_summaries
 from capacity_reporter.text import printable
 from capacity_reporter.throttle import throttled_seconds
 from capacity_reporter.usage import INFINITY
+from capacity_reporter.watch.snapshot import Snapshot
 
 _PREFIX = "capacity_reporter_"
+_POOL_LABELS = ("fsid", "pool", "pool_id")
 _POOL_GAUGES = {
-    "image_count": "Images listed in the pool.",
+    "image_count": "The number of images listed in the pool.",
     "provisioned_bytes": "The total size of the images listed in the pool.",
     "trash_bytes": "The total size of the images in the pool's trash.",
     "committed_bytes": "The total size of the images, from any pool, whose data goes to this one.",
-    "stored_bytes": "Data written to the pool, before replication.",
-    "raw_used_bytes": "Disk space that the pool uses, after replication.",
-    "quota_bytes": "The pool's byte quota, if it has one.",
-    "room_bytes": "The room of the pool's OSDs, divided by its overhead.",
-    "own_ratio": "Committed bytes over the quota, or over the room. +Inf with no room.",
-    "storage_ratio": "All pools' promises over the room, on the pool's fullest OSD.",
+    "stored_bytes": "The data written to the pool, before replication.",
+    "raw_used_bytes": "The disk space that the pool uses, after replication.",
+    "max_avail_bytes": "What can still be written before an OSD is full: Ceph's MAX AVAIL.",
+    "quota_bytes": "The pool's quota, if it has one.",
+    "room_bytes": "The usable capacity: what the pool alone could hold before an OSD is full.",
+    "own_ratio": "committed_bytes divided by the quota or, with none, by the usable capacity.",
+    "storage_ratio": (
+        "The provisioned bytes of all pools on an OSD, divided by its usable capacity. "
+        "The highest value among this pool's OSDs."
+    ),
     "virtual_usage_ratio": "The higher of own_ratio and storage_ratio.",
-    "complete": "1 if nothing that bears on the pool was left uncounted.",
-    "walk_success": "1 if the pool's last walk succeeded.",
-    "walk_duration_seconds": "How long the last successful walk took.",
-    "report_age_seconds": "Time since the pool's directory was last checked.",
-    "oldest_read_age_seconds": "Time since the least recently read image header was read.",
+    "allowed_ratio": "The lowest numeric max_over_subscription_ratio of the pool's backends.",
+    "full": "1 if Ceph has stopped writes to the pool, because its quota or an OSD is full.",
+    "complete": "1 if every image that affects the pool's ratios was counted.",
+    "walk_success": "1 if the last attempt to count the pool succeeded.",
+    "walk_duration_seconds": "How long the last successful count took.",
+    "report_age_seconds": "The time since the pool's list of images was last checked.",
+    "oldest_read_age_seconds": "The age of the oldest image size in the count.",
 }
+
+
+def _pools(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
+    for fsid, report in snapshot.reports.items():
+        for pool in pool_summaries(report):
+            count, walk = report.counts.get(pool["id"]), snapshot.walks.get((fsid, pool["id"]))
+            if walk:
+                pool["walk_success"] = walk.is_counted and not walk.has_fault
+                pool["walk_duration_seconds"] = walk.last_seconds
+            if count:
+                pool["report_age_seconds"] = time.monotonic() - count.checked_at
+                pool["oldest_read_age_seconds"] = time.monotonic() - count.oldest_read_at
+                for key in ("own_ratio", "storage_ratio", "virtual_usage_ratio"):
+                    pool[key] = INFINITY if pool[key] is None else pool[key]
+            yield pool
+
+
+def _pool_gauges(snapshot: Snapshot) -> Iterator[Metric]:
+    pools = [
+        (pool, [pool["fsid"], printable(pool["name"]), str(pool["id"])])
+        for pool in _pools(snapshot)
+    ]
+    for key, text in _POOL_GAUGES.items():
+        gauge = GaugeMetricFamily(f"{_PREFIX}pool_{key}", text, labels=_POOL_LABELS)
+        for pool, labels in pools:
+            if pool.get(key) is not None:
+                gauge.add_metric(labels, float(pool[key]))
+        yield gauge
+
+
+def _backend_info(snapshot: Snapshot) -> Metric:
+    gauge = GaugeMetricFamily(
+        f"{_PREFIX}backend_info",
+        "Always 1. It joins a Cinder backend to the pool that gets its data.",
+        labels=[*_POOL_LABELS, "backend", "rbd_pool"],
+    )
+    for fsid, report in snapshot.reports.items():
+        for route in report.routes:
+            if pool := report.layout.pools_by_name.get(route.data_pool):
+                labels = (fsid, pool.name, str(pool.id), route.backend, route.pool)
+                gauge.add_metric([printable(label) for label in labels], 1)
+    return gauge
 
 
 class _Collector:
@@ -40,47 +90,25 @@ class _Collector:
         self._manager = manager
 
     def collect(self) -> Iterator[Metric]:
-        labels = ["fsid", "pool", "pool_id"]
-        gauges = {
-            key: GaugeMetricFamily(f"{_PREFIX}pool_{key}", text, labels=labels)
-            for key, text in _POOL_GAUGES.items()
-        }
-        for pool in self._pools():
-            for key, gauge in gauges.items():
-                if pool.get(key) is not None:
-                    names = [pool["fsid"], printable(pool["name"]), str(pool["id"])]
-                    gauge.add_metric(names, float(pool[key]))
-        yield from gauges.values()
-        manager = self._manager
+        snapshot, published_at = self._manager.watcher.snapshot(), self._manager.published_at
+        yield from _pool_gauges(snapshot)
+        yield _backend_info(snapshot)
         yield GaugeMetricFamily(
             f"{_PREFIX}faults",
-            "Logins, clusters, backends and pools that cannot be read now.",
-            len(manager.watcher.faults()),
+            "The number of logins, clusters, backends and pools that cannot be read now.",
+            len(snapshot.faults),
         )
         yield GaugeMetricFamily(
             f"{_PREFIX}publish_age_seconds",
-            "Time since a report last reached the broker. +Inf if none has.",
-            time.monotonic() - manager.published_at if manager.published_at else INFINITY,
+            "The time since a report last reached the broker. +Inf if none has.",
+            time.monotonic() - published_at if published_at else INFINITY,
         )
         if (throttled := throttled_seconds()) is not None:
             yield CounterMetricFamily(
-                f"{_PREFIX}cpu_throttled_seconds", "Time held back by a CPU limit.", throttled
+                f"{_PREFIX}cpu_throttled_seconds",
+                "The time for which a CPU limit has paused the reporter.",
+                throttled,
             )
-
-    def _pools(self) -> Iterator[dict[str, Any]]:
-        snapshot = self._manager.watcher.snapshot()
-        for fsid, report in snapshot.reports.items():
-            for pool in pool_summaries(report):
-                count, walk = report.counts.get(pool["id"]), snapshot.walks.get((fsid, pool["id"]))
-                if walk:
-                    pool["walk_success"] = walk.is_counted and not walk.has_fault
-                    pool["walk_duration_seconds"] = walk.last_seconds
-                if count:
-                    pool["report_age_seconds"] = time.monotonic() - count.checked_at
-                    pool["oldest_read_age_seconds"] = time.monotonic() - count.oldest_read_at
-                    for key in ("own_ratio", "storage_ratio", "virtual_usage_ratio"):
-                        pool[key] = INFINITY if pool[key] is None else pool[key]
-                yield pool
 
 
 def serve(manager: ReporterManager, host: str, port: int) -> None:

@@ -1,11 +1,15 @@
 """Each pool's numbers under their public names: the rows of `scan`, and the metrics."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from capacity_reporter.report import Report
+from capacity_reporter.text import some_of
 from capacity_reporter.usage import ClusterUsage, committed_by_pool, gaps
+from capacity_reporter.watch.snapshot import PoolKey, Walk
 
+_NOT_COUNTED = re.compile(r"pool (.*) is not counted", re.DOTALL)
 # Each of these is null for a pool that could not be read: a failed read is never a zero.
 _NEEDS_COUNT = (
     "image_count",
@@ -17,17 +21,32 @@ _NEEDS_COUNT = (
     "virtual_usage_ratio",
     "limiting_osd",
     "limited_by",
+    "over_allowed_ratio",
 )
 
 
-def pool_summaries(report: Report) -> Iterator[dict[str, Any]]:
-    layout = report.layout
+def _allowed_ratios(report: Report) -> dict[str, float]:
+    """By pool: the lowest numeric max_over_subscription_ratio of the backends that fill it."""
+    allowed: dict[str, float] = {}
+    for route in report.routes:
+        if (ratio := route.allowed_ratio) is not None:
+            allowed[route.data_pool] = min(ratio, allowed.get(route.data_pool, ratio))
+    return allowed
+
+
+def pool_summaries(
+    report: Report, *, walks: Mapping[PoolKey, Walk] | None = None
+) -> Iterator[dict[str, Any]]:
+    """The order of the keys is that of the CSV columns, so new ones go last."""
+    layout, allowed_ratios = report.layout, _allowed_ratios(report)
     cluster = ClusterUsage(layout, committed_by_pool(report.counts.values()))
     for pool in layout.pools:
         if not pool.may_hold_images:
             continue
         count, usage = report.counts.get(pool.id), cluster.of(pool)
         problems = gaps(layout, report.counts, pool)
+        walk = walks and walks.get((layout.fsid, pool.id))
+        allowed = allowed_ratios.get(pool.name)
         summary = {
             "name": pool.name,
             "id": pool.id,
@@ -49,5 +68,19 @@ def pool_summaries(report: Report) -> Iterator[dict[str, Any]]:
             "full": pool.full,
             "complete": not problems,
             "problems": problems,
+            "scan_seconds": walk.first_seconds if walk else None,
+            "max_avail_bytes": pool.max_avail_bytes,
+            "allowed_ratio": allowed,
+            "over_allowed_ratio": allowed is not None and usage.virtual_usage_ratio > allowed,
         }
         yield summary if count else summary | dict.fromkeys(_NEEDS_COUNT)
+
+
+def problem_lines(pools: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Each of these summaries' problems once, with one line for all pools that are not counted."""
+    problems = dict.fromkeys(problem for pool in pools for problem in pool["problems"])
+    uncounted = {line: found[1] for line in problems if (found := _NOT_COUNTED.fullmatch(line))}
+    if len(uncounted) < 2:
+        return list(problems)
+    together = f"pools {some_of(list(uncounted.values()))} are not counted"
+    return [together, *(line for line in problems if line not in uncounted)]

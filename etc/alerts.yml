@@ -6,7 +6,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "The count of pool {{ $labels.pool }} is old, and will expire. Read the reporter's log."
+          summary: "Pool {{ $labels.pool }} has not been counted for over 2 minutes. Read the reporter's log."
 
       - alert: CapacityReportsNotPublished
         expr: capacity_reporter_publish_age_seconds > 60
@@ -20,20 +20,45 @@ groups:
         for: 3m
         labels: {severity: warning}
         annotations:
-          summary: "No reporter is being scraped. Start it, or set metrics_port."
+          summary: "Prometheus scrapes no reporter. Start the reporter, or set metrics_port."
 
-      # 1 would be a pool that is just full once every image is written to its end. Set the
-      # over-subscription that you accept.
-      - alert: PoolOverPromised
-        expr: max by (fsid, pool) (capacity_reporter_pool_virtual_usage_ratio) > 2
-        for: 15m
+      - alert: CapacityReporterFault
+        expr: capacity_reporter_faults > 0
+        for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Pool {{ $labels.pool }} has promised {{ $value | humanize }} times its room. Add capacity."
+          summary: "The reporter cannot read a cluster, a backend or a pool. Run `capacity-reporter check`."
 
       - alert: CapacityReporterThrottled
         expr: rate(capacity_reporter_cpu_throttled_seconds_total[5m]) > 0.5
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "A CPU limit holds the reporter back. Raise CPUQuota."
+          summary: "A CPU limit slows the reporter down. Raise CPUQuota."
+
+      # The rules below drop `instance`, so two reporters of one pool raise one alert.
+      - alert: PoolCountIncomplete
+        expr: max by (fsid, pool) (capacity_reporter_pool_complete) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some images on the disks of pool {{ $labels.pool }} are not counted, so its ratios may be too low. Run `capacity-reporter scan`."
+
+      - alert: PoolOverPromised
+        expr: |
+          max by (fsid, pool) (capacity_reporter_pool_virtual_usage_ratio)
+            > min by (fsid, pool) (capacity_reporter_pool_allowed_ratio)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} has provisioned {{ $value | humanize }} times its capacity, more than max_over_subscription_ratio allows. Add capacity, or move volumes."
+
+      # 0.85 is where Ceph itself calls an OSD nearly full.
+      - alert: PoolWrittenNearQuota
+        expr: |
+          max by (fsid, pool) (capacity_reporter_pool_stored_bytes / capacity_reporter_pool_quota_bytes)
+            > 0.85
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pool {{ $labels.pool }} has written {{ $value | humanizePercentage }} of its quota. Ceph stops all writes at 100%. Raise the quota, or move volumes."

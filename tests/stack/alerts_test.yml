@@ -1,24 +1,65 @@
+# For each alert, one series makes it fire and one does not.
 rule_files: [../../etc/alerts.yml]
 tests:
-  - interval: 1m
+  - name: the reporter's own health
+    interval: 1m
     input_series:
       - {series: 'capacity_reporter_pool_report_age_seconds{pool="hung"}', values: 0+60x30}
       - {series: 'capacity_reporter_pool_report_age_seconds{pool="well"}', values: 2+0x30}
-      - {series: capacity_reporter_publish_age_seconds, values: 3+0x9 60+60x20}
-      - {series: capacity_reporter_faults, values: 0+0x9}
-      - {series: 'capacity_reporter_pool_virtual_usage_ratio{fsid="f",pool="hung"}', values: 2.5+0x30}
-      - {series: 'capacity_reporter_pool_virtual_usage_ratio{fsid="f",pool="well"}', values: 1.9+0x30}
+      - {series: 'capacity_reporter_publish_age_seconds{instance="cut off"}', values: 3+0x9 60+60x20}
+      - {series: 'capacity_reporter_publish_age_seconds{instance="well"}', values: 3+0x30}
+      - {series: 'capacity_reporter_faults{instance="pool missing"}', values: 1+0x30}
+      - {series: 'capacity_reporter_faults{instance="brief fault"}', values: 0+0x22 1+0x3 0+0x4}
+      - {series: 'capacity_reporter_faults{instance="well"}', values: 0+0x30}
       - {series: 'capacity_reporter_cpu_throttled_seconds_total{instance="tight"}', values: 0+50x30}
-      - {series: 'capacity_reporter_cpu_throttled_seconds_total{instance="roomy"}', values: 0+1x30}
+      - {series: 'capacity_reporter_cpu_throttled_seconds_total{instance="well"}', values: 0+1x30}
     promql_expr_test:
-      - expr: count(ALERTS{alertstate="firing"})
+      - expr: &firing count by (alertname, pool, instance) (ALERTS{alertstate="firing"})
         eval_time: 2m
         exp_samples: []
-      - expr: count by (alertname, pool, instance) (ALERTS{alertstate="firing"})
+      - expr: *firing
         eval_time: 25m
         exp_samples:
           - {labels: '{alertname="CapacityReportStale",pool="hung"}', value: 1}
-          - {labels: '{alertname="CapacityReportsNotPublished"}', value: 1}
-          - {labels: '{alertname="CapacityReporterAbsent"}', value: 1}
-          - {labels: '{alertname="PoolOverPromised",pool="hung"}', value: 1}
+          - {labels: '{alertname="CapacityReportsNotPublished",instance="cut off"}', value: 1}
+          - {labels: '{alertname="CapacityReporterFault",instance="pool missing"}', value: 1}
           - {labels: '{alertname="CapacityReporterThrottled",instance="tight"}', value: 1}
+
+  - name: no reporter is scraped
+    interval: 1m
+    input_series:
+      - {series: capacity_reporter_faults, values: 0+0x9}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 25m
+        exp_samples: [{labels: '{alertname="CapacityReporterAbsent"}', value: 1}]
+
+  - name: the pools
+    interval: 1m
+    input_series:
+      - {series: capacity_reporter_faults, values: 0+0x30}
+      # Two reporters with different backends on one pool: the lower allowed ratio holds.
+      - {series: 'capacity_reporter_pool_virtual_usage_ratio{pool="over",instance="a"}', values: 2.5+0x30}
+      - {series: 'capacity_reporter_pool_virtual_usage_ratio{pool="over",instance="b"}', values: 2.5+0x30}
+      - {series: 'capacity_reporter_pool_allowed_ratio{pool="over",instance="a"}', values: 2+0x30}
+      - {series: 'capacity_reporter_pool_allowed_ratio{pool="over",instance="b"}', values: 20+0x30}
+      - {series: 'capacity_reporter_pool_virtual_usage_ratio{pool="just allowed"}', values: 20+0x30}
+      - {series: 'capacity_reporter_pool_allowed_ratio{pool="just allowed"}', values: 20+0x30}
+      - {series: 'capacity_reporter_pool_virtual_usage_ratio{pool="no allowed ratio"}', values: 99+0x30}
+      - {series: 'capacity_reporter_pool_complete{pool="unreadable"}', values: 0+0x30}
+      - {series: 'capacity_reporter_pool_complete{pool="one key sees all",instance="a"}', values: 0+0x30}
+      - {series: 'capacity_reporter_pool_complete{pool="one key sees all",instance="b"}', values: 1+0x30}
+      - {series: 'capacity_reporter_pool_stored_bytes{pool="nearly full"}', values: 90+0x30}
+      - {series: 'capacity_reporter_pool_quota_bytes{pool="nearly full"}', values: 100+0x30}
+      - {series: 'capacity_reporter_pool_stored_bytes{pool="well"}', values: 80+0x30}
+      - {series: 'capacity_reporter_pool_quota_bytes{pool="well"}', values: 100+0x30}
+      - {series: 'capacity_reporter_pool_stored_bytes{pool="no quota"}', values: 900+0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="PoolOverPromised",pool="over"}', value: 1}
+          - {labels: '{alertname="PoolCountIncomplete",pool="unreadable"}', value: 1}
+          - {labels: '{alertname="PoolWrittenNearQuota",pool="nearly full"}', value: 1}
