@@ -83,6 +83,9 @@ class Session(Protocol):
     def details(self, pool_id: int, namespace: str, ids: Sequence[str]) -> list[Details | None]:
         """One for each image id, in order: None if it is gone, damaged or of format 1."""
 
+    def creation_times(self, pool_id: int, ids: Sequence[str]) -> list[int | None]:
+        """Seconds since 1970 for each image of the default namespace, if its header says."""
+
     def open_image(self, pool: str, name: str) -> OpenedImage | None:
         """A fresh look at one image of the default namespace, if it exists."""
 

@@ -7,7 +7,7 @@ from typing import Any
 from capacity_reporter.report import Report
 from capacity_reporter.text import some_of
 from capacity_reporter.usage import ClusterUsage, committed_by_pool, gaps
-from capacity_reporter.watch.snapshot import PoolKey, Walk
+from capacity_reporter.watch.snapshot import PoolKey, Snapshot, Walk
 
 _NOT_COUNTED = re.compile(r"pool (.*) is not counted", re.DOTALL)
 # Each of these is null for a pool that could not be read: a failed read is never a zero.
@@ -74,6 +74,14 @@ def pool_summaries(
             "over_allowed_ratio": allowed is not None and usage.virtual_usage_ratio > allowed,
         }
         yield summary if count else summary | dict.fromkeys(_NEEDS_COUNT)
+
+
+def pool_names(snapshot: Snapshot) -> dict[PoolKey, str]:
+    return {
+        (fsid, pool.id): pool.name
+        for fsid, report in snapshot.reports.items()
+        for pool in report.layout.pools
+    }
 
 
 def problem_lines(pools: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from capacity_reporter.cli import flags
+from capacity_reporter.cli import cloud_client, flags
 from capacity_reporter.cli.output import complain
 from capacity_reporter.exception import CapacityReporterError
 
@@ -85,13 +85,31 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="print only this pool; may be repeated",
     )
-    scan.add_argument("--images", action="store_true", help="list the images, largest first")
+    cloud_client.add_login_flags(scan)
+    instead = scan.add_mutually_exclusive_group()
+    instead.add_argument("--images", action="store_true", help="list the images, largest first")
+    instead.add_argument(
+        "--by",
+        choices=("project", "namespace"),
+        help="add up the images of each project (this needs a login) or each RBD namespace",
+    )
+    scan.add_argument(
+        "--written", action="store_true", help="with --images or --by, also read written bytes"
+    )
     scan.add_argument(
         "--limit",
         type=flags.whole_number(10**9),
         metavar="N",
         help="list only the N largest images (default: 100 in a table, otherwise all)",
     )
+
+    audit = command(
+        "audit",
+        "find orphaned images, missing images and wrong sizes; it only reads",
+        f"--os-cloud admin {_CONF}",
+    )
+    flags.add_ceph_flags(audit)
+    cloud_client.add_login_flags(audit)
 
     command("show", "show the running scheduler's numbers for each backend", _CONF)
 

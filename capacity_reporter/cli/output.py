@@ -2,19 +2,49 @@
 
 import csv
 import json
+import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from capacity_reporter.text import human_bytes, one_safe_line, printable
 
 Row = Mapping[str, Any]
 # Wide enough that no row is ever folded in a pipe, where `grep` needs it whole.
 _PIPE_WIDTH = 10_000
+_LEGEND_WIDTH = 79
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[KMGTP]iB|B|s|min|h|days?)\b)")
+# Stands for that space while a line is folded. `printable` lets no such character through.
+_GLUE = "\ue000"
+
+
+def _glued(text: str) -> str:
+    return _BEFORE_A_UNIT.sub(_GLUE, printable(text))
+
+
+def _folded(text: str, width: int, indent: int) -> str:
+    lines = textwrap.fill(
+        _glued(text),
+        max(width, 2 * indent),
+        subsequent_indent=" " * indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return lines.replace(_GLUE, " ")
+
+
+def print_line(text: str, file: TextIO | None = None) -> None:
+    """Folded between words on a terminal, which would cut a number in two. Whole in a pipe."""
+    file = file or sys.stdout
+    indent = len(text) - len(text.lstrip(" ")) + 2
+    width = shutil.get_terminal_size().columns
+    print(_folded(text, width, indent) if file.isatty() else printable(text), file=file, flush=True)
 
 
 def complain(message: object) -> None:
-    print(f"capacity-reporter: {one_safe_line(message)}", file=sys.stderr, flush=True)
+    print_line(f"capacity-reporter: {one_safe_line(message)}", sys.stderr)
 
 
 def size_text(size_bytes: float | None) -> str:
@@ -23,6 +53,11 @@ def size_text(size_bytes: float | None) -> str:
 
 def ratio_text(ratio: float | None, digits: int = 2) -> str:
     return "-" if ratio is None else f"{ratio:.{digits}f}"
+
+
+def times_text(ratio: float | None) -> str:
+    """With its unit, so that it reads neither as a count nor as a share that is written."""
+    return "-" if ratio is None else f"{ratio:.2f}x"
 
 
 def print_data(form: str, document: Row, rows: Sequence[Row], columns: Sequence[str]) -> None:
@@ -64,14 +99,25 @@ def print_table(
         else:
             table.add_column(header, overflow="fold")
     for row in rows:
-        table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
+        table.add_row(*(Text(_glued(cell)) if isinstance(cell, str) else cell for cell in row))
     console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
     with console.capture() as capture:
         console.print(table)
     for line in capture.get().splitlines():
-        print(line.rstrip())
+        print(line.rstrip().replace(_GLUE, " "))
 
 
 def print_notes(notes: Iterable[str]) -> None:
     if lines := list(dict.fromkeys(notes)):
-        print("", *map(printable, lines), sep="\n")
+        print()
+        for line in lines:
+            print_line(line)
+
+
+def print_legend(meanings: Mapping[str, str]) -> None:
+    """What each column of the table above means."""
+    indent = max(map(len, meanings)) + 2
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _LEGEND_WIDTH
+    print()
+    for column, meaning in meanings.items():
+        print(_folded(column.ljust(indent) + meaning, min(width, _LEGEND_WIDTH), indent))

@@ -16,6 +16,7 @@ from capacity_reporter.exception import CephError, ConfigurationError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
 from capacity_reporter_rbd import maps
+from capacity_reporter_rbd.ages import read_creation_times
 from capacity_reporter_rbd.details import open_image, read_details
 from capacity_reporter_rbd.errors import describe
 from capacity_reporter_rbd.login import LastingLogin
@@ -96,6 +97,10 @@ class RbdSession:
         with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
             ioctx.set_namespace(namespace)
             return list(read_details(ioctx, ids))
+
+    def creation_times(self, pool_id: int, ids: Sequence[str]) -> list[int | None]:
+        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+            return list(read_creation_times(ioctx, ids))
 
     def open_image(self, pool: str, name: str) -> OpenedImage | None:
         with self._client("an OSD") as client, client.open_ioctx(pool) as ioctx:

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import os
 import pty
 import re
@@ -133,6 +134,51 @@ def test_a_key_for_one_pool_counts_it_and_names_the_rest(ceph, tmp_path):
     assert by_name(done, "pools")["theirs"]["committed_bytes"] == GIB
 
 
+def test_a_limited_key_s_many_unreadable_pools_are_said_once(ceph):
+    for number in range(8):
+        ceph.add_pool(f"p{number}", pg_num=1, application="cinder")
+    narrow = ceph.add_user("one-of-many", osd="profile rbd pool=p0")
+    done = cli("scan", "--ceph-conf", ceph.conf, "--id", narrow)
+    assert "pools p1, p2, p3, p4 and 3 more: " in only_line(done, 1)
+    notes = [line for line in done.stdout.splitlines() if line.startswith("* ")]
+    assert notes == ["* Incomplete: pools p1, p2, p3, p4 and 3 more are not counted."]
+
+
+def test_namespaces_and_images_show_what_is_written_and_never_guess(ceph):
+    images.create(ceph, ceph.add_pool("p"), "mapped", 4 * GIB)
+    images.write(ceph, "p", "mapped", 2**23)
+    ceph.rbd("namespace", "create", "p/tenant")
+    ceph.rbd("create", "p/tenant/unmapped", "--size", "2G", "--image-feature", "layering")
+
+    def written(*flags):
+        return cli("scan", "--ceph-conf", ceph.conf, "--written", *flags).stdout
+
+    groups = json.loads(written("--by", "namespace", "-f", "json"))["groups"]
+    assert [(g["namespace"], g["provisioned_bytes"], g["written_bytes"]) for g in groups] == [
+        ("", 4 * GIB, 2**23),
+        ("tenant", 2 * GIB, None),
+    ]
+    assert re.search(r"p +tenant +1 +2\.0 GiB +0 B +>=0 B", written("--by", "namespace"))
+    listed = json.loads(written("--images", "-f", "json"))["images"]
+    assert [image["written_bytes"] for image in listed] == [2**23, None]
+    assert written("--images", "-f", "csv").splitlines()[0].endswith(",fsid,written_bytes")
+    assert re.search(r"4\.0 GiB +8\.0 MiB +p +mapped", written("--images"))
+
+
+@pytest.mark.parametrize("flags", [("--limit", "5"), ("--written",)])
+def test_a_flag_that_does_nothing_alone_gets_a_warning(ceph, flags):
+    done = cli("scan", "--ceph-conf", ceph.conf, *flags)
+    assert f"{flags[0]} has no effect here; add --images" in only_line(done, 0)
+    assert done.stdout.startswith("Pool ")
+
+
+def test_a_configuration_file_may_come_before_the_command(ceph, tmp_path):
+    backend = rbd_backend(ceph, ceph.add_pool("p"), max_over_subscription_ratio=3)
+    conf = write_conf(tmp_path / "c", {"DEFAULT": {"enabled_backends": "b"}, "b": backend})
+    done = cli("--config-file", conf, "scan", "-f", "json")
+    assert by_name(done, "pools")["p"]["allowed_ratio"] == 3
+
+
 def test_a_pool_just_created_is_empty(ceph):
     ceph.command("osd pool create", pool="new", pg_num=1)
     assert totals(scan(ceph)["new"]) == (0, 0, 0, 0)
@@ -156,7 +202,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_table_of_80_columns(ceph):
     images.create(ceph, ceph.add_pool("cinder-volumes-" + "x" * 40, quota_bytes=GIB), "i", GIB)
     progress, table = on_a_terminal("scan", "--ceph-conf", ceph.conf).split("Pool ")
     assert "pools, " in progress
-    assert "1.0 GiB  1.00   0.00   1.00  ━━━━━━━━━━  quota" in table
+    assert re.search(r" 1  +1\.0 GiB  +\d+ B  1\.00x  ━{8}  quota", table)
     assert max(map(len, table.splitlines())) <= 80
 
 

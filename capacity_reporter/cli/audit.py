@@ -1,0 +1,67 @@
+"""`capacity-reporter audit`."""
+
+import argparse
+import itertools
+from collections.abc import Sequence
+
+from capacity_reporter.cli import ceph_client, cloud_client, output
+from capacity_reporter.cli.auditor import run_audit
+from capacity_reporter.cli.output import Row, size_text
+from capacity_reporter.planning import audit_rows
+from capacity_reporter.watch.snapshot import FaultKind
+
+_COLUMNS = (
+    "kind",
+    "pool",
+    "name",
+    "size_bytes",
+    "age_seconds",
+    "volume_id",
+    "volume_size_bytes",
+    "project_id",
+    "detail",
+    "fsid",
+)
+_LEGEND = {
+    "Size": "The provisioned size of the image or, if it is missing, of the volume.",
+    "Age": "The time since the volume, or the orphan, was created.",
+}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    cinder = cloud_client.log_in(arguments)
+    watcher = ceph_client.watcher_for(arguments)
+    snapshot = ceph_client.count(watcher, with_images=True)
+    if not snapshot.reports:
+        return ceph_client.failure_status(snapshot)
+    document = run_audit(arguments, cinder, watcher.sessions, snapshot, cinder.volumes())
+    rows = audit_rows.all_rows(document)
+    if arguments.format == "table":
+        _print_tables(rows)
+        for line in audit_rows.conclusions(document):
+            output.print_line(line)
+        if rows:
+            output.print_legend(_LEGEND)
+    else:
+        output.print_data(arguments.format, document, rows, _COLUMNS)
+    for problem in document["problems"]:
+        output.complain(problem)
+    # A pool that no backend uses does not matter here.
+    if document["problems"] or any(fault.kind is not FaultKind.POOL for fault in snapshot.faults):
+        return ceph_client.failure_status(snapshot)
+    return 0
+
+
+def _print_tables(rows: Sequence[Row]) -> None:
+    """One for each kind, so that an image's name fits on one line of 80 columns."""
+    for kind, alike in itertools.groupby(rows, lambda row: row["kind"]):
+        output.print_line(f"{kind.capitalize()}: {audit_rows.MEANINGS[kind]}")
+        print()
+        cells = []
+        for row in alike:
+            age = audit_rows.age_text(row["age_seconds"])
+            cells.append([row["pool"], row["name"], size_text(row["size_bytes"]), age])
+            if row["detail"]:
+                cells.append(["", f"  ({row['detail']})", "", ""])
+        output.print_table(("Pool", "Image", "Size", "Age"), cells, right=(2, 3))
+        print()

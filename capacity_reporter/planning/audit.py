@@ -1,0 +1,164 @@
+"""Where Ceph's images and Cinder's volumes disagree.
+
+Ceph and Cinder cannot be read at one moment, so a single `compare` may accuse a volume that was
+created, moved or deleted between the two readings. Read Ceph, Cinder, Ceph and Cinder, in that
+order, and believe only what `Findings.confirmed_by` leaves. An orphan then existed all through the
+first listing of volumes, and a volume stood unchanged all through the second count of images.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from capacity_reporter.cloud.records import Volume
+from capacity_reporter.driver import Place
+from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.text import GIB
+from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class Orphan(NamedTuple):
+    image: ImageRecord
+    # Set when this is a second image of that name, and the volume uses the other.
+    copy_of: Volume | None = None
+
+
+class Missing(NamedTuple):
+    volume: Volume
+    pool: PoolKey
+    # An image of the right name that is in the trash, or in another pool.
+    found: ImageRecord | None = None
+
+
+class Mismatched(NamedTuple):
+    volume: Volume
+    image: ImageRecord
+
+
+@dataclass(frozen=True)
+class Findings:
+    orphans: frozenset[Orphan]
+    missing: frozenset[Missing]
+    mismatched: frozenset[Mismatched]
+    # Volumes that were compared, that were not at rest, and that are not in a counted pool.
+    checked_count: int
+    busy_count: int
+    elsewhere_count: int
+
+    def __bool__(self) -> bool:
+        return bool(self.orphans or self.missing or self.mismatched)
+
+    def confirmed_by(self, later: "Findings") -> "Findings":
+        """Each finding holds its evidence, so one whose image or volume has changed drops out."""
+        return Findings(
+            self.orphans & later.orphans,
+            self.missing & later.missing,
+            self.mismatched & later.mismatched,
+            later.checked_count,
+            later.busy_count,
+            later.elsewhere_count,
+        )
+
+
+def compare(
+    images: Sequence[ImageRecord],
+    volumes: Sequence[Volume],
+    homes: Mapping[str, PoolKey],
+    name_template: str,
+) -> Findings:
+    """`homes` has the counted pool of each `host@section`. Other pools may be another cloud's."""
+    named = _by_volume_id(images, name_template)
+    at_rest = [volume for volume in volumes if _is_at_rest(volume)]
+    placed = {volume: home for volume in at_rest if (home := homes.get(_backend(volume)))}
+    own_images = {
+        volume: image
+        for volume, home in placed.items()
+        for image in named.get(volume.name_id, ())
+        if _pool(image) == home and image.place is Place.LISTED
+    }
+    if not own_images:
+        check_name_template(images, placed, name_template)
+    return Findings(
+        orphans=frozenset(_orphans(named, volumes, own_images, set(homes.values()))),
+        missing=frozenset(
+            Missing(volume, home, next(iter(named.get(volume.name_id, ())), None))
+            for volume, home in placed.items()
+            if volume not in own_images
+        ),
+        mismatched=frozenset(Mismatched(*pair) for pair in own_images.items() if _differ(*pair)),
+        checked_count=len(placed),
+        busy_count=len(volumes) - len(at_rest),
+        elsewhere_count=len(at_rest) - len(placed),
+    )
+
+
+def check_name_template(
+    images: Sequence[ImageRecord], volumes: Collection[Volume], name_template: str
+) -> None:
+    """For when no volume has an image of the expected name: refuse if they have other names."""
+    name_ids = {volume.name_id for volume in volumes}
+    for image in images:
+        found = _UUID.search(image.name)
+        if found and found[0] in name_ids and not image.name.startswith(name_template % found[0]):
+            raise ConfigurationError(
+                f"volumes' images are named like {image.name.replace(found[0], '%s')}, not "
+                f"{name_template}; give a --config-file that sets Cinder's volume_name_template"
+            )
+
+
+def _pool(image: ImageRecord) -> PoolKey:
+    return image.fsid, image.pool_id
+
+
+def _backend(volume: Volume) -> str:
+    return (volume.backend or "").partition("#")[0]
+
+
+def _is_at_rest(volume: Volume) -> bool:
+    """In any other state, an error too, it may rightly have no image, two, or another size."""
+    return volume.status in ("available", "in-use") and not volume.is_migrating
+
+
+def _by_volume_id(images: Sequence[ImageRecord], template: str) -> dict[str, list[ImageRecord]]:
+    """The whole name must fit, unlike those of backups, `.deleted` parents and Nova's disks."""
+    before, _, after = template.partition("%s")
+    pattern = re.compile(f"{re.escape(before)}({_UUID.pattern}){re.escape(after)}")
+    named = defaultdict(list)
+    for image in images:
+        if not image.namespace and (found := pattern.fullmatch(image.name)):
+            named[found[1]].append(image)
+    return named
+
+
+def _orphans(
+    named: Mapping[str, Sequence[ImageRecord]],
+    volumes: Sequence[Volume],
+    own_images: Mapping[Volume, ImageRecord],
+    cinder_pools: Collection[PoolKey],
+) -> Iterator[Orphan]:
+    by_name_id = {volume.name_id: volume for volume in volumes}
+    # A migration through a host swaps the two ids of two volumes.
+    busy = {id_ for v in volumes if not _is_at_rest(v) for id_ in (v.id, v.name_id)}
+    for name_id, images in named.items():
+        volume = by_name_id.get(name_id)
+        own = own_images.get(volume) if volume else None
+        for image in images:
+            if name_id in busy or image.place is not Place.LISTED:
+                continue
+            if _pool(image) not in cinder_pools:
+                continue
+            if volume is None:
+                yield Orphan(image)
+            # A copy in another cluster may be a mirror.
+            elif own and own != image and own.fsid == image.fsid:
+                yield Orphan(image, copy_of=volume)
+
+
+def _differ(volume: Volume, image: ImageRecord) -> bool:
+    """Cinder rounds up an image that it adopts, and makes an encrypted one larger by a header."""
+    excess = image.size_bytes - volume.size_bytes
+    return excess <= -GIB or excess >= (GIB if volume.is_encrypted else 1)

@@ -1,0 +1,175 @@
+"""`audit`, `scan --by project` and the page, with a login to a real Cinder."""
+
+import csv
+import io
+import json
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import rbd
+
+from tests.looking import cli, only_line, scan
+from tools.sandbox import images
+from tools.sandbox.api import HEADERS, backend_of
+from tools.sandbox.ceph import GIB, TIB
+from tools.sandbox.cloud import rbd_backend
+
+MIB = 2**20
+TEMPLATE = "disk-%s"
+
+
+def name_of(volume):
+    return TEMPLATE % volume["id"]
+
+
+def add_healthy_things(cloud, ceph):
+    api = cloud.api
+    parent = api.create(1)
+    api.create(2, source_volid=parent["id"])
+    api.delete(parent["id"])
+    assert name_of(parent) + ".deleted" in images.listed_sizes(ceph, backend_of(parent))
+    for name in ("%s", "%s_disk", "volume-%s.backup.base", f"{TEMPLATE}.backup.{uuid.uuid4()}"):
+        images.create(ceph, "a", name % uuid.uuid4(), GIB)
+    images.create(ceph, "other-cloud", TEMPLATE % uuid.uuid4(), GIB)
+    images.create(ceph, "a", binned := TEMPLATE % uuid.uuid4(), GIB)
+    ceph.rbd("trash", "mv", f"a/{binned}")
+    # What a migration through a host leaves behind. A real one needs root, for os-brick.
+    moved, name_id = api.create(1), uuid.uuid4()
+    with ceph.client.open_ioctx(backend_of(moved)) as ioctx:
+        rbd.RBD().rename(ioctx, name_of(moved), TEMPLATE % name_id)
+    cloud._database.execute(
+        f"UPDATE cinder.volumes SET _name_id = '{name_id}' WHERE id = '{moved['id']}'"
+    )
+    images.create(ceph, "a", "odd", GIB + MIB)
+    adopted = {"host": f"{cloud.host}@a#a", "ref": {"source-name": "odd"}}
+    managed = api.call("POST", "/os-volume-manage", {"volume": adopted})["volume"]
+    assert api.settled(managed["id"])["size"] == 2
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(HEADERS, "X-Auth-Token", "admin:web")
+        theirs = api.create(7)
+    images.write(ceph, backend_of(theirs), name_of(theirs), 8 * MIB)
+
+
+def plant_faults(cloud, ceph):
+    """Each kind of finding, as its pool, name and size."""
+    orphans = [("a", TEMPLATE % uuid.uuid4(), 30 * GIB), ("b", TEMPLATE % uuid.uuid4(), 20 * GIB)]
+    for orphan in orphans:
+        images.create(ceph, *orphan)
+    lost, resized = cloud.api.create(3), cloud.api.create(4)
+    with ceph.client.open_ioctx(backend_of(lost)) as ioctx:
+        rbd.RBD().remove(ioctx, name_of(lost))
+    ceph.rbd("resize", f"{backend_of(resized)}/{name_of(resized)}", "--size", "5G")
+    return {
+        "orphans": orphans,
+        "missing": [(backend_of(lost), name_of(lost), 3 * GIB)],
+        "mismatched": [(backend_of(resized), name_of(resized), 5 * GIB)],
+    }
+
+
+@pytest.fixture(scope="module")
+def planted(running_cloud, running_ceph):
+    cloud, ceph = running_cloud, running_ceph
+    for pool in ("a", "b", "other-cloud"):
+        ceph.add_pool(pool, quota_bytes=TIB)
+    backends = {pool: rbd_backend(ceph, pool, volume_backend_name=pool) for pool in "ab"}
+    cloud.configure(backends, {"volume_name_template": TEMPLATE})
+    cloud.start_volume()
+    cloud.start_scheduler()
+    cloud.wait_for_backends()
+    add_healthy_things(cloud, ceph)
+    with pytest.MonkeyPatch.context() as patch:
+        for variable, value in cloud.api.login.items():
+            patch.setenv(variable, value)
+        yield plant_faults(cloud, ceph)
+    cloud.reset()
+    ceph.remove_pools()
+
+
+@pytest.fixture
+def run(planted, running_cloud):
+    def run(*arguments):
+        done = cli(*arguments, "--config-file", running_cloud.conf)
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    return run
+
+
+def found(document):
+    return {
+        kind: [(row["pool"], row["name"], row["size_bytes"]) for row in document[kind]]
+        for kind in ("orphans", "missing", "mismatched")
+    }
+
+
+def test_the_projects_add_up_to_the_pools(run, running_ceph):
+    groups = json.loads(run("scan", "--by", "project", "--written", "-f", "json"))["groups"]
+    pools = scan(running_ceph).values()
+    for key in ("image_count", "provisioned_bytes", "trash_bytes"):
+        assert sum(group[key] for group in groups) == sum(pool[key] for pool in pools)
+    assert {g["project_id"]: (g["provisioned_bytes"], g["written_bytes"]) for g in groups} == {
+        None: ((30 + 20 + 1 + 4 + 1) * GIB, 0),
+        "admin": ((2 + 1 + 1 + 5) * GIB + MIB, 0),
+        "web": (7 * GIB, 8 * MIB),
+    }
+    assert "(no project)       8     56.0 GiB  1.0 GiB" in run("scan", "--by", "project")
+
+
+def test_the_table_and_the_csv_give_each_finding_with_its_age(run, planted):
+    rows = list(csv.DictReader(io.StringIO(run("audit", "-f", "csv"))))
+    assert [row["kind"] for row in rows] == ["missing", "mismatched", "orphan", "orphan"]
+    assert all(0 < int(row["age_seconds"]) < 300 for row in rows)
+    table = run("audit")
+    assert all(name in table for kind in planted.values() for _, name, _ in kind)
+    assert "Volumes checked: 6. Missing: 1. Mismatched: 1. Orphans: 2, with 50.0 GiB" in table
+
+
+def test_without_cinder_s_template_it_says_so_and_accuses_nothing(planted, running_ceph):
+    done = cli("audit", "--ceph-conf", running_ceph.conf)
+    assert "named like disk-%s, not volume-%s; give a --config-file" in only_line(done, 2)
+    assert done.stdout == ""
+
+
+def test_a_pool_that_cannot_be_read_is_named_and_none_of_its_volumes_is_missing(
+    planted, running_cloud, running_ceph, tmp_path
+):
+    narrow = running_ceph.add_user("only-a", osd="profile rbd pool=a")
+    conf = tmp_path / "cinder.conf"
+    conf.write_text(running_cloud.conf.read_text().replace("user = admin", f"user = {narrow}"))
+    done = cli("audit", "--config-file", conf, "-f", "json")
+    assert done.returncode == 1
+    assert "b could not be counted, so the volumes there were not checked" in done.stderr
+    in_a = {kind: [row for row in rows if row[0] == "a"] for kind, rows in planted.items()}
+    assert found(json.loads(done.stdout)) == in_a
+
+
+def test_only_the_planted_faults_are_found_while_volumes_come_move_and_go(
+    run, planted, running_cloud
+):
+    api, stop = running_cloud.api, threading.Event()
+
+    def churn():
+        while not stop.is_set():
+            volume = api.create(1)
+            api.delete(api.create(2, source_volid=volume["id"])["id"])
+            api.act(volume["id"], "os-extend", new_size=2)
+            other = "b" if backend_of(volume) == "a" else "a"
+            host = f"{running_cloud.host}@{other}#{other}"
+            assert backend_of(api.act(volume["id"], "os-migrate_volume", host=host)) == other
+            api.delete(volume["id"])
+            lives.append(volume)
+
+    audits, lives = [], []
+    with ThreadPoolExecutor() as threads:
+        churners = [threads.submit(churn) for _ in range(3)]
+        try:
+            while len(lives) < 3 and not any(churner.done() for churner in churners):
+                audits.append(json.loads(run("audit", "-f", "json")))
+        finally:
+            stop.set()
+        for churner in churners:
+            churner.result()
+    assert [found(audit) for audit in audits] == [planted] * len(audits)
+    assert any(audit["busy_volume_count"] for audit in audits)
