@@ -14,15 +14,17 @@ _DETAILS = re.compile(r"\(.*\)|\d+")
 
 
 class Fault:
-    def __init__(self, subject: str) -> None:
+    def __init__(self, subject: str, meanwhile: str = "") -> None:
+        """`meanwhile` is a sentence on what happens while the fault lasts."""
         self.subject = subject
+        self._meanwhile = f". {meanwhile}" if meanwhile else ""
         self.error: CapacityReporterError | None = None
 
     def __bool__(self) -> bool:
         return self.error is not None
 
     def __str__(self) -> str:
-        return one_safe_line(f"{self.subject}: {self.error}")
+        return one_safe_line(f"{self.subject}: {self.error}{self._meanwhile}")
 
     def begin(self, error: Exception) -> None:
         expected = isinstance(error, CapacityReporterError)

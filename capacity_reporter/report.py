@@ -69,6 +69,8 @@ class Placement:
     to_bytes: Natural = 0
     # A generic migration makes its target under a new id, which no scheduler is told.
     may_change_id: bool = False
+    # A group made from a source. `volume_id` is the group's id, as its members' are not told.
+    is_group: bool = False
 
 
 @dataclass(frozen=True)

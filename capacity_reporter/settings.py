@@ -12,6 +12,9 @@ class Preference:
     is_avoided: bool = False
 
 
+_NO_PREFERENCE = Preference()
+
+
 @dataclass(frozen=True)
 class Settings:
     ceph_user: str | None = None
@@ -27,15 +30,23 @@ class Settings:
     pending_timeout: int = 300
     ratio_offsets: Mapping[str, float] = field(default_factory=dict, hash=False)
     avoid_backends: tuple[str, ...] = ()
+    weight_multiplier: float = 1.0
+    observe_only: bool = False
 
     def preference(self, backend: str) -> Preference:
-        """An option may name a backend as `host@section#pool`, `host@section` or `section`."""
-        service = backend.partition("#")[0]
-        names = (backend, service, service.rpartition("@")[2])
+        if not self.ratio_offsets and not self.avoid_backends:
+            return _NO_PREFERENCE
+        names = names_of(backend)
         return Preference(
             next((self.ratio_offsets[name] for name in names if name in self.ratio_offsets), 0.0),
             any(name in self.avoid_backends for name in names),
         )
+
+
+def names_of(backend: str) -> tuple[str, str, str]:
+    """An option may name a backend as `host@section#pool`, `host@section` or `section`."""
+    service = backend.partition("#")[0]
+    return backend, service, service.rpartition("@")[2]
 
 
 @dataclass(frozen=True)

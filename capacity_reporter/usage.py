@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from capacity_reporter.count import PoolCount
 from capacity_reporter.layout import DiskGroup, Layout, Pool
+from capacity_reporter.problems import Problems
 
 INFINITY = float("inf")
 
@@ -63,7 +64,12 @@ class PoolUsage:
 class ClusterUsage:
     """Every pool's promises, spread over the disks."""
 
-    def __init__(self, layout: Layout, committed_bytes: Mapping[int, int]) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        committed_bytes: Mapping[int, int],
+        previous: "ClusterUsage | None" = None,
+    ) -> None:
         self.layout = layout
         self._committed_bytes = committed_bytes
         promised: dict[str, float] = defaultdict(float)
@@ -103,7 +109,7 @@ class ClusterUsage:
         )
         return max(self.of(pool).own_ratio(added_bytes), max(on_disks, default=INFINITY))
 
-    def contributions(self, usage: PoolUsage) -> dict[str, float]:
+    def contributions(self, usage: PoolUsage, most: int | None = None) -> dict[str, float]:
         """Each pool's part of this pool's `storage_ratio`, largest first. They add up to it."""
         position = usage.limiting_group
         if position is None or usage.storage_ratio == INFINITY:
@@ -112,7 +118,7 @@ class ClusterUsage:
             pool.name: self._raw_promised(pool) * self._share(pool, position) / self._room(position)
             for pool in self.layout.pools
         }
-        return {name: part for name, part in Counter(parts).most_common() if part}
+        return {name: part for name, part in Counter(parts).most_common(most) if part}
 
     def _raw_promised(self, pool: Pool) -> float:
         return self._committed_bytes.get(pool.id, 0) * pool.overhead
@@ -141,16 +147,4 @@ def _landing_on(group: DiskGroup, by_take: Mapping[str, float]) -> float:
 
 def gaps(layout: Layout, counts: Mapping[int, PoolCount], pool: Pool) -> list[str]:
     """What this pool's numbers may be missing. With nothing here, they are complete."""
-    on_its_disks = [pool, *layout.neighbours(pool)]
-    sharing = {each.id for each in on_its_disks}
-    # An erasure-coded pool lists no images: its data could come from any pool.
-    takes_from_any = any(each.erasure_coded and each.may_hold_images for each in on_its_disks)
-    found = list(layout.problems)
-    for other in layout.pools:
-        count = counts.get(other.id)
-        if count is None:
-            if other.may_hold_images and (other.id in sharing or takes_from_any):
-                found.append(f"pool {other.name} is not counted")
-        elif other.id in sharing or not sharing.isdisjoint(count.committed_bytes):
-            found += (f"pool {other.name}: {problem}" for problem in count.problems)
-    return found
+    return Problems(layout, counts).of(pool)

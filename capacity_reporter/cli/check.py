@@ -7,16 +7,17 @@ from typing import Literal, NamedTuple
 from oslo_config import cfg
 
 from capacity_reporter import rpc
+from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
-from capacity_reporter.cli.output import Row
 from capacity_reporter.conf import backends, files, options
 from capacity_reporter.exception import AccessDenied, CapacityReporterError, NoAnswer
 from capacity_reporter.placement import capabilities
 from capacity_reporter.placement.ledger import Ledger
 from capacity_reporter.placement.standing import Standing
 from capacity_reporter.report import Sender
-from capacity_reporter.settings import Backend, Settings
-from capacity_reporter.text import one_safe_line
+from capacity_reporter.settings import Backend, Settings, names_of
+from capacity_reporter.text import one_safe_line, some_of
+from capacity_reporter.watch.snapshot import PoolKey, Snapshot
 from capacity_reporter.watch.watcher import Watcher
 
 _STALE_SECONDS = 30
@@ -48,7 +49,7 @@ def _checks(conf: cfg.ConfigOpts) -> Iterator[Result]:
         yield Result("configuration", "failure", str(error))
         return
     yield Result("configuration", "success", f"RBD backends: {', '.join(b.name for b in found)}")
-    watcher = None
+    snapshot = None
     try:
         watcher = Watcher(settings, found)
     except CapacityReporterError as error:
@@ -56,7 +57,8 @@ def _checks(conf: cfg.ConfigOpts) -> Iterator[Result]:
     else:
         yield Result("bindings", "success", "rados and rbd can be imported")
         watcher.walk_once()
-        yield from _ceph(watcher, found)
+        snapshot = watcher.snapshot(with_images=True)
+        yield from _ceph(snapshot)
     try:
         reporter = _reporter(transport, found)
     except CapacityReporterError as error:
@@ -65,33 +67,29 @@ def _checks(conf: cfg.ConfigOpts) -> Iterator[Result]:
     yield Result("broker", "success", "connected")
     yield reporter
     try:
-        answer = scheduler_client.inspect(transport)
+        answer = scheduler_client.query(transport, Question(out_of_service=True))
     except CapacityReporterError as error:
         yield Result("plugin", "failure", str(error))
         return
-    yield _plugin(answer)
-    if answer["plugin"]:
-        yield from _report_ages(answer["backends"], found)
-    if watcher:
-        yield from _capacity_filter(answer["backends"], watcher, settings)
+    yield from _plugin(answer, settings)
+    if answer.scheduler:
+        yield from _report_ages(answer.backends, found)
+    if snapshot:
+        yield from _capacity_filter(answer.backends, snapshot, settings)
 
 
-def _ceph(watcher: Watcher, found: Sequence[Backend]) -> Iterator[Result]:
-    own_pools = {f"pool {backend.pool}" for backend in found}
-    results = []
-    for fault in watcher.faults():
-        is_neighbour = fault.subject.startswith("pool ") and fault.subject not in own_pools
+def _ceph(snapshot: Snapshot) -> Iterator[Result]:
+    for fault, line in snapshot.fault_lines():
         name = "key" if isinstance(fault.error, AccessDenied) else "ceph"
-        results.append(Result(name, "warning" if is_neighbour else "failure", str(fault)))
-    for cluster in watcher.clusters.values():
-        results += (
-            Result("ceph", "warning", str(pool.problems))
-            for pool in cluster.pools.values()
-            if pool.problems
-        )
-    yield from results
-    if not watcher.faults():
-        counted = sum(len(report.counts) for report in watcher.reports().values())
+        yield Result(name, "warning" if fault.is_neighbour else "failure", line)
+    for report in snapshot.reports.values():
+        problems = list(report.layout.problems)
+        for pool_id, count in report.counts.items():
+            pool = report.layout.pools_by_id[pool_id]
+            problems += (f"pool {pool.name}: {problem}" for problem in count.problems)
+        yield from (Result("ceph", "warning", f"incomplete: {problem}") for problem in problems)
+    if not snapshot.faults:
+        counted = sum(len(report.counts) for report in snapshot.reports.values())
         yield Result("key", "success", f"every RBD pool can be read ({counted} in all)")
 
 
@@ -107,56 +105,80 @@ def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> Result:
     return Result("reporter", "success", f"running on {host}")
 
 
-def _plugin(answer: Row) -> Result:
-    if not answer["plugin"]:
-        return Result("plugin", "warning", f"not enabled; {scheduler_client.HOW_TO_ENABLE}")
-    if "VirtualUsageWeigher" not in answer["weighers"]:
-        return Result("plugin", "warning", f"the weigher is off; {scheduler_client.HOW_TO_ENABLE}")
-    if silent := [backend["name"] for backend in answer["backends"] if backend["report"] == "none"]:
-        return Result(
+def _plugin(answer: Answer, settings: Settings) -> Iterator[Result]:
+    if not answer.scheduler:
+        yield Result("plugin", "warning", f"not enabled; {scheduler_client.HOW_TO_ENABLE}")
+    elif "VirtualUsageWeigher" not in answer.weighers:
+        yield Result("plugin", "warning", f"the weigher is off; {scheduler_client.HOW_TO_ENABLE}")
+    elif silent := [
+        backend.name
+        for backend in answer.backends
+        if backend.report == "none" and capabilities.location_of(backend.name, backend.capabilities)
+    ]:
+        yield Result(
             "plugin",
             "warning",
-            f"a request that could go to {', '.join(silent)} is weighed by free capacity, for "
-            "lack of a report; run a reporter there, or separate it with a volume type",
+            f"no report for {some_of(silent)}, so it is placed by free capacity; run a reporter "
+            "beside its cinder-volume",
         )
-    return Result("plugin", "success", f"enabled on {answer['scheduler']}")
+    else:
+        mode = ", only observing (observe_only)" if answer.observe_only else ""
+        yield Result("plugin", "success", f"enabled on {answer.scheduler}{mode}")
+    known = {name for backend in answer.backends for name in names_of(backend.name)}
+    if unknown := sorted({*settings.ratio_offsets, *settings.avoid_backends} - known):
+        yield Result(
+            "plugin",
+            "warning",
+            f"ratio_offsets or avoid_backends names {some_of(unknown)}, and no such backend is up; "
+            "give the name of a backend's section, or host@section",
+        )
 
 
-def _report_ages(held: Sequence[Row], found: Sequence[Backend]) -> Iterator[Result]:
-    by_name = {backend["name"].partition("#")[0]: backend for backend in held}
-    reported = (name for name, backend in by_name.items() if backend["report"] != "none")
+def _report_ages(held: Sequence[BackendAnswer], found: Sequence[Backend]) -> Iterator[Result]:
+    by_name = {backend.name.partition("#")[0]: backend for backend in held}
+    reported = (name for name, backend in by_name.items() if backend.report != "none")
     for name in dict.fromkeys([*(backend.name for backend in found), *reported]):
-        remedy = "see that a reporter runs beside it, and read that reporter's log"
+        remedy = "check that a reporter runs beside it, and read that reporter's log"
         if (backend := by_name.get(name)) is None:
             yield Result("report age", "warning", f"{name} is not up; see `cinder service-list`")
-        elif backend["report"] != "fresh":
+            continue
+        name += "" if backend.service == "enabled" else f" ({backend.service})"
+        if backend.report != "fresh":
             yield Result("report age", "failure", f"{name} has no fresh report; {remedy}")
-        elif (age := backend["report_age_seconds"]) > _STALE_SECONDS:
+        elif (age := backend.report_age_seconds or 0) > _STALE_SECONDS:
             yield Result("report age", "warning", f"{name}: {age:.0f} s; {remedy}")
         else:
             yield Result("report age", "success", f"{name}: {age:.0f} s")
 
 
-def _capacity_filter(held: Sequence[Row], watcher: Watcher, settings: Settings) -> Iterator[Result]:
+def _capacity_filter(
+    held: Sequence[BackendAnswer], snapshot: Snapshot, settings: Settings
+) -> Iterator[Result]:
     """A snapshot or a clone asks `CapacityFilter` for as much as its volume's size."""
     ledger, sender = Ledger(settings), Sender()
-    for report in watcher.reports().values():
+    for report in snapshot.reports.values():
         ledger.receive(sender.message(report=report))
+    largest: dict[PoolKey, int] = {}
+    for image in snapshot.images:
+        pool = (image.fsid, image.pool_id)
+        largest[pool] = max(largest.get(pool, 1), image.size_bytes)
     for backend in held:
-        location = capabilities.location_of(backend["name"], backend["capabilities"])
+        location = capabilities.location_of(backend.name, backend.capabilities)
         standing = location and ledger.standings([location]).get(location)
         if not location or not isinstance(standing, Standing):
             continue
-        merged = backend["capabilities"] | capabilities.measured(standing)
+        merged = backend.capabilities | capabilities.measured(standing)
         if not capabilities.has_known_size(merged):
             continue
-        images = watcher.clusters[location.fsid].pools[standing.image_pool.id].inventory.images()
-        largest = capabilities.whole_gib(max((i.size_bytes or 0 for _, i in images), default=1))
+        needed = capabilities.whole_gib(largest.get((location.fsid, standing.image_pool.id), 1))
         headroom = capabilities.headroom_gb(merged)
-        facts = f"{location.backend} has promised {merged['provisioned_capacity_gb']} GiB"
-        if headroom >= largest:
+        facts = f"{location.backend} has provisioned {merged['provisioned_capacity_gb']} GiB"
+        if headroom >= needed:
             yield Result(
-                "capacity filter", "success", f"{facts}; {headroom:.0f} GiB more may follow"
+                "capacity filter",
+                "success",
+                f"{facts}. Cinder's over-subscription limit allows {headroom:.0f} GiB more, which "
+                "is not free space",
             )
             continue
         refused = "all" if headroom < 1 else f"those over {headroom:.0f} GiB"

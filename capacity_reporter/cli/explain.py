@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 from oslo_config import cfg
 
+from capacity_reporter import answer as messages
+from capacity_reporter import rpc
+from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
-from capacity_reporter.cli.output import Row, size_text
+from capacity_reporter.cli.output import size_text
 from capacity_reporter.conf import files
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.text import GIB, printable
@@ -26,61 +29,107 @@ _COLUMNS = (
     "limiting_osd",
     "storage_ratio_by_pool",
     "refusal",
+    "refused_by",
+    "handicap",
+    "ratio_offset",
+    "placement",
 )
+_RELEASED_KEYS = ("scheduler", "weighers", "filter_enabled", "by_virtual_usage", "backends")
+_POOLS_NAMED = 4
 
 
 def run(arguments: argparse.Namespace) -> int:
-    answer = scheduler_client.ask(files.load(arguments.config, cfg.CONF), arguments.size)
-    if not answer.pop("plugin"):
+    question = Question(arguments.size, arguments.volume_type, arguments.availability_zone)
+    transport = rpc.make_transport(files.load(arguments.config, cfg.CONF))
+    answer = scheduler_client.query(transport, question)
+    if answer.scheduler is None:
+        raise CapacityReporterError(scheduler_client.NO_PLUGIN)
+    if answer.filters is None and (question.volume_type or question.availability_zone):
         raise CapacityReporterError(
-            f"the scheduler runs without the plugin; {scheduler_client.HOW_TO_ENABLE}"
+            f"the plugin on {answer.scheduler} is too old to take a volume type or a zone; "
+            "upgrade capacity-reporter there"
         )
-    rows = [{column: backend.get(column) for column in _COLUMNS} for backend in answer["backends"]]
-    document = answer | {"size_bytes": arguments.size * GIB, "backends": rows}
-    if arguments.format != "table":
-        output.print_data(arguments.format, document, rows, _COLUMNS)
+    if arguments.format == "table":
+        for backend in answer.backends:
+            print(*map(printable, _working(backend, answer, question)), sep="\n")
+        output.print_notes(_notes(answer, question))
         return 0
-    for row in rows:
-        print(*map(printable, _working(row, document)), sep="\n")
-    output.print_notes(_notes(document))
+    rows = [
+        {column: getattr(backend, column) for column in _COLUMNS} for backend in answer.backends
+    ]
+    keys = dict.fromkeys([*_RELEASED_KEYS, "size_bytes"]) | messages.encode(answer)
+    del keys["error"]
+    document = keys | {"size_bytes": question.size_gb * GIB, "backends": rows}
+    output.print_data(arguments.format, document, rows, _COLUMNS)
     return 0
 
 
 def _ratio(value: float | None) -> str:
-    return "no room" if value is None else f"{value:.3f}"
+    return "infinite" if value is None else f"{value:.3f}"
 
 
-def _working(row: Row, document: Row) -> Iterator[str]:
-    title = f"{row['rank'] or '-'}. {row['name'].partition('#')[0]}"
-    if row["report"] != "fresh":
-        yield f"{title}: {'its report has expired' if row['report'] == 'expired' else 'no report'}"
+def _working(backend: BackendAnswer, answer: Answer, question: Question) -> Iterator[str]:
+    title = f"{backend.rank or '-'}. {backend.name.partition('#')[0]}"
+    if backend.refused_by:
+        has_reason = backend.refused_by == "VirtualUsageFilter"
+        yield f"{title}: refused by {backend.refused_by}" + f": {backend.refusal}" * has_reason
         return
-    yield f"{title}, pool {row['pool']}: {_ratio(row['weighed_ratio'])}"
-    amounts = (row["committed_bytes"], row["pending_bytes"], document["size_bytes"])
-    yield (
-        f"   own   {_ratio(row['own_ratio_after'])} = ({' + '.join(map(size_text, amounts))})"
-        f" / {size_text(row['own_limit_bytes'])} {row['own_limit']}"
-    )
-    parts = " + ".join(f"{name} {part:.3f}" for name, part in row["storage_ratio_by_pool"].items())
-    osd = "" if row["limiting_osd"] is None else f", on osd.{row['limiting_osd']}"
-    yield f"   disks {_ratio(row['storage_ratio'])}{parts and ' = '}{parts}{osd}"
-    if row["refusal"]:
-        verb = (
-            "refused"
-            if document["filter_enabled"]
-            else "VirtualUsageFilter is off, or would refuse"
-        )
-        yield f"   {verb}: {row['refusal']}"
-
-
-def _notes(document: Row) -> Iterator[str]:
-    if document["by_virtual_usage"]:
-        yield "own is (committed + pending + this volume) / limit. A backend is weighed by the"
-        yield "higher of own and disks; the lowest wins, and own breaks a tie."
-    elif any(row["rank"] for row in document["backends"]):
-        yield "Ranked by free capacity: a backend has never had a report, or none is fresh."
+    if backend.report == "fresh":
+        yield f"{title}, pool {backend.pool}: {_ratio(backend.weighed_ratio)}"
+        yield from _arithmetic(backend, question.size_gb * GIB)
+    elif backend.weighed_ratio is not None:
+        yield f"{title}: {backend.weighed_ratio:.3f}"
+        yield "   Its report has expired. This is its last ratio plus all placed since."
     else:
+        yield f"{title}: no report, so it keeps the place that Cinder's weigher gives it"
+    if backend.ratio_offset:
+        yield f"   ratio_offsets adds {backend.ratio_offset:+g}"
+    if backend.handicap:
+        yield f"   Moved down, because {backend.handicap}."
+    if backend.refusal:
+        verdict = (
+            "refuses this" if answer.filter_enabled else "would refuse this if it were enabled"
+        )
+        yield f"   VirtualUsageFilter {verdict}: {backend.refusal}"
+
+
+def _arithmetic(backend: BackendAnswer, size_bytes: int) -> Iterator[str]:
+    amounts = map(size_text, (backend.committed_bytes, backend.pending_bytes, size_bytes))
+    limit = "quota" if backend.own_limit == "quota" else "usable"
+    yield (
+        f"   own      {_ratio(backend.own_ratio_after)} = ({' + '.join(amounts)})"
+        f" / {size_text(backend.own_limit_bytes)} {limit}"
+    )
+    parts = list((backend.storage_ratio_by_pool or {}).items())
+    terms = [f"{name} {part:.3f}" for name, part in parts[:_POOLS_NAMED]]
+    if len(parts) > _POOLS_NAMED and backend.storage_ratio is not None:
+        named = sum(part for _, part in parts[:_POOLS_NAMED])
+        terms.append(f"other pools {backend.storage_ratio - named:.3f}")
+    osd = "" if backend.limiting_osd is None else f", on osd.{backend.limiting_osd}"
+    total = f"   storage  {_ratio(backend.storage_ratio)}"
+    yield " = ".join(filter(None, (total, " + ".join(terms)))) + osd
+    if backend.placement == "expected":
+        yield "            by the expected placement of its data, not a measured one"
+
+
+def _notes(answer: Answer, question: Question) -> Iterator[str]:
+    if answer.filters is None:
+        yield "The plugin is too old to run Cinder's filters and other weighers, so the"
+        yield "scheduler may choose differently. Upgrade capacity-reporter there."
+    else:
+        zones = " or ".join(answer.availability_zones)
+        yield f"For {question.size_gb} GiB of type {answer.volume_type} in zone {zones}."
+    if answer.backends and answer.is_random:
+        yield "scheduler_weight_handler chooses at random, so there is no order."
+    elif not any(backend.rank for backend in answer.backends):
         yield "No backend would take this volume."
-    if document["weighers"] != ["VirtualUsageWeigher"]:
-        yield f"The scheduler may differ: its weighers are {', '.join(document['weighers'])}."
-    yield "Cinder's own filters, such as the volume type's, may rule out more."
+    elif answer.observe_only:
+        yield "observe_only is set, so this is Cinder's own order. Without it, the volume"
+        yield f"would go to {(answer.would_choose or 'no backend').partition('#')[0]}."
+    elif not answer.by_virtual_usage:
+        yield "Ranked by Cinder's own numbers: no report is fresh, or the weigher is off."
+    elif answer.weighers != ["VirtualUsageWeigher"]:
+        yield f"Ranked by these weighers together: {', '.join(answer.weighers)}."
+    yield "own is (provisioned + pending + this volume) / the pool's limit. storage is"
+    yield "what all pools have provisioned on its fullest OSD / that OSD's usable capacity."
+    yield "The higher of the two counts. The lowest backend wins, and own breaks a tie."

@@ -121,6 +121,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="GIB",
         help="the volume's size in GiB",
     )
+    explain.add_argument(
+        "--volume-type", metavar="NAME", help="its type's name or id (default: Cinder's default)"
+    )
+    explain.add_argument(
+        "--availability-zone", metavar="ZONE", help="its zone (default: Cinder's default)"
+    )
 
     command("check", "test the configuration, Ceph, the broker, the plugin and the reports", _CONF)
     return parser

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 from oslo_config import cfg
 
+from capacity_reporter import answer as messages
 from capacity_reporter import rpc
-from capacity_reporter.exception import BrokerError
+from capacity_reporter.answer import Answer, Question
+from capacity_reporter.exception import BrokerError, ConfigurationError
 
 T = TypeVar("T")
 CALL_TIMEOUT = 8
@@ -18,6 +20,7 @@ HOW_TO_ENABLE = (
     "set scheduler_driver = capacity_reporter.scheduler.driver.VirtualUsageScheduler and "
     "scheduler_default_weighers = VirtualUsageWeigher in [DEFAULT], and restart cinder-scheduler"
 )
+NO_PLUGIN = f"the scheduler runs without the plugin; {HOW_TO_ENABLE}"
 
 
 def in_time(call: Callable[[], T], spare_nodes: int = 0) -> T:
@@ -37,18 +40,27 @@ def in_time(call: Callable[[], T], spare_nodes: int = 0) -> T:
         raise BrokerError(f"the message broker does not answer; {rpc.BROKER_REMEDY}") from None
 
 
-def inspect(transport: rpc.Transport, size_gb: int = 0) -> dict[str, Any]:
-    """The plugin's answer. From a stock scheduler: its pools, with `plugin` false."""
+def query(transport: rpc.Transport, question: Question) -> Answer:
+    """The plugin's answer. From a stock scheduler: its pools, with no `scheduler`."""
 
     def get_pools(filters: dict[str, Any] | None) -> Any:
         return in_time(
             lambda: rpc.get_pools(transport, filters, CALL_TIMEOUT), rpc.spare_nodes(transport)
         )
 
-    answer = get_pools({rpc.INSPECT_FILTER: {"size_gb": size_gb}})
-    if isinstance(answer, dict):
-        return {"plugin": True, **answer}
-    return {"plugin": False, "backends": [pool | {"report": "none"} for pool in get_pools(None)]}
+    payload = get_pools({rpc.INSPECT_FILTER: messages.encode(question)})
+    if not isinstance(payload, dict):
+        payload = {"backends": get_pools(None)}
+    answer = messages.decode(payload, Answer)
+    if answer.error:
+        raise ConfigurationError(answer.error)
+    return answer
+
+
+def inspect(transport: rpc.Transport, size_gb: int = 0) -> dict[str, Any]:
+    """`query`'s answer as a dict, with `plugin` false from a stock scheduler."""
+    answer = query(transport, Question(size_gb))
+    return {"plugin": answer.scheduler is not None, **messages.encode(answer)}
 
 
 def ask(conf: cfg.ConfigOpts, size_gb: int = 0) -> dict[str, Any]:

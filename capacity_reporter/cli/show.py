@@ -2,16 +2,18 @@
 
 import argparse
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from oslo_config import cfg
 
+from capacity_reporter import rpc
+from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
 from capacity_reporter.cli.output import Row, ratio_text, size_text
 from capacity_reporter.conf import files
 from capacity_reporter.placement.capabilities import location_of
-from capacity_reporter.text import GIB
+from capacity_reporter.text import GIB, some_of
 
 _COLUMNS = (
     "name",
@@ -28,61 +30,88 @@ _COLUMNS = (
     "allocated_drift_bytes",
     "complete",
     "problems",
+    "service",
+    "placement",
 )
+_LEGEND = """\
+Provisioned  The size of all images whose data goes to the backend's pool.
+Pending      Volumes that were placed, and that no report shows yet.
+Own          Provisioned and pending / the pool's quota, or its usable capacity.
+Storage      What all pools provisioned / usable capacity, on its fullest OSD.
+             A backend is ranked by the higher of the two. 1.00 is just full
+             once every image is fully written.
+Age          Time since the reporter checked the pool.
+Drift        Cinder's allocated_capacity_gb less Provisioned. Below zero, Ceph
+             holds more than Cinder counts: other images, new volumes, or
+             volumes migrated here. Above zero, volumes were migrated away."""
+_PROBLEMS_NAMED = 10
 
 
 def run(arguments: argparse.Namespace) -> int:
-    answer = scheduler_client.ask(files.load(arguments.config, cfg.CONF))
-    rows = _rows(sorted(answer["backends"], key=lambda backend: backend["name"]))
+    transport = rpc.make_transport(files.load(arguments.config, cfg.CONF))
+    answer = scheduler_client.query(transport, Question(out_of_service=True))
+    rows = _rows(sorted(answer.backends, key=lambda backend: backend.name))
     if arguments.format == "table":
-        _print_table(rows)
+        _print_table(rows, answer)
     else:
-        document = {"scheduler": answer.get("scheduler"), "backends": rows}
+        document = {
+            "scheduler": answer.scheduler,
+            "backends": rows,
+            "observe_only": answer.observe_only,
+        }
         output.print_data(arguments.format, document, rows, _COLUMNS)
-    if not answer["plugin"]:
-        output.complain(f"the scheduler runs without the plugin; {scheduler_client.HOW_TO_ENABLE}")
-    return 0 if answer["plugin"] else 1
+    if answer.scheduler is None:
+        output.complain(scheduler_client.NO_PLUGIN)
+    return int(answer.scheduler is None)
 
 
-def _rows(backends: Sequence[Row]) -> list[dict[str, Any]]:
+def _rows(backends: Sequence[BackendAnswer]) -> list[dict[str, Any]]:
     rows, pools = [], []
     # Backends on one pool share Ceph's total, so it is their sum that should match it.
     allocated_by_pool: Counter[object] = Counter()
     for backend in backends:
-        row = {column: backend.get(column) for column in _COLUMNS}
-        row["allocated_bytes"] = round(
-            backend["capabilities"].get("allocated_capacity_gb", 0) * GIB
-        )
-        location = location_of(backend["name"], backend["capabilities"])
-        pool = (location and location.fsid, row["pool"])
-        allocated_by_pool[pool] += row["allocated_bytes"] or 0
-        rows.append(row)
-        pools.append(pool)
+        allocated = round(backend.capabilities.get("allocated_capacity_gb", 0) * GIB)
+        location = location_of(backend.name, backend.capabilities)
+        pools.append((location and location.fsid, backend.pool))
+        allocated_by_pool[pools[-1]] += allocated
+        rows.append(dict.fromkeys(_COLUMNS) | {"allocated_bytes": allocated})
+        rows[-1] |= {key: value for key, value in vars(backend).items() if key in _COLUMNS}
     for row, pool in zip(rows, pools, strict=True):
         if row["committed_bytes"] is not None:
             row["allocated_drift_bytes"] = allocated_by_pool[pool] - row["committed_bytes"]
     return rows
 
 
-def _print_table(rows: Sequence[Row]) -> None:
+def _name(row: Row) -> str:
+    return str(row["name"]).partition("#")[0]
+
+
+def _print_table(rows: Sequence[Row], answer: Answer) -> None:
     def cells(row: Row) -> list[str]:
+        service = "" if row["service"] == "enabled" else f" ({row['service']})"
         fresh = row["report"] == "fresh"
         return [
-            row["name"].partition("#")[0] + (" *" if row["problems"] else ""),
+            _name(row) + service + (" *" if row["problems"] else ""),
             size_text(row["committed_bytes"]),
             size_text(row["pending_bytes"]),
             ratio_text(row["own_ratio"]),
             ratio_text(row["storage_ratio"]),
-            ratio_text(row["virtual_usage_ratio"]),
             f"{row['report_age_seconds']:.0f} s" if fresh else row["report"],
             size_text(row["allocated_drift_bytes"]),
         ]
 
-    headers = ("Backend", "Committed", "Pending", "Own", "Disks", "Usage", "Age", "Drift")
-    output.print_table(headers, map(cells, rows), right=range(1, 8))
-    output.print_notes(
-        [
-            "Drift is Cinder's allocated_capacity_gb less Ceph's committed total.",
-            *(f"* incomplete: {problem}" for row in rows for problem in row["problems"] or ()),
-        ]
-    )
+    headers = ("Backend", "Provisioned", "Pending", "Own ratio", "Storage ratio", "Age", "Drift")
+    output.print_table(headers, map(cells, rows), right=range(1, 7))
+    output.print_notes(_notes(rows, answer))
+    print("", _LEGEND, sep="\n")
+
+
+def _notes(rows: Sequence[Row], answer: Answer) -> Iterator[str]:
+    if answer.observe_only:
+        yield "observe_only is set: Cinder places volumes without these numbers."
+    if expected := [_name(row) for row in rows if row["placement"] == "expected"]:
+        yield f"By the expected placement of data, not a measured one: {some_of(expected)}."
+    problems = list(dict.fromkeys(problem for row in rows for problem in row["problems"] or ()))
+    yield from (f"* incomplete: {problem}" for problem in problems[:_PROBLEMS_NAMED])
+    if len(problems) > _PROBLEMS_NAMED:
+        yield f"* and {len(problems) - _PROBLEMS_NAMED:,} more; -f json lists them all"

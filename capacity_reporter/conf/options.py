@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+from collections.abc import Callable
+from typing import Any
 
 from oslo_config import cfg
 
@@ -91,6 +93,19 @@ _OPTIONS: list[cfg.Opt] = [
         help="Read by the scheduler and by rebalance. Backends to keep new volumes off, each as a "
         "section's name or host@section. They rank last, but are never refused.",
     ),
+    cfg.FloatOpt(
+        "weight_multiplier",
+        default=Settings.weight_multiplier,
+        min=0,
+        max=10**6,
+        help="Read by the scheduler. How much VirtualUsageWeigher counts beside other weighers.",
+    ),
+    cfg.BoolOpt(
+        "observe_only",
+        default=Settings.observe_only,
+        help="Read by the scheduler. Place volumes exactly as Cinder would without the plugin, "
+        "and log what the plugin would have chosen.",
+    ),
 ]
 
 
@@ -98,12 +113,33 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [(GROUP, _OPTIONS)]
 
 
-def read_settings(conf: cfg.ConfigOpts) -> Settings:
+def read_settings(
+    conf: cfg.ConfigOpts, on_error: Callable[[ConfigurationError], None] | None = None
+) -> Settings:
+    """With `on_error`, a bad option is passed to it, and the others still hold."""
     conf.register_opts(_OPTIONS, GROUP)
-    values = {option.dest: files.value(conf, option.dest, GROUP) for option in _OPTIONS}
-    values["ratio_offsets"] = dict(map(_offset, filter(None, values["ratio_offsets"])))
-    values["avoid_backends"] = tuple(filter(None, values["avoid_backends"]))
+    values = {}
+    for option in _OPTIONS:
+        try:
+            values[option.dest] = _value(conf, option.dest)
+        except ConfigurationError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+            if option.dest == "observe_only":
+                # Whoever mistyped this did not mean to change where volumes go.
+                values[option.dest] = True
     return Settings(**values)
+
+
+def _value(conf: cfg.ConfigOpts, name: str) -> Any:
+    value = files.value(conf, name, GROUP)
+    if name == "ratio_offsets":
+        return dict(map(_offset, filter(None, value)))
+    if isinstance(value, list):
+        return tuple(filter(None, value))
+    # An option that is left empty reads as None.
+    return getattr(Settings, name) if value is None else value
 
 
 def _offset(pair: str) -> tuple[str, float]:

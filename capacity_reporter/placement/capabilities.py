@@ -1,6 +1,8 @@
 """Our numbers in Cinder's terms. Tests hold each formula against Cinder's own."""
 
+import functools
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +13,10 @@ from capacity_reporter.text import GIB
 Capabilities = Mapping[str, Any]
 
 _AUTO_RATIO_WHEN_EMPTY = 20.0
+# LVM's `location_info` has five fields too, but no fsid.
+_RBD_LOCATION = re.compile(
+    r":.*?:([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}):[^:]*:(.*)", re.DOTALL
+)
 
 
 def whole_gib(size_bytes: int) -> int:
@@ -19,10 +25,13 @@ def whole_gib(size_bytes: int) -> int:
 
 def location_of(backend_id: str, capabilities: Capabilities) -> Location | None:
     """The RBD driver's `location_info` is `cluster:ceph.conf:fsid:user:pool`."""
-    fields = str(capabilities.get("location_info")).split(":", 4)
-    if len(fields) < 5:
-        return None
-    return Location(backend_id.partition("#")[0], fsid=fields[2], pool=fields[4])
+    return _location(backend_id, str(capabilities.get("location_info")))
+
+
+@functools.lru_cache(maxsize=2**14)
+def _location(backend_id: str, location_info: str) -> Location | None:
+    found = _RBD_LOCATION.search(location_info)
+    return Location(backend_id.partition("#")[0], found[1], found[2]) if found else None
 
 
 def measured(standing: Standing) -> dict[str, Any]:

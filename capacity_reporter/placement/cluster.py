@@ -1,10 +1,12 @@
 """The best that a scheduler has heard about one cluster, from any number of reporters."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from capacity_reporter.count import PoolCount
 from capacity_reporter.layout import Layout
 from capacity_reporter.report import Location, Report, Route
+from capacity_reporter.usage import committed_by_pool
 
 # A reporter casts at least every 5 s, and checks each pool about every 2 s.
 _SILENT_SECONDS = 7
@@ -44,10 +46,15 @@ class KnownCluster:
         self._standby: dict[int, HeldCount] = {}
         # By pool name, then by backend.
         self._routes: dict[str, dict[str, Route]] = {}
+        self.pool_of_backend: dict[str, str] = {}
+        self.committed: Counter[int] = Counter()
 
     def take(self, report: Report, reporter: str, offset: float, now: float) -> None:
         self._take_layout(report.layout, report.layout.read_at + offset)
         for route in report.routes:
+            if (old := self.pool_of_backend.get(route.backend, route.pool)) != route.pool:
+                del self._routes[old][route.backend]
+            self.pool_of_backend[route.backend] = route.pool
             self._routes.setdefault(route.pool, {})[route.backend] = route
         for pool_id in report.counts.keys() & self.layout.pools_by_id.keys():
             new = HeldCount(report.counts[pool_id], reporter, offset, now)
@@ -59,12 +66,15 @@ class KnownCluster:
                     self.counts[pool_id] = new
             elif standby is None or new.checked_at > standby.checked_at:
                 self._standby[pool_id] = new
+        self._add_up()
 
     def hand_over(self, now: float) -> bool:
         """Move each pool that needs it to its standby reporter, and say whether any moved."""
         due = [id_ for id_, new in self._standby.items() if _relieves(new, self.counts[id_], now)]
         for pool_id in due:
             self.counts[pool_id] = self._standby.pop(pool_id)
+        if due:
+            self._add_up()
         return bool(due)
 
     def route(self, location: Location) -> Route | None:
@@ -78,6 +88,9 @@ class KnownCluster:
     def count_of(self, pool_name: str) -> HeldCount | None:
         pool = self.layout.pools_by_name.get(pool_name)
         return self.counts.get(pool.id) if pool else None
+
+    def _add_up(self) -> None:
+        self.committed = committed_by_pool(held.count for held in self.counts.values())
 
     def _take_layout(self, layout: Layout, read_at: float) -> None:
         if (layout.epoch, read_at) > (self.layout.epoch, self.layout_read_at) or (

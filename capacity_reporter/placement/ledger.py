@@ -1,19 +1,24 @@
 """All that one scheduler believes: the reports, plus the placements that they do not show yet."""
 
+import functools
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
+from capacity_reporter.layout import Pool
 from capacity_reporter.placement.clock import SenderClock
 from capacity_reporter.placement.cluster import HeldCount, KnownCluster
 from capacity_reporter.placement.pending import PendingPlacements
 from capacity_reporter.placement.standing import Expired, Standing
+from capacity_reporter.problems import Problems
 from capacity_reporter.report import Location, Message
 from capacity_reporter.settings import Settings
-from capacity_reporter.usage import ClusterUsage, committed_by_pool, gaps
+from capacity_reporter.usage import ClusterUsage
 
 _SENDER_MEMORY_SECONDS = 24 * 3600
+# Each report settles placements. Without reports, they must still time out.
+_RECONCILE_SECONDS = 10
 
 
 class Ledger:
@@ -26,7 +31,10 @@ class Ledger:
         self._senders: dict[str, SenderClock] = {}
         self._clusters: dict[str, KnownCluster] = {}
         self._pending = PendingPlacements(settings.pending_timeout, self._fresh_count_at)
-        self._has_news = False
+        self._reconciled_at = clock()
+        # By fsid: the usage with pending placements, and those placements by pool id.
+        self._usages: dict[str, tuple[ClusterUsage, Counter[int]]] = {}
+        self._usages_are_current = False
 
     def receive(self, message: Message, waited_seconds: float = 0.0) -> None:
         """Take in a message, which may be late, repeated or out of order.
@@ -44,18 +52,15 @@ class Ledger:
             ):
                 cluster = self._clusters.setdefault(report.layout.fsid, KnownCluster(report.layout))
                 cluster.take(report, message.sender, offset, now)
-            self._has_news = True
-            if message.report:
                 # Now, since the next report may no longer carry the changes that this one does.
-                self._catch_up(now)
+                self._reconcile(now)
+            self._usages_are_current = False
 
     def standings(self, locations: Iterable[Location]) -> dict[Location, Standing | Expired]:
         """Leaves out a backend that has never had a report."""
         with self._lock:
             now = self._now()
             self._catch_up(now)
-            pending = self._pending_by_pool()
-            usages: dict[str, ClusterUsage] = {}
             found: dict[Location, Standing | Expired] = {}
             for location in locations:
                 cluster = self._clusters.get(location.fsid)
@@ -63,17 +68,14 @@ class Ledger:
                     continue
                 held, pools = cluster.count_of(location.pool), cluster.layout.pools_by_name
                 age = max(0.0, now - held.checked_at) if held else None
-                if age is None or age > self._max_age or route.data_pool not in pools:
+                if age is None or route.data_pool not in pools:
                     found[location] = Expired(age)
                     continue
-                waiting = pending[location.fsid]
-                if location.fsid not in usages:
-                    committed = committed_by_pool(c.count for c in cluster.counts.values())
-                    usages[location.fsid] = ClusterUsage(cluster.layout, committed + waiting)
-                usage, pool = usages[location.fsid], pools[route.data_pool]
-                found[location] = Standing(
+                (usage, waiting), pool = self._usages[location.fsid], pools[route.data_pool]
+                standing = Standing(
                     route, pools[location.pool], usage.of(pool), usage, waiting[pool.id], age
                 )
+                found[location] = Expired(age, standing) if age > self._max_age else standing
             return found
 
     def backends_on_pool(self, location: Location) -> set[str]:
@@ -82,20 +84,40 @@ class Ledger:
             cluster = self._clusters.get(location.fsid)
             return cluster.backends_on(location.pool) if cluster else set()
 
+    def backends_by_pool(self, in_service: Iterable[Location]) -> dict[tuple[str, str], set[str]]:
+        """By fsid and pool. Cinder's word on a backend in service counts before a reporter's."""
+        found: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for location in in_service:
+            found[location.fsid, location.pool].add(location.backend)
+        placed = set().union(*found.values())
+        with self._lock:
+            for fsid, cluster in self._clusters.items():
+                for backend in cluster.pool_of_backend.keys() - placed:
+                    found[fsid, cluster.pool_of_backend[backend]].add(backend)
+        return found
+
     def doubts(self, standing: Standing) -> list[str]:
         """What a standing's numbers may be missing."""
+        return self.doubts_of_each([standing])[0]
+
+    def doubts_of_each(self, standings: Iterable[Standing]) -> list[list[str]]:
         with self._lock:
-            cluster, now = self._clusters[standing.cluster.layout.fsid], self._now()
-            layout = standing.cluster.layout
-            fresh = {
-                pool_id: held.count
-                for pool_id, held in cluster.counts.items()
-                if now - held.checked_at <= self._max_age
-            }
-            found = gaps(layout, fresh, standing.usage.pool)
-            if now - cluster.layout_read_at > self._max_age:
-                found.append(f"the cluster's maps are {now - cluster.layout_read_at:.0f} s old")
-            return found
+            now = self._now()
+
+            @functools.cache
+            def finder(usage: ClusterUsage) -> Callable[[Pool], list[str]]:
+                cluster = self._clusters[usage.layout.fsid]
+                fresh = {
+                    pool_id: held.count
+                    for pool_id, held in cluster.counts.items()
+                    if now - held.checked_at <= self._max_age
+                }
+                age, problems = now - cluster.layout_read_at, Problems(usage.layout, fresh)
+                is_old = age > self._max_age
+                old_maps = [f"the cluster's maps are {age:.0f} s old"] * is_old
+                return lambda pool: problems.of(pool) + old_maps
+
+            return [finder(standing.cluster)(standing.usage.pool) for standing in standings]
 
     def oldest_read_age(self, location: Location) -> float | None:
         with self._lock:
@@ -113,11 +135,23 @@ class Ledger:
         return self._senders[sender_id]
 
     def _catch_up(self, now: float) -> None:
+        moved = [cluster.hand_over(now) for cluster in self._clusters.values()]
+        if any(moved) or now - self._reconciled_at > _RECONCILE_SECONDS:
+            self._reconcile(now)
+        if self._usages_are_current:
+            return
+        for fsid, waiting in self._pending_by_pool().items():
+            cluster, last = self._clusters[fsid], self._usages.get(fsid)
+            totals = cluster.committed.copy()
+            totals.update(waiting)
+            self._usages[fsid] = ClusterUsage(cluster.layout, totals, last and last[0]), waiting
+        self._usages_are_current = True
+
+    def _reconcile(self, now: float) -> None:
         for cluster in self._clusters.values():
-            self._has_news |= cluster.hand_over(now)
-        if self._has_news:
-            self._pending.reconcile(now)
-            self._has_news = False
+            cluster.hand_over(now)
+        self._pending.reconcile(now)
+        self._reconciled_at, self._usages_are_current = now, False
 
     def _fresh_count_at(self, location: Location) -> HeldCount | None:
         cluster = self._clusters.get(location.fsid)

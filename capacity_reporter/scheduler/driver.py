@@ -12,46 +12,14 @@ from oslo_config import cfg
 
 from capacity_reporter import rpc
 from capacity_reporter.fault import Fault
-from capacity_reporter.report import Message, Placement, Sender
+from capacity_reporter.report import Sender
+from capacity_reporter.scheduler.choice import Choice
 from capacity_reporter.scheduler.host_manager import VirtualUsageHostManager
-from capacity_reporter.scheduler.pool_view import PoolView
-from capacity_reporter.scheduler.request import Properties, Request
+from capacity_reporter.scheduler.request import Properties
 
 LOG = logging.getLogger(__name__)
 # A request that hangs, in the database or in another filter, must not hold up the rest for ever.
 _LOCK_WAIT_SECONDS = 10
-
-
-class _Choice:
-    """One request's turn to choose, and the placements that come of it."""
-
-    def __init__(self, scheduler: "VirtualUsageScheduler", context: Any, retry: Any) -> None:
-        self._scheduler = scheduler
-        self._context = context
-        self.attempt = retry["num_attempts"] + 1 if retry else 1
-        self.messages: list[Message] = []
-
-    def withdraw_last_attempt(self, request_spec: Any) -> None:
-        with self._scheduler.recording.contained():
-            self._record(request_spec["volume_id"], location=None)
-
-    def record(self, state: Any, filter_properties: Properties) -> None:
-        with self._scheduler.recording.contained():
-            request = Request.read(filter_properties)
-            if isinstance(state, PoolView) and request.added_bytes(state) > 0:
-                self._record(
-                    request.volume_id,
-                    location=state.location,
-                    from_bytes=request.from_bytes,
-                    to_bytes=request.to_bytes,
-                    may_change_id=request.source is not None,
-                )
-
-    def _record(self, volume_id: str, **fields: Any) -> None:
-        placement = Placement(volume_id, self._context.request_id, self.attempt, **fields)
-        message = self._scheduler.sender.message(placement=placement)
-        self._scheduler.host_manager.ledger.receive(message)
-        self.messages.append(message)
 
 
 class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
@@ -71,7 +39,9 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
         self.sender = Sender()
         self.recording = Fault("recording a placement")
         self._telling = Fault("telling the other schedulers of a placement")
+        self._waiting = Fault("waiting for the turn to choose", "Requests go on without waiting")
         self._lock = threading.Lock()
+        self._current = threading.local()
 
     def _schedule(self, context: Any, request_spec: Any, filter_properties: Any = None) -> Any:
         # Cinder fills in the dict that it is given, and that is where the request is read from.
@@ -81,7 +51,7 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
                 choice.withdraw_last_attempt(request_spec)
             chosen = super()._schedule(context, request_spec, properties)
             if chosen:
-                choice.record(chosen.obj, properties)
+                choice.record(chosen.obj)
         return chosen
 
     def backend_passes_filters(
@@ -90,7 +60,7 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
         properties = {} if filter_properties is None else filter_properties
         with self._choosing(context, properties) as choice:
             state = super().backend_passes_filters(context, backend, request_spec, properties)
-            choice.record(state, properties)
+            choice.record(state)
         return state
 
     def find_retype_backend(
@@ -104,17 +74,30 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
         properties = filter_properties or {"request_spec": request_spec}
         with self._choosing(context, properties) as choice:
             state = super().find_retype_backend(context, request_spec, properties, migration_policy)
-            choice.record(state, properties)
+            choice.record(state)
         return state
 
+    def _choose_top_backend(self, weighed_backends: list[Any], request_spec: Any) -> Any:
+        if choice := getattr(self._current, "choice", None):
+            choice.note_candidates([weighed.obj for weighed in weighed_backends])
+        return super()._choose_top_backend(weighed_backends, request_spec)
+
     @contextlib.contextmanager
-    def _choosing(self, context: Any, filter_properties: Properties) -> Iterator[_Choice]:
+    def _choosing(self, context: Any, properties: Properties) -> Iterator[Choice]:
         """`FilterScheduler` takes no lock, so a burst would all choose the same backend."""
-        choice = _Choice(self, context, filter_properties.get("retry"))
+        choice = Choice(self.host_manager, self.sender, self.recording, context, properties)
         locked = self._lock.acquire(timeout=_LOCK_WAIT_SECONDS)
+        self._waiting.set(
+            None
+            if locked
+            else f"another request has held it for {_LOCK_WAIT_SECONDS} s, so a burst may be placed "
+            "unevenly; look for a slow database or filter"
+        )
+        self._current.choice = choice
         try:
             yield choice
         finally:
+            self._current.choice = None
             if locked:
                 self._lock.release()
             for message in choice.messages:

@@ -12,7 +12,7 @@ from capacity_reporter.scheduler.request import Properties, Request
 from capacity_reporter.text import printable
 
 LOG = logging.getLogger(__name__)
-_FAULT = Fault("VirtualUsageFilter passes every backend, as filtering")
+_FAULT = Fault("filtering by virtual usage", meanwhile="VirtualUsageFilter passes every backend")
 
 
 def refusal(state: Any, request: Request) -> str | None:

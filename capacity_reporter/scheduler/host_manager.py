@@ -1,31 +1,26 @@
 """Receives reports and peers' placements, and merges them into Cinder's view of each pool."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from typing import Any
 
 from cinder.scheduler import host_manager
-from oslo_config import cfg
 
 from capacity_reporter import report, rpc
-from capacity_reporter.conf import options
 from capacity_reporter.fault import Fault
 from capacity_reporter.placement import capabilities
 from capacity_reporter.placement.ledger import Ledger
-from capacity_reporter.placement.standing import Expired
-from capacity_reporter.scheduler import inspection
+from capacity_reporter.placement.standing import Expired, Standing
+from capacity_reporter.report import Location
+from capacity_reporter.scheduler import configured, inspection
 from capacity_reporter.scheduler.pool_view import PoolView
-from capacity_reporter.settings import Settings
 
 
 class VirtualUsageHostManager(host_manager.HostManager):
     def __init__(self) -> None:
-        settings = Settings()
-        with Fault("the scheduler goes on with the defaults of [capacity_reporter]").contained():
-            settings = options.read_settings(cfg.CONF)
-        self.ledger = Ledger(settings)
+        self.ledger = Ledger(configured.settings())
+        self._expired: set[str] = set()
         # One for each subject, and bounded, because a message can claim to be from any host.
         self._fault = functools.lru_cache(maxsize=4096)(Fault)
         super().__init__()
@@ -41,18 +36,28 @@ class VirtualUsageHostManager(host_manager.HostManager):
         with self._fault(f"capacity reports from {host!s:.255}").contained():
             self.ledger.receive(report.decode(capabilities), _seconds_since(timestamp))
 
+    def cinder_s_states(self, context: Any) -> Iterable[Any]:
+        """With Cinder's own numbers only."""
+        states: Iterable[Any] = super().get_all_backend_states(context)
+        return states
+
     def get_all_backend_states(self, context: Any) -> Iterable[Any]:
-        return self.merged(super().get_all_backend_states(context))
+        states = self.cinder_s_states(context)
+        return states if configured.settings().observe_only else self.merged(states)
+
+    def known_states(self) -> list[Any]:
+        """Cinder's states as the last request found them, with no look at the database."""
+        backends = list(self.backend_state_map.values())
+        return [pool for backend in backends for pool in list(backend.pools.values())]
 
     def get_pools(self, context: Any, filters: dict[str, Any] | None = None) -> Any:
         # The REST API can pass only strings, so a dict here is from `show`, `explain` or `check`.
         if filters and isinstance(question := filters.get(rpc.INSPECT_FILTER), dict):
-            states = self.get_all_backend_states(context)
-            return inspection.answer(states, self.ledger, question)
+            return inspection.answer_as_scheduler(self, context, question)
         pools = super().get_pools(context, filters)
-        backends = list(self.backend_state_map.values())
-        states = [pool for backend in backends for pool in list(backend.pools.values())]
-        shown = {state.backend_id: state.capabilities for state in self.merged(states)}
+        if configured.settings().observe_only:
+            return pools
+        shown = {state.backend_id: state.capabilities for state in self.merged(self.known_states())}
         return [
             pool | {"capabilities": shown.get(pool["name"], pool["capabilities"])} for pool in pools
         ]
@@ -60,30 +65,32 @@ class VirtualUsageHostManager(host_manager.HostManager):
     def merged(self, states: Iterable[Any]) -> list[Any]:
         """Each RBD backend's state as a `PoolView`, and the other drivers' states as they are."""
         states = list(states)
-        with self._fault("Cinder's own numbers are in use, as merging the reports").contained():
+        with self._fault("merging the reports", "Cinder's own numbers are in use").contained():
             return self._views(states)
         return states
 
     def _views(self, states: list[Any]) -> list[Any]:
-        locations = [capabilities.location_of(s.backend_id, s.capabilities) for s in states]
-        standings = self.ledger.standings(filter(None, locations))
-        backends_on_pool: dict[tuple[str, str], set[str]] = defaultdict(set)
-        views = []
-        for state, location in zip(states, locations, strict=True):
-            if location is None:
-                views.append(state)
-                continue
-            standing = standings.get(location)
-            self._fault(f"the capacity report of {location.backend}").set(
-                "expired, or lacks its pool, so Cinder's own numbers are in use; run "
-                "`capacity-reporter check`"
-                if isinstance(standing, Expired)
-                else None
-            )
-            sharing = backends_on_pool[location.fsid, location.pool]
-            sharing |= {location.backend, *self.ledger.backends_on_pool(location)}
-            views.append(PoolView(state, location, standing, sharing))
-        return views
+        locations = [capabilities.location_of(s.backend_id, s.capabilities.data) for s in states]
+        found = [location for location in locations if location]
+        standings = self.ledger.standings(found)
+        self._note_expiry(standings)
+        sharing = self.ledger.backends_by_pool(found)
+        return [
+            PoolView(state, where, standings.get(where), sharing[where.fsid, where.pool])
+            if where
+            else state
+            for state, where in zip(states, locations, strict=True)
+        ]
+
+    def _note_expiry(self, standings: Mapping[Location, Standing | Expired]) -> None:
+        for location, standing in standings.items():
+            if (is_expired := isinstance(standing, Expired)) != (location.backend in self._expired):
+                self._expired ^= {location.backend}
+                self._fault(f"the capacity report of {location.backend}").set(
+                    "expired, or lacks its pool; run `capacity-reporter check`"
+                    if is_expired
+                    else None
+                )
 
 
 def _seconds_since(timestamp: datetime | None) -> float:

@@ -1,14 +1,36 @@
 """One of Cinder's pool states, with our numbers laid over it."""
 
-from collections.abc import Set
+import functools
+from collections.abc import Sequence, Set
 from typing import Any
 
 from cinder.scheduler import host_manager
 from oslo_config import cfg
 
 from capacity_reporter.placement import capabilities
+from capacity_reporter.placement.ranking import Ranked
 from capacity_reporter.placement.standing import Expired, Standing
 from capacity_reporter.report import Location
+
+
+class _MergedCapabilities(host_manager.ReadOnlyDict):
+    """Merged on first use, since most requests ask for none of ours."""
+
+    def __init__(self, reported: dict[str, Any], standing: Standing) -> None:
+        self._reported, self._standing = reported, standing
+
+    @functools.cached_property
+    def data(self) -> dict[str, Any]:
+        merged = self._reported | capabilities.measured(self._standing)
+        merged["pending_capacity_gb"] = capabilities.whole_gib(self._standing.pending_bytes)
+        if _ratio_setting(merged) == "auto":
+            ratio = capabilities.over_subscription_ratio(merged, "auto")
+            merged["max_over_subscription_ratio"] = ratio
+        return merged
+
+
+def _ratio_setting(reported: dict[str, Any]) -> Any:
+    return reported.get("max_over_subscription_ratio") or cfg.CONF.max_over_subscription_ratio
 
 
 class PoolView(host_manager.PoolState):
@@ -27,25 +49,23 @@ class PoolView(host_manager.PoolState):
         self.standing = standing
         self.backends_on_pool = backends_on_pool
         self.ratio_limit: float | None = None
+        # The weigher leaves its work here, for the record of the placement.
+        self.ranking: Sequence[Ranked] = ()
         if isinstance(standing, Standing):
             self._merge(standing)
 
     def _merge(self, standing: Standing) -> None:
-        measured = capabilities.measured(standing)
-        merged = self._original.capabilities.data | measured
-        merged["pending_capacity_gb"] = capabilities.whole_gib(standing.pending_bytes)
-        setting = merged.get("max_over_subscription_ratio") or cfg.CONF.max_over_subscription_ratio
-        self.max_over_subscription_ratio = capabilities.over_subscription_ratio(merged, setting)
-        if setting == "auto":
-            merged["max_over_subscription_ratio"] = self.max_over_subscription_ratio
+        reported = self._original.capabilities.data
+        self.capabilities = _MergedCapabilities(reported, standing)
+        self.provisioned_capacity_gb = capabilities.whole_gib(standing.usage.committed_bytes)
+        if _ratio_setting(reported) == "auto":
+            self.max_over_subscription_ratio = self.capabilities["max_over_subscription_ratio"]
         else:
             self.ratio_limit = self.max_over_subscription_ratio
-        self.provisioned_capacity_gb = merged["provisioned_capacity_gb"]
         # Otherwise Cinder's stay, as it takes each new volume off the free space.
-        if "total_capacity_gb" in measured:
-            self.total_capacity_gb = measured["total_capacity_gb"]
-            self.free_capacity_gb = measured["free_capacity_gb"]
-        self.capabilities = host_manager.ReadOnlyDict(merged)
+        if standing.usage.pool.id != standing.image_pool.id:
+            self.total_capacity_gb = self.capabilities["total_capacity_gb"]
+            self.free_capacity_gb = self.capabilities["free_capacity_gb"]
 
     def consume_from_volume(self, volume: Any, update_time: bool = True) -> None:
         self._original.consume_from_volume(volume, update_time)

@@ -20,6 +20,7 @@ class Request:
     to_bytes: int
     # For a migration or a retype, the backend that holds the volume now.
     source: str | None
+    is_group: bool = False
 
     @classmethod
     def read(cls, filter_properties: Properties) -> "Request":
@@ -32,8 +33,11 @@ class Request:
             from_bytes, to_bytes = size, int(filter_properties["new_size"]) * GIB
         elif operation in _MOVES:
             source = volume.get("cluster_name") or volume["host"]
+        elif operation == "create_group" and not spec.get("volume_type"):
+            # Made from a source, with its members' total size. They never come to the scheduler.
+            return cls(str(spec.get("group_id")), 0, size, None, is_group=True)
         elif operation != "create_volume":
-            # Snapshots and groups promise nothing, and a managed image is counted already.
+            # Snapshots and empty groups provision nothing, and a managed image is counted already.
             to_bytes = 0
         volume_id = volume.get("_name_id") or volume.get("name_id") or spec.get("volume_id")
         return cls(str(volume_id), from_bytes, to_bytes, source)

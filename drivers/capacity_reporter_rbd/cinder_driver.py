@@ -27,6 +27,7 @@ from capacity_reporter.watch.watcher import Watcher
 _NATIVE_THREADS = 4
 # A walk at full speed competes with volume operations for the interpreter and the OSDs.
 _CORE_SHARE = 0.1
+_MEANWHILE = "The stock driver's numbers are reported"
 
 
 def _offload() -> Offload:
@@ -52,13 +53,13 @@ class VirtualUsageRBDDriver(rbd.RBDDriver):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._reporter: tuple[ReporterManager, Ledger] | None = None
-        self._reporting = Fault("the stock driver's numbers are reported, as reporting usage")
+        self._reporting = Fault("reporting virtual usage", _MEANWHILE)
 
     def check_for_setup_error(self) -> None:
         # This runs in the backend's own process, after the fork, and again if it fails.
         super().check_for_setup_error()
         if self._reporter is None:
-            with Fault("the stock driver's numbers are reported, as counting").contained():
+            with Fault("starting to count the images", _MEANWHILE).contained():
                 self._start_reporter()
 
     def _start_reporter(self) -> None:

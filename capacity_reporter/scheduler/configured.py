@@ -1,0 +1,20 @@
+"""The scheduler's `[capacity_reporter]`. Cinder passes nothing to the weighers that it makes."""
+
+import functools
+import logging
+
+from oslo_config import cfg
+
+from capacity_reporter.conf import options
+from capacity_reporter.settings import Settings
+from capacity_reporter.text import one_safe_line
+
+LOG = logging.getLogger(__name__)
+
+
+@functools.cache
+def settings() -> Settings:
+    return options.read_settings(
+        cfg.CONF,
+        on_error=lambda error: LOG.warning("An option is ignored: %s", one_safe_line(error)),
+    )
