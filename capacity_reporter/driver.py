@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 import stevedore
 
+from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
@@ -72,6 +73,8 @@ class Session(Protocol):
     """One client's connection to one cluster, safe to use from several threads."""
 
     fsid: str
+    # The disks behind the last `read_layout`.
+    topology: Topology | None
 
     def read_layout(self) -> Layout: ...
 

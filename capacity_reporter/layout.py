@@ -1,12 +1,14 @@
 """A cluster's pools and disks, reduced to what the arithmetic needs.
 
-A *take* is the set of OSDs under one `take` step of a CRUSH rule, such as `default~ssd`. Pools
-divide their raw bytes among takes, and takes among groups of OSDs.
+`osd_table` has each pool's share of each OSD. `groups` says the same more coarsely, by CRUSH weight
+alone. A *take* is the set of OSDs under one `take` step of a CRUSH rule, such as `default~ssd`.
+Pools divide their raw bytes among takes, and takes among groups of OSDs.
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
+from capacity_reporter.disks.table import Column, Table, unpack
 from capacity_reporter.fields import Amount, Instant, Natural, Overhead, Share
 
 
@@ -23,16 +25,22 @@ class Pool:
     full: bool = False
     erasure_coded: bool = False
     may_hold_images: bool = True
-    # Ceph's word that one of the pool's OSDs is past the nearfull ratio.
+    # One of its OSDs, or its quota of objects, is past the nearfull ratio.
     nearfull: bool = False
+    # `measured` or `expected`. None for a pool that was not understood.
+    placement: str | None = "expected"
+    snapshot_bytes: Natural = 0
+    # `quota_bytes` is the tighter of the two quotas.
+    quota_objects: Natural = 0
+    problems: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class DiskGroup:
     """OSDs that are in the same takes, with weights in the same proportion.
 
-    Whatever the pools hold, these OSDs get fixed fractions of one sum, so the same one of them is
-    always the fullest. Thousands of OSDs therefore come down to a few groups, with no loss.
+    By weight, these OSDs get fixed fractions of one sum whatever the pools hold, so the same one of
+    them is always the fullest. Thousands of OSDs therefore come down to a few groups.
     """
 
     shares: dict[str, Share]
@@ -53,6 +61,30 @@ class Layout:
     problems: tuple[str, ...] = ()
     read_at: Instant = field(default=0.0, compare=False)
     nearfull_ratio: Amount = 0.85
+    # See `disks.table`. An older reporter sends none.
+    osd_table: bytes = field(default=b"", repr=False)
+
+    @cached_property
+    def table(self) -> Table:
+        return unpack(self.osd_table) if self.osd_table else self._table_of_groups()
+
+    def _table_of_groups(self) -> Table:
+        @cache
+        def column(takes: tuple[tuple[str, float], ...], reach: frozenset[int]) -> Column:
+            rows = sorted(reach)
+            shares = (self.groups[row].shares for row in rows)
+            parts = [sum(of.get(take, 0) * part for take, part in takes) for of in shares]
+            kept = [(row, part) for row, part in zip(rows, parts, strict=True) if part]
+            return Column(tuple(rows), [row for row, _ in kept], [part for _, part in kept], 1)
+
+        return Table(
+            osds=[group.weakest_osd for group in self.groups],
+            capacity_bytes=[group.limit_bytes for group in self.groups],
+            groups=range(len(self.groups)),
+            columns={
+                p.id: column(tuple(p.takes.items()), self.groups_of[p.id]) for p in self.pools
+            },
+        )
 
     @cached_property
     def pools_by_name(self) -> dict[str, Pool]:

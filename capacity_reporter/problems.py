@@ -17,7 +17,7 @@ class Problems:
         disks = self._layout.groups_of[pool.id] or pool.id
         if disks not in self._found:
             self._found[disks] = self._find(pool)
-        return list(self._found[disks])
+        return [*self._found[disks], *(f"pool {pool.name}: {each}" for each in pool.problems)]
 
     def _find(self, pool: Pool) -> list[str]:
         on_its_disks = [pool, *self._layout.neighbours(pool)]

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from capacity_reporter.count import PoolCount
+from capacity_reporter.disks import table
 from capacity_reporter.exception import BadMessage
 from capacity_reporter.fields import Amount, Instant, Natural
 from capacity_reporter.layout import Layout
@@ -95,6 +96,9 @@ def _check_report(report: Report, sent_at: float) -> None:
         raise ValueError("it names a pool twice")
     if not report.counts.keys() <= layout.pools_by_id.keys():
         raise ValueError("it counts a pool that it does not describe")
+    if layout.osd_table:
+        # Now, so that a damaged table is refused with its report.
+        table.unpack(layout.osd_table)
     instants = [layout.read_at]
     for count in report.counts.values():
         instants += (count.checked_at, count.oldest_read_at, count.changes_since)

@@ -32,6 +32,7 @@ class Settings:
     avoid_backends: tuple[str, ...] = ()
     weight_multiplier: float = 1.0
     observe_only: bool = False
+    map_interval: int = 60
 
     def preference(self, backend: str) -> Preference:
         if not self.ratio_offsets and not self.avoid_backends:

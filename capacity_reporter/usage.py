@@ -1,23 +1,25 @@
 """The arithmetic: from committed bytes to ratios. `docs/numbers.md` defines each term."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import truediv
 
 from capacity_reporter.count import PoolCount
-from capacity_reporter.layout import DiskGroup, Layout, Pool
+from capacity_reporter.disks.table import Column
+from capacity_reporter.layout import Layout, Pool
 from capacity_reporter.problems import Problems
 
 INFINITY = float("inf")
 
 
 def ratio(promised_bytes: float, room_bytes: float) -> float:
-    """Infinite when there is no room, so that such a pool sorts last."""
+    """Infinite when there is no usable capacity, so that such a pool sorts last."""
     return promised_bytes / room_bytes if room_bytes >= 1 else INFINITY
 
 
 def finite(value: float) -> float | None:
-    """JSON has no infinity: there, a pool with no room has a ratio of `null`."""
+    """JSON has no infinity: there, a pool with no usable capacity has a ratio of `null`."""
     return None if value == INFINITY else value
 
 
@@ -33,10 +35,12 @@ def committed_by_pool(counts: Iterable[PoolCount]) -> Counter[int]:
 class PoolUsage:
     pool: Pool
     committed_bytes: int
-    # The room of the pool's OSDs divided by its overhead.
+    # Its usable capacity: what it alone could hold before its first OSD is full.
     room_bytes: float
     storage_ratio: float
     limiting_group: int | None
+    # The limiting OSD's row in `Layout.table`.
+    limiting_row: int | None = None
 
     @property
     def own_limit_bytes(self) -> float:
@@ -61,8 +65,27 @@ class PoolUsage:
         }
 
 
+class _Loads:
+    """Raw bytes on each row of a table, from raw bytes by column."""
+
+    def __init__(self, rows: int, amounts: Mapping[Column, float], like: "_Loads | None") -> None:
+        self._amounts = amounts
+        old = like._amounts if like else {}
+        changes = {c: amounts.get(c, 0) - old.get(c, 0) for c, _ in amounts.items() ^ old.items()}
+        self.by_row: list[float]
+        if like and not changes:
+            self.by_row = like.by_row
+            return
+        if like and 2 * len(changes) < len(amounts):
+            self.by_row = like.by_row.copy()
+        else:
+            self.by_row, changes = [0.0] * rows, dict(amounts)
+        for column, raw_bytes in changes.items():
+            column.add_to(self.by_row, raw_bytes)
+
+
 class ClusterUsage:
-    """Every pool's promises, spread over the disks."""
+    """What every pool has provisioned, spread over the OSDs."""
 
     def __init__(
         self,
@@ -70,79 +93,103 @@ class ClusterUsage:
         committed_bytes: Mapping[int, int],
         previous: "ClusterUsage | None" = None,
     ) -> None:
+        """With the `previous` usage of the same cluster, only what differs is worked out."""
         self.layout = layout
+        self._table = table = layout.table
         self._committed_bytes = committed_bytes
-        promised: dict[str, float] = defaultdict(float)
-        uncovered: dict[str, float] = defaultdict(float)
+        provisioned: dict[Column, float] = {}
+        uncovered: dict[Column, float] = {}
         for pool in layout.pools:
-            raw_promised = self._raw_promised(pool)
-            raw_uncovered = max(0.0, pool.raw_used_bytes - raw_promised)
-            for take, share in pool.takes.items():
-                promised[take] += raw_promised * share
-                uncovered[take] += raw_uncovered * share
-        self._promised = [_landing_on(group, promised) for group in layout.groups]
-        self._uncovered = [_landing_on(group, uncovered) for group in layout.groups]
-        self._disks: dict[frozenset[int], tuple[float, float, int | None]] = {}
+            column, raw = table.column(pool.id), self._raw_provisioned(pool)
+            if raw:
+                provisioned[column] = provisioned.get(column, 0) + raw
+            # An image's size never covers its snapshots, however little of it is written.
+            snapshots = min(pool.raw_used_bytes, pool.snapshot_bytes * pool.overhead)
+            if beyond := max(snapshots, pool.raw_used_bytes - raw):
+                uncovered[column] = uncovered.get(column, 0) + beyond
+        like, rows = previous if previous and previous._table is table else None, len(table.osds)
+        self._provisioned: _Loads = _Loads(rows, provisioned, like._provisioned if like else None)
+        self._uncovered: _Loads = _Loads(rows, uncovered, like._uncovered if like else None)
+        self._usable: list[float]
+        self._raw_rooms: dict[Column, float]
+        if like and self._uncovered.by_row is like._uncovered.by_row:
+            self._usable, self._raw_rooms = like._usable, like._raw_rooms
+        else:
+            pairs = zip(table.capacity_bytes, self._uncovered.by_row, strict=True)
+            self._usable, self._raw_rooms = [max(0.0, size - used) for size, used in pairs], {}
+        divide = truediv if min(self._usable, default=1) >= 1 else ratio
+        self._ratios: list[float] = list(map(divide, self._provisioned.by_row, self._usable))
+        # By the identity of a reach.
+        self._fullest: dict[int, tuple[float, int | None, int | None]] = {}
+        self._contributions: dict[tuple[int, int | None], dict[str, float]] = {}
 
     def of(self, pool: Pool) -> PoolUsage:
-        positions = self.layout.groups_of[pool.id]
-        if positions not in self._disks:
-            self._disks[positions] = self._measure_disks(positions)
-        raw_room, storage_ratio, limiting = self._disks[positions]
+        column = self._table.column(pool.id)
+        fullest = self._fullest.get(id(column.reach)) or self._find_fullest(column.reach)
         committed = self._committed_bytes.get(pool.id, 0)
-        return PoolUsage(pool, committed, raw_room / pool.overhead, storage_ratio, limiting)
+        return PoolUsage(pool, committed, self._raw_room(column) / pool.overhead, *fullest)
 
     def with_committed(self, changed: Mapping[int, int]) -> "ClusterUsage":
         """The same cluster, with other committed totals for some pools, by id."""
-        return ClusterUsage(self.layout, {**self._committed_bytes, **changed})
+        return ClusterUsage(self.layout, {**self._committed_bytes, **changed}, self)
 
     def limiting_osd(self, usage: PoolUsage) -> int | None:
-        position = usage.limiting_group
-        return None if position is None else self.layout.groups[position].weakest_osd
+        return None if usage.limiting_row is None else self._table.osds[usage.limiting_row]
 
     def ratio_after(self, pool: Pool, added_bytes: int) -> float:
-        """The pool's `virtual_usage_ratio` once it has promised that much more."""
-        raw_added = added_bytes * pool.overhead
+        """The pool's `virtual_usage_ratio` once it has provisioned that much more."""
+        usage, column, loads = self.of(pool), self._table.column(pool.id), self._provisioned.by_row
+        each = added_bytes * pool.overhead / column.whole
         on_disks = (
-            self._group_ratio(position, raw_added * self._share(pool, position))
-            for position in self.layout.groups_of[pool.id]
+            ratio(loads[row] + each * parts, self._usable[row])
+            for row, parts in zip(column.rows, column.parts, strict=True)
         )
-        return max(self.of(pool).own_ratio(added_bytes), max(on_disks, default=INFINITY))
+        return max(usage.own_ratio(added_bytes), usage.storage_ratio, *on_disks)
+
+    def available_bytes(self, pool: Pool, ratio: float = 1.0) -> int:
+        """What the pool can still provision before its `virtual_usage_ratio` reaches `ratio`."""
+        usage, column, loads = self.of(pool), self._table.column(pool.id), self._provisioned.by_row
+        if usage.virtual_usage_ratio >= ratio:
+            return 0
+        each = min(
+            (ratio * self._usable[row] - loads[row]) / parts
+            for row, parts in zip(column.rows, column.parts, strict=True)
+        )
+        by_own_limit = ratio * usage.own_limit_bytes - usage.committed_bytes
+        return round(min(each * column.whole / pool.overhead, by_own_limit))
 
     def contributions(self, usage: PoolUsage, most: int | None = None) -> dict[str, float]:
-        """Each pool's part of this pool's `storage_ratio`, largest first. They add up to it."""
-        position = usage.limiting_group
-        if position is None or usage.storage_ratio == INFINITY:
+        """Each pool's part of this pool's `storage_ratio`, largest first. All add up to it."""
+        row = usage.limiting_row
+        if row is None or usage.storage_ratio == INFINITY:
             return {}
-        parts = {
-            pool.name: self._raw_promised(pool) * self._share(pool, position) / self._room(position)
-            for pool in self.layout.pools
-        }
-        return {name: part for name, part in Counter(parts).most_common(most) if part}
+        if (row, most) not in self._contributions:
+            raw = {
+                pool.name: self._raw_provisioned(pool) * self._table.column(pool.id).share_of(row)
+                for pool in self.layout.pools
+            }
+            largest = Counter(raw).most_common(most)
+            self._contributions[row, most] = {n: b / self._usable[row] for n, b in largest if b}
+        return dict(self._contributions[row, most])
 
-    def _raw_promised(self, pool: Pool) -> float:
+    def _raw_provisioned(self, pool: Pool) -> float:
         return self._committed_bytes.get(pool.id, 0) * pool.overhead
 
-    def _share(self, pool: Pool, position: int) -> float:
-        return _landing_on(self.layout.groups[position], pool.takes)
+    def _raw_room(self, column: Column) -> float:
+        if column not in self._raw_rooms:
+            usable = map(self._usable.__getitem__, column.rows)
+            each = min(map(truediv, usable, column.parts), default=0)
+            self._raw_rooms[column] = each * column.whole
+        return self._raw_rooms[column]
 
-    def _room(self, position: int) -> float:
-        return self.layout.groups[position].limit_bytes - self._uncovered[position]
-
-    def _group_ratio(self, position: int, raw_added: float = 0) -> float:
-        return ratio(self._promised[position] + raw_added, self._room(position))
-
-    def _measure_disks(self, positions: frozenset[int]) -> tuple[float, float, int | None]:
-        if not positions:
-            return 0, INFINITY, None
-        groups = self.layout.groups
-        room = sum(max(0, groups[i].capacity_bytes - self._uncovered[i]) for i in sorted(positions))
-        limiting = max(positions, key=lambda i: (self._group_ratio(i), -groups[i].weakest_osd))
-        return room, self._group_ratio(limiting), limiting
-
-
-def _landing_on(group: DiskGroup, by_take: Mapping[str, float]) -> float:
-    return sum(by_take.get(take, 0.0) * share for take, share in group.shares.items())
+    def _find_fullest(self, reach: tuple[int, ...]) -> tuple[float, int | None, int | None]:
+        """Its ratio, its group and its row."""
+        if not reach:
+            return INFINITY, None, None
+        row = max(reach, key=self._ratios.__getitem__)
+        # Adding a load and taking it off again can leave a speck below zero.
+        found = self._fullest[id(reach)] = max(0.0, self._ratios[row]), self._table.groups[row], row
+        return found
 
 
 def gaps(layout: Layout, counts: Mapping[int, PoolCount], pool: Pool) -> list[str]:

@@ -2,7 +2,8 @@
 
 The cluster: under root `default`, osd.0 to osd.2 are 10 TiB hdds and osd.3 is a 1 TiB ssd; under
 root `archive`, osd.4 has 8 GiB. `tests/stack/test_layouts.py` builds each layout on it, and
-`tests/unit/test_maps.py` replays the maps that were captured there.
+`tests/unit/test_maps.py` replays the maps that were captured there. The pools have few
+placement groups and the autoscaler on, so these are the figures of the expected placement.
 """
 
 import pytest
@@ -40,7 +41,7 @@ EXPECTED = {
     },
     # One copy of 300 GiB goes to the ssd, and two to the hdds.
     "several_takes": {
-        "hybrid": {"own_ratio": 300 * 3 / (3 * HDD + SSD), "storage_ratio": 300 / SSD},
+        "hybrid": {"own_ratio": 300 / SSD, "storage_ratio": 300 / SSD},
         "bulk": {"storage_ratio": (2 * 300 + 600) / (3 * HDD)},
     },
     "erasure_coded": {
@@ -54,9 +55,9 @@ EXPECTED = {
     },
     # osd.0 is out and osd.1 is at half weight, so osd.2 gets two thirds of 600 GiB.
     "out_and_reweighted": {
-        "bulk": {"own_ratio": 600 / (2 * HDD), "storage_ratio": 400 / HDD, "limiting_osd": 2},
+        "bulk": {"own_ratio": 400 / HDD, "storage_ratio": 400 / HDD, "limiting_osd": 2},
     },
-    # In MiB: RGW holds 256, CephFS 128, and a snapshot 64 beyond its image's promise of 64.
+    # In MiB: RGW holds 256, CephFS 128, and a snapshot 64 beyond its image's size of 64.
     "uncovered_space": {
         "archived": {"virtual_usage_ratio": 64 / (8192 * 0.95 - 256 - 128 - 64)},
     },
@@ -75,9 +76,12 @@ EXPECTED = {
 }
 
 
-def assert_as_expected(layout, pools):
+def assert_as_expected(layout, pools, metadata_mib=0):
+    """`metadata_mib` is that of osd.4, which is small enough for it to matter."""
     for name, expected in EXPECTED[layout].items():
-        # RBD's own small objects take a little room too.
+        if name == "archived":
+            expected = {key: 1 / (1 / ratio - metadata_mib / 64) for key, ratio in expected.items()}
+        # RBD's own small objects, and the OSDs' metadata, take a little capacity too.
         close = {
             k: pytest.approx(v, rel=5e-4) if type(v) is float else v for k, v in expected.items()
         }

@@ -84,6 +84,8 @@ def _ceph(snapshot: Snapshot) -> Iterator[Result]:
         yield Result(name, "warning" if fault.is_neighbour else "failure", line)
     for report in snapshot.reports.values():
         problems = list(report.layout.problems)
+        rbd_pools = (pool for pool in report.layout.pools if pool.may_hold_images)
+        problems += (f"pool {pool.name}: {each}" for pool in rbd_pools for each in pool.problems)
         for pool_id, count in report.counts.items():
             pool = report.layout.pools_by_id[pool_id]
             problems += (f"pool {pool.name}: {problem}" for problem in count.problems)

@@ -34,6 +34,13 @@ def size(text: str) -> int:
     raise argparse.ArgumentTypeError("give a size below 8192P with its unit, such as 500G or 1.5T")
 
 
+def pool_and_size(text: str) -> tuple[str, int]:
+    pool, _, amount = text.rpartition("=")
+    if not pool:
+        raise argparse.ArgumentTypeError("give a pool and a size, as in volumes=2T")
+    return pool, size(amount)
+
+
 def ratio(text: str) -> float:
     try:
         value = float(text)

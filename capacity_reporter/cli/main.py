@@ -111,6 +111,23 @@ def _parser() -> argparse.ArgumentParser:
     flags.add_ceph_flags(audit)
     cloud_client.add_login_flags(audit)
 
+    what_if = command(
+        "what-if",
+        "show each pool after a change; with none, after losing its worst failure domain",
+        "--without host3 --grow volumes=20T",
+    )
+    flags.add_ceph_flags(what_if)
+    for flag, metavar, kind, text in (
+        ("--without", "NAME", str, "lose this OSD (as osd.7), host or rack"),
+        ("--add-host", "LIKE", str, "add a host with the same disks as this one, beside it"),
+        ("--grow", "POOL=SIZE", flags.pool_and_size, "provision this much more, as in vms=2T"),
+        ("--quota", "POOL=SIZE", flags.pool_and_size, "set the pool's quota; 0 removes it"),
+    ):
+        help_ = f"{text}; may be repeated"
+        what_if.add_argument(
+            flag, action="append", default=[], type=kind, metavar=metavar, help=help_
+        )
+
     command("show", "show the running scheduler's numbers for each backend", _CONF)
 
     explain = command("explain", "show where a new volume would go, and why", f"--size 100 {_CONF}")

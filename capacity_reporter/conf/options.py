@@ -51,6 +51,14 @@ _OPTIONS: list[cfg.Opt] = [
         "cluster this makes a sweep last longer than sweep_interval.",
     ),
     cfg.IntOpt(
+        "map_interval",
+        default=Settings.map_interval,
+        min=1,
+        max=240,
+        help="Seconds between two reads of the cluster's maps and statistics, which show a new "
+        "pool, a quota or a full OSD. Each read writes about five lines to Ceph's audit log.",
+    ),
+    cfg.IntOpt(
         "watchdog_timeout",
         default=Settings.watchdog_timeout,
         min=5,

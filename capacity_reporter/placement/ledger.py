@@ -19,6 +19,8 @@ from capacity_reporter.usage import ClusterUsage
 _SENDER_MEMORY_SECONDS = 24 * 3600
 # Each report settles placements. Without reports, they must still time out.
 _RECONCILE_SECONDS = 10
+# More than the longest map_interval.
+_OLD_MAPS_SECONDS = 300
 
 
 class Ledger:
@@ -68,7 +70,9 @@ class Ledger:
                     continue
                 held, pools = cluster.count_of(location.pool), cluster.layout.pools_by_name
                 age = max(0.0, now - held.checked_at) if held else None
-                if age is None or route.data_pool not in pools:
+                if age is None or not (
+                    route.data_pool in pools and pools[route.data_pool].placement
+                ):
                     found[location] = Expired(age)
                     continue
                 (usage, waiting), pool = self._usages[location.fsid], pools[route.data_pool]
@@ -113,7 +117,7 @@ class Ledger:
                     if now - held.checked_at <= self._max_age
                 }
                 age, problems = now - cluster.layout_read_at, Problems(usage.layout, fresh)
-                is_old = age > self._max_age
+                is_old = age > max(self._max_age, _OLD_MAPS_SECONDS)
                 old_maps = [f"the cluster's maps are {age:.0f} s old"] * is_old
                 return lambda pool: problems.of(pool) + old_maps
 

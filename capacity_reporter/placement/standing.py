@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from capacity_reporter.layout import Pool
 from capacity_reporter.report import Route
-from capacity_reporter.usage import ClusterUsage, PoolUsage
+from capacity_reporter.usage import ClusterUsage, PoolUsage, ratio
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class Standing:
         for pool in (self.usage.pool, self.image_pool):
             if pool.full:
                 return f"pool {pool.name} takes no more writes: its quota or an OSD is full"
-        if ratio_limit is not None:
+        # The ratio cannot rise by more than this, which spares most requests a look at every OSD.
+        most_rise = ratio(added_bytes, min(self.usage.room_bytes, self.usage.own_limit_bytes))
+        if ratio_limit is not None and self.usage.virtual_usage_ratio + most_rise > ratio_limit:
             after = self.cluster.ratio_after(self.usage.pool, added_bytes)
             if after > ratio_limit:
                 return (

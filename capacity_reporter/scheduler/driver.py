@@ -90,8 +90,8 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
         self._waiting.set(
             None
             if locked
-            else f"another request has held it for {_LOCK_WAIT_SECONDS} s, so a burst may be placed "
-            "unevenly; look for a slow database or filter"
+            else f"another request has held it for {_LOCK_WAIT_SECONDS} s, so a burst may be "
+            "placed unevenly; look for a slow database or filter"
         )
         self._current.choice = choice
         try:

@@ -169,4 +169,5 @@ def _with_numbers(
         own_ratio_after=finite(usage.own_ratio(added_bytes)),
         limiting_osd=cluster.limiting_osd(usage),
         storage_ratio_by_pool=parts,
+        placement=usage.pool.placement,
     )

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from capacity_reporter.count import PoolCount
+from capacity_reporter.disks.topology import Topology
 from capacity_reporter.driver import Session
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Settings
@@ -12,7 +13,9 @@ from capacity_reporter.watch.job import Job, Runner
 from capacity_reporter.watch.pool import PoolWatch
 from capacity_reporter.watch.snapshot import FaultKind, ReadFault
 
-_LAYOUT_INTERVAL = 5
+_RETRY_INTERVAL = 20
+# A read of the layout is several requests, each of which may take the whole timeout.
+_LAYOUT_REQUESTS = 3
 _MIN_READS_IN_FLIGHT = 4
 
 
@@ -21,11 +24,12 @@ class ClusterWatch:
         self._fsid = fsid
         self._settings = settings
         self._runner = runner
-        self._layout_job = Job(f"cluster {fsid}", runner)
+        self._layout_job = Job(f"cluster {fsid}", runner, _LAYOUT_REQUESTS)
         self._layout_failures = 0
         self._latest_layout: Layout | None = None
         self._sessions: Sequence[Session] = ()
         self.layout: Layout | None = None
+        self.topology: Topology | None = None
         self.pools: dict[int, PoolWatch] = {}
 
     def jobs(self) -> Iterator[Job]:
@@ -52,7 +56,11 @@ class ClusterWatch:
     def poll(self, sessions: Sequence[Session], named_pools: Collection[str]) -> None:
         """Start whatever is due. `named_pools` are walked even if tagged for another use."""
         self._sessions = sessions
-        if self._layout_job.is_due(_LAYOUT_INTERVAL):
+        interval = self._settings.map_interval
+        if self._layout_job.fault:
+            interval = min(interval, _RETRY_INTERVAL)
+        # The half second keeps two reads from ever falling in one interval.
+        if self._layout_job.is_due(interval + 0.5):
             # After a failure the next key gets its turn: it may have the rights that this lacks.
             self._layout_failures += bool(self._layout_job.fault)
             session = sessions[self._layout_failures % len(sessions)]
@@ -72,6 +80,7 @@ class ClusterWatch:
             replace(pool, may_hold_images=True) if pool.name in named_pools else pool
             for pool in layout.pools
         )
+        self.topology = session.topology
         self._latest_layout = replace(layout, pools=tuple(pools))
 
     def _follow(self, layout: Layout) -> None:

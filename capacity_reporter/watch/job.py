@@ -32,8 +32,9 @@ class Runner:
 class Job:
     """At most one run at a time, on a thread of its own: a hung run is skipped, never joined."""
 
-    def __init__(self, subject: str, runner: Runner) -> None:
+    def __init__(self, subject: str, runner: Runner, requests_per_step: int = 1) -> None:
         self.fault = Fault(subject)
+        self.requests_per_step = requests_per_step
         self.running = False
         self.started_at = self.progress_at = float("-inf")
         self._runner = runner

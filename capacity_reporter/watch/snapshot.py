@@ -2,9 +2,10 @@
 
 import enum
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from capacity_reporter.disks.topology import Topology
 from capacity_reporter.driver import Place
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.report import Report
@@ -63,6 +64,8 @@ class Snapshot:
     faults: tuple[ReadFault, ...]
     # Those of every counted pool, if they were asked for.
     images: tuple[ImageRecord, ...] = ()
+    # By fsid.
+    topologies: Mapping[str, Topology] = field(default_factory=dict)
 
     def fault_lines(self) -> Iterator[tuple[ReadFault, str]]:
         """One line for all faults of one kind and cause, each with the first of them."""

@@ -142,7 +142,10 @@ class Watcher:
             for image in pool.inventory.records(fsid)
         )
         walks = {key: pool.walk() for key, pool in pools.items()}
-        return Snapshot(self.reports(), walks, tuple(self._read_faults()), tuple(images))
+        topologies = {fsid: c.topology for fsid, c in list(self.clusters.items()) if c.topology}
+        return Snapshot(
+            self.reports(), walks, tuple(self._read_faults()), tuple(images), topologies
+        )
 
     def _read_faults(self) -> Iterator[ReadFault]:
         for login, link in self._links.items():
@@ -207,8 +210,9 @@ class Watcher:
     def _fail_stuck_jobs(self) -> None:
         # librados has waits that none of its timeouts cover. They are named before the watchdog
         # acts, so that the other pools are reported.
-        limit = min(self.settings.ceph_timeout + 3, self.settings.watchdog_timeout / 2)
+        timeout, longest = self.settings.ceph_timeout, self.settings.watchdog_timeout / 2
         for job in self._jobs():
+            limit = min(timeout * job.requests_per_step + 3, longest)
             if job.seconds_in_step > limit and not job.fault:
                 job.fault.set(f"Ceph gave no answer in {limit:g} s; look at `ceph health detail`")
 

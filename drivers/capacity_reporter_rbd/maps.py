@@ -2,18 +2,28 @@
 
 import json
 import re
-from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from capacity_reporter.layout import DiskGroup, Layout, Pool
+import msgspec
+
+from capacity_reporter.disks.placing import placed
+from capacity_reporter.disks.topology import Osd, PoolRule, Topology
+from capacity_reporter.layout import Layout, Pool
+from capacity_reporter.text import some_of
+from capacity_reporter_rbd import crush
+from capacity_reporter_rbd.pg_mapping import PgMapping
 
 Json = Mapping[str, Any]
 
 _ERASURE_CODED = 3
 _OTHER_APPLICATIONS = {"cephfs", "mgr", "mgr_devicehealth", "nfs", "nvmeof-meta", "rgw", "smb"}
 _STRING_OR_NON_NUMBER = re.compile(rb'("(?:[^"\\]|\\.)*")|-?(?:inf|nan)')
+# RBD's default, which turns a quota of objects into one of bytes.
+_OBJECT_BYTES = 4 * 2**20
+_MAX_QUOTA_BYTES = 2**63 - 1
+_NOT_UNDERSTOOD = (ArithmeticError, LookupError, TypeError, ValueError, msgspec.ValidationError)
 
 
 def parse(output: bytes) -> Any:
@@ -29,41 +39,84 @@ def osd_sizes(osd_df: Json, known: Mapping[int, int]) -> dict[int, int]:
     return {node["id"]: node["kb"] * 1024 or known.get(node["id"], 0) for node in osd_df["nodes"]}
 
 
+def reserved_bytes(osd_df: Json, known: Mapping[int, int]) -> dict[int, int]:
+    """What each OSD uses that is no pool's data: its DB device and its metadata."""
+
+    def of(node: Json) -> int:
+        if not node["kb"]:
+            return known.get(node["id"], 0)
+        # A store that tells no metadata does not tell its data apart either.
+        if not node["kb_used_meta"]:
+            return 0
+        return int(max(0, node["kb_used"] - node["kb_used_data"] - node["kb_used_omap"]) * 1024)
+
+    return {node["id"]: of(node) for node in osd_df["nodes"]}
+
+
 def layout_from_maps(osd_map: Json, crush_map: Json, sizes: Mapping[int, int]) -> Layout:
-    """The pools and disks, as yet without the space in use."""
-    reweights = {osd["osd"]: osd["weight"] for osd in osd_map["osds"] if sizes.get(osd["osd"])}
-    buckets = {bucket["id"]: bucket for bucket in crush_map["buckets"]}
-    rules = {rule["rule_id"]: rule["steps"] for rule in crush_map["rules"]}
-    weights_by_take: dict[str, dict[int, float]] = {}
-    pools = []
-    for pool in osd_map["pools"]:
-        copies = {}
-        for item, count in _copies_by_item(rules[pool["crush_rule"]], pool["size"]).items():
-            take = buckets[item]["name"] if item < 0 else f"osd.{item}"
-            if take not in weights_by_take:
-                weights_by_take[take] = _usable_weights(item, buckets, reweights)
-            if weights_by_take[take]:
-                copies[take] = count
-        pools.append(_pool(pool, osd_map, copies))
-    # Ceph keeps the ratio as a 32-bit float, and prints 0.95 as 0.949999988.
-    full_ratio = round(osd_map["full_ratio"], 6)
-    unsized = [
+    """The pools and disks, with the expected placement, and as yet without the space in use."""
+    return layout_and_topology(osd_map, crush_map, sizes, {}, PgMapping())[0]
+
+
+def layout_and_topology(
+    osd_map: Json,
+    crush_map: Json,
+    sizes: Mapping[int, int],
+    reserved: Mapping[int, int],
+    mapping: PgMapping,
+) -> tuple[Layout, Topology]:
+    buckets = crush.buckets(crush_map)
+    steps = {rule["rule_id"]: rule["steps"] for rule in crush_map["rules"]}
+    pools, rules, problems = [], {}, []
+    for dumped in osd_map["pools"]:
+        try:
+            # A value past the bounds of a message would have the whole report dropped.
+            pool = msgspec.convert(msgspec.to_builtins(_pool(dumped, osd_map)), Pool)
+            takes = crush.takes(steps[dumped["crush_rule"]], dumped["size"], buckets)
+            rules[pool.id] = PoolRule(
+                dumped["size"], takes, mapping.shares(dumped), _autoscaled_pg_num(dumped, osd_map)
+            )
+        except _NOT_UNDERSTOOD as error:
+            pool = Pool(dumped["pool"], dumped["pool_name"], 1, {}, placement=None)
+            problems.append(
+                f"pool {pool.name} or its CRUSH rule is not understood ({error!r:.100}), so its "
+                "data is left out; please report this as a bug"
+            )
+        pools.append(replace(pool, may_hold_images=_may_hold_images(dumped)))
+    osds = {
+        id_: Osd(sizes[id_], osd["weight"], reserved.get(id_, 0))
+        for osd in osd_map["osds"]
+        if sizes.get(id_ := osd["osd"])
+    }
+    in_crush = {item for bucket in buckets.values() for item, w in bucket.items.items() if w}
+    if unsized := [
         f"osd.{osd['osd']}"
         for osd in osd_map["osds"]
-        if osd["up"] and osd["weight"] and not sizes.get(osd["osd"])
-    ]
-    return Layout(
+        if osd["weight"] and osd["osd"] not in osds and (osd["up"] or osd["osd"] in in_crush)
+    ]:
+        problems.append(f"Ceph knows no size yet for {some_of(unsized, most=10)}")
+
+    def ratio(name: str, default: float) -> float:
+        # Ceph keeps these as 32-bit floats, and prints 0.95 as 0.949999988.
+        return float(round(osd_map.get(name) or default, 6))
+
+    topology = Topology(
+        osds, buckets, rules, ratio("full_ratio", 1), ratio("backfillfull_ratio", 1)
+    )
+    layout = Layout(
         fsid=osd_map["fsid"],
         epoch=osd_map["epoch"],
         total_bytes=0,
         pools=tuple(pools),
-        groups=_groups(weights_by_take, {osd: size * full_ratio for osd, size in sizes.items()}),
-        problems=(f"Ceph knows no size yet for {', '.join(unsized[:10])}",) if unsized else (),
-        nearfull_ratio=round(osd_map.get("nearfull_ratio", Layout.nearfull_ratio), 6),
+        groups=(),
+        problems=tuple(problems),
+        nearfull_ratio=ratio("nearfull_ratio", Layout.nearfull_ratio),
     )
+    return placed(layout, topology), topology
 
 
-def with_statistics(layout: Layout, df: Json) -> Layout:
+def with_statistics(layout: Layout, df: Json, clones: Mapping[int, int] | None = None) -> Layout:
+    """`clones` counts, by pool id, the objects that only snapshots hold."""
     # Unless every OSD accounts by pool, `bytes_used` is not raw: it repeats `stored`.
     used_is_raw = df["stats"].get("num_per_pool_osds") == df["stats"].get("num_osds")
     statistics = {pool["id"]: pool["stats"] for pool in df["pools"]}
@@ -72,93 +125,55 @@ def with_statistics(layout: Layout, df: Json) -> Layout:
         # `df` leaves out a pool that is too new to have statistics.
         if (stats := statistics.get(pool.id)) is None:
             return pool
-        raw_used = stats["bytes_used"] if used_is_raw else round(stats["stored"] * pool.overhead)
+        stored, objects = max(0, stats["stored"]), stats.get("objects", 0)
+        raw_used = stats["bytes_used"] if used_is_raw else round(stored * pool.overhead)
+        # Ceph does not say what snapshots hold, so their objects are taken to be of average size.
+        in_snapshots = min(1, (clones or {}).get(pool.id, 0) / objects) if objects > 0 else 0
         return replace(
             pool,
-            stored_bytes=stats["stored"],
-            raw_used_bytes=raw_used,
-            max_avail_bytes=stats["max_avail"],
+            stored_bytes=stored,
+            raw_used_bytes=max(0, raw_used),
+            max_avail_bytes=max(0, stats["max_avail"]),
+            snapshot_bytes=round(stored * in_snapshots),
+            nearfull=pool.nearfull or 0 < pool.quota_objects * layout.nearfull_ratio <= objects,
         )
 
     pools = tuple(map(measured, layout.pools))
     return replace(layout, total_bytes=df["stats"]["total_bytes"], pools=pools)
 
 
-def _pool(pool: Json, osd_map: Json, copies: Mapping[str, int]) -> Pool:
+def _pool(pool: Json, osd_map: Json) -> Pool:
     erasure_coded = pool["type"] == _ERASURE_CODED
     data_chunks = 1
     if erasure_coded:
         profile = osd_map["erasure_code_profiles"][pool["erasure_code_profile"]]
-        data_chunks = int(profile.get("k") or profile["mapping"].count("D"))
-    applications = set(pool["application_metadata"])
-    # Deployment tools also tag RBD pools `cinder` or `glance`, or not at all.
-    has_other_use = bool(applications) and applications <= _OTHER_APPLICATIONS
+        # An LRC profile that was made with `mapping` has a `k` of -1.
+        data_chunks = profile.get("mapping", "").count("D") or int(profile["k"])
+    quota_objects = pool.get("quota_max_objects", 0)
+    quotas = filter(None, (pool["quota_max_bytes"], quota_objects * _OBJECT_BYTES))
+    flags = pool["flags_names"].split(",")
     return Pool(
         id=pool["pool"],
         name=pool["pool_name"],
         overhead=pool["size"] / data_chunks,
-        takes={take: count / sum(copies.values()) for take, count in copies.items()},
-        quota_bytes=pool["quota_max_bytes"],
+        takes={},
+        quota_bytes=min(min(quotas, default=0), _MAX_QUOTA_BYTES),
+        quota_objects=quota_objects,
         # Ceph sets this flag both for a used-up quota and for a full OSD.
-        full="full" in pool["flags_names"].split(","),
+        full="full" in flags,
+        nearfull="nearfull" in flags or "backfillfull" in flags,
         erasure_coded=erasure_coded,
-        # A cache tier shows its base pool's images a second time.
-        may_hold_images=not has_other_use and pool["tier_of"] < 0,
-        nearfull=not {"nearfull", "backfillfull"}.isdisjoint(pool["flags_names"].split(",")),
     )
 
 
-def _copies_by_item(steps: list[Json], pool_size: int) -> Counter[int]:
-    """How many of a pool's copies, or chunks, each `take` step of its rule places."""
-    copies: Counter[int] = Counter()
-    item = chosen = 0
-    for step in steps:
-        if step["op"] == "take":
-            item, chosen = step["item"], 1
-        elif step["op"].startswith("choose"):
-            chosen *= step["num"] if step["num"] > 0 else max(0, pool_size + step["num"])
-        elif step["op"] == "emit":
-            # CRUSH drops whatever a rule emits beyond the pool's size.
-            copies[item] += min(chosen, pool_size - copies.total())
-            chosen = 0
-    return +copies
+def _may_hold_images(pool: Json) -> bool:
+    applications = set(pool.get("application_metadata", ()))
+    # Deployment tools also tag RBD pools `cinder` or `glance`, or not at all.
+    has_other_use = bool(applications) and applications <= _OTHER_APPLICATIONS
+    # A cache tier shows its base pool's images a second time.
+    return not has_other_use and pool.get("tier_of", -1) < 0
 
 
-def _usable_weights(
-    item: int, buckets: Mapping[int, Json], reweights: Mapping[int, float]
-) -> dict[int, float]:
-    weights: dict[int, float] = defaultdict(float)
-    unvisited = [(item, 1.0)]
-    while unvisited:
-        item, weight = unvisited.pop()
-        if item < 0 and weight:
-            unvisited += ((child["id"], child["weight"]) for child in buckets[item]["items"])
-        elif weight and reweights.get(item):
-            weights[item] += weight * reweights[item]
-    return weights
-
-
-def _groups(
-    weights_by_take: Mapping[str, Mapping[int, float]], capacities: Mapping[int, float]
-) -> tuple[DiskGroup, ...]:
-    shares: dict[int, dict[str, float]] = defaultdict(dict)
-    for take, weights in weights_by_take.items():
-        total = sum(weights.values())
-        for osd, weight in weights.items():
-            shares[osd][take] = weight / total
-    alike = defaultdict(list)
-    for osd, own in sorted(shares.items()):
-        total = sum(own.values())
-        alike[tuple((take, f"{share / total:.9e}") for take, share in own.items())].append(osd)
-    return tuple(_group(osds, shares, capacities) for osds in alike.values())
-
-
-def _group(
-    osds: list[int], shares: Mapping[int, Mapping[str, float]], capacities: Mapping[int, float]
-) -> DiskGroup:
-    combined = {take: sum(shares[osd][take] for osd in osds) for take in shares[osds[0]]}
-    any_take = next(iter(combined))
-    limits = {osd: capacities[osd] * combined[any_take] / shares[osd][any_take] for osd in osds}
-    weakest = min(osds, key=limits.__getitem__)
-    capacity = sum(capacities[osd] for osd in osds)
-    return DiskGroup(combined, len(osds), capacity, weakest, limits[weakest])
+def _autoscaled_pg_num(pool: Json, osd_map: Json) -> int | None:
+    is_on = pool.get("pg_autoscale_mode") == "on" and "noautoscale" not in osd_map.get("flags", "")
+    return pool["pg_num"] if is_on else None

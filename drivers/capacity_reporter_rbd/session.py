@@ -1,68 +1,37 @@
 """The RBD driver: `capacity_reporter.driver.Session` on the real bindings."""
 
 import contextlib
-import json
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import Any
 
 import rados
 import rbd
 
+from capacity_reporter.disks.topology import Topology
 from capacity_reporter.driver import Details, OpenedImage
 from capacity_reporter.exception import CephError, ConfigurationError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
-from capacity_reporter_rbd import maps
 from capacity_reporter_rbd.ages import read_creation_times
 from capacity_reporter_rbd.details import open_image, read_details
-from capacity_reporter_rbd.errors import describe
 from capacity_reporter_rbd.login import LastingLogin
+from capacity_reporter_rbd.map_reader import MapReader
 from capacity_reporter_rbd.pool_reader import RbdPoolReader
-
-_MONITOR = "a monitor"
-_MANAGER = "the Ceph manager"
 
 
 class RbdSession:
     def __init__(self, login: Login, timeout: float) -> None:
         self._login, self._timeout = LastingLogin(login, timeout), timeout
         self._name, self.fsid = self._login.name, self._login.fsid
-        self._osd_sizes: dict[int, int] = {}
-        self._maps: tuple[Any, Any] | None = None
-        self._layout: Layout | None = None
+        self._maps = MapReader(self._login, timeout)
+        self.topology: Topology | None = None
 
     def _client(self, daemon: str) -> AbstractContextManager[rados.Rados]:
-        return self._login.client(daemon, may_wait=daemon == _MONITOR)
-
-    def _command(self, prefix: str, daemon: str = _MONITOR) -> Any:
-        """The monitor passes on the manager's commands, so the key needs no `mgr` capability."""
-        with self._client(daemon) as client:
-            request = json.dumps({"prefix": prefix, "format": "json"})
-            status, output, _ = client.mon_command(request, b"")
-            if status:
-                raise describe(-status, self._name, daemon, self._timeout)
-        return maps.parse(output)
+        return self._login.client(daemon)
 
     def read_layout(self) -> Layout:
-        started = time.monotonic()
-        epoch = self._command("osd stat")["epoch"]
-        if self._maps is None or self._maps[0]["epoch"] != epoch:
-            self._maps = self._command("osd dump"), self._command("osd crush dump")
-        layout = self._layout
-        # An OSD's size arrives some time after the epoch that brought the OSD.
-        if layout is None or layout.epoch != self._maps[0]["epoch"] or layout.problems:
-            self._osd_sizes = maps.osd_sizes(self._command("osd df", _MANAGER), self._osd_sizes)
-            layout = self._layout = maps.layout_from_maps(*self._maps, self._osd_sizes)
-        else:
-            # With no manager, the monitors go on serving a `df` that no longer moves.
-            self._command("pg stat", _MANAGER)
-        df = self._command("df")
-        if not any(self._osd_sizes.values()) or not df["stats"]["total_bytes"]:
-            raise CephError("Ceph knows no OSD's size yet; wait, or look at `ceph osd df`")
-        return replace(maps.with_statistics(layout, df), read_at=started)
+        layout, self.topology = self._maps.read()
+        return layout
 
     def data_pool(self, pool: str) -> str:
         with self._client("an OSD") as client:
@@ -91,7 +60,7 @@ class RbdSession:
             except rados.ObjectNotFound:
                 exists = False
             if not exists:
-                raise CephError("it was deleted; it leaves the reports in a few seconds")
+                raise CephError("it was deleted; it leaves the reports in about a minute")
 
     def details(self, pool_id: int, namespace: str, ids: Sequence[str]) -> list[Details | None]:
         with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:

@@ -54,8 +54,8 @@ class TestRunningCloud:
         lines = cli("explain", "--config-file", cloud.conf, "--size", 10).stdout.splitlines()
         assert lines[:3] == [
             f"1. {cloud.host}@light, pool light: 0.107",
-            "   own   0.107 = (100.0 GiB + 0 B + 10.0 GiB) / 1.0 TiB quota",
-            r'   disks 0.096 = heavy 0.058 + ="vms",[b]\n 0.032 + light 0.006, on osd.0',
+            "   own      0.107 = (100.0 GiB + 0 B + 10.0 GiB) / 1.0 TiB quota",
+            r'   storage  0.096 = heavy 0.058 + ="vms",[b]\n 0.032 + light 0.006, on osd.0',
         ]
         assert backend_of(cloud.api.create(10)) == "light"
 
@@ -71,7 +71,7 @@ class TestRunningCloud:
         assert (heavy["committed_bytes"], heavy["pending_bytes"]) == (900 * GIB, 0)
         assert (heavy["allocated_drift_bytes"], heavy["own_ratio"]) == (-900 * GIB, 900 / 1024)
         table = cli("show", "--config-file", cloud.conf).stdout
-        assert re.search(r"@heavy +900.0 GiB +0 B +0.88 +0.10 +0.88 +\d s +-900.0 GiB", table)
+        assert re.search(r"@heavy +900.0 GiB +0 B +0.88 +0.10 +\d s +-900.0 GiB", table)
         assert max(map(len, table.splitlines())) <= 80
 
     def test_check_finds_all_well(self, cloud):
@@ -127,7 +127,7 @@ def test_before_anything_is_enabled(cloud, ceph):
         "plugin": "warning",
         "capacity filter": "warning",
     }
-    assert "has promised 2500 GiB" in found["capacity filter"][1]
+    assert "has provisioned 2500 GiB" in found["capacity filter"][1]
     assert "without the plugin" in only_line(cli("show", "--config-file", cloud.conf), 1)
 
 

@@ -38,7 +38,7 @@ def running_ceph():
 
 
 def promise(ceph, pool, size_gib, **options):
-    images.create(ceph, ceph.add_pool(pool, **options), "image", size_gib * GIB)
+    images.create(ceph, ceph.add_pool(pool, autoscale=True, **options), "image", size_gib * GIB)
 
 
 def worked_example(ceph):
@@ -116,7 +116,8 @@ def test_a_real_layout(ceph, layout, request):
         request.addfinalizer(lambda osd=osd: ceph.command("osd reweight", id=osd, weight=1.0))
     globals()[layout](ceph)
     pools = scan(ceph)
-    assert_as_expected(layout, pools)
+    [small] = (node for node in ceph.command("osd df")["nodes"] if node["id"] == 4)
+    assert_as_expected(layout, pools, small["kb_used_meta"] / 1024)
     if request.config.getoption("--capture-maps"):
         capture(ceph, pools, Path(f"tests/unit/maps/{layout}.json"))
 

@@ -7,7 +7,7 @@ from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB, TIB
 from tools.sandbox.cloud import OUR_FILTER, PLUGIN, rbd_backend
-from tools.sandbox.processes import wait_until
+from tools.sandbox.processes import SandboxError, wait_until
 
 MIB = 2**20
 POOL_OF = {"a": "a", "twin": "a", "b": "b"}
@@ -21,7 +21,7 @@ def ceph(running_ceph):
 
 @pytest.fixture(scope="module")
 def cloud(running_cloud, ceph, other_ceph):
-    for pool in ("a", "b", "unwritable", "spare", "filled", "headers", "data"):
+    for pool in ("a", "b", "unwritable", "spare", "filled", "grouped", "headers", "data"):
         ceph.add_pool(pool, quota_bytes=TIB)
     ceph.set_quota("data", 3 * TIB)
     ceph.rbd("config", "pool", "set", "headers", "rbd_default_data_pool", "data")
@@ -34,6 +34,7 @@ def cloud(running_cloud, ceph, other_ceph):
         "spare": rbd_backend(ceph, "spare", volume_backend_name="retried"),
         "filled": rbd_backend(ceph, "filled", report_dynamic_total_capacity=False),
         "split": rbd_backend(ceph, "headers", max_over_subscription_ratio="auto"),
+        "grouped": rbd_backend(ceph, "grouped", max_over_subscription_ratio=2),
         "far": rbd_backend(other_ceph, "a"),
     }
     cloud = running_cloud
@@ -122,6 +123,41 @@ def test_draining_a_disabled_backend_into_its_twin_adds_nothing(cloud, ceph, req
     assert_equal_to_ceph(cloud, ceph, {"twin": "a"}, timeout=0)
 
 
+def test_a_migration_between_two_backends_on_one_pool_leaves_nothing_pending(cloud, ceph):
+    volume = cloud.api.create(6, volume_type="a")["id"]
+    cloud.api.act(volume, "os-retype", new_type="__DEFAULT__")
+    assert_equal_to_ceph(cloud, ceph, POOL_OF)
+    with cloud.reporter.frozen():
+        moved = cloud.api.act(volume, "os-migrate_volume", host=f"{cloud.host}@twin#twin")
+        assert backend_of(moved) == "twin"
+        assert_equal_to_ceph(cloud, ceph, POOL_OF, timeout=0)
+
+
+def test_a_group_made_from_a_source_is_charged_or_refused(cloud, ceph):
+    def post(path, **body):
+        [created] = cloud.api.call("POST", path, body).values()
+        return created["id"]
+
+    def group(path, **body):
+        status = f"/groups/{(group_id := post(path, **body))}"
+        comes_to("available", lambda: cloud.api.call("GET", status)["group"]["status"])
+        return group_id
+
+    kind = post("/group_types", group_type={"name": "any"})
+    cloud.api.add_type("grouped", "grouped")
+    source = group("/groups", group={"group_type": kind, "volume_types": ["grouped"]})
+    for size in (400, 600):
+        cloud.api.create(size, volume_type="grouped", group_id=source)
+    assert_equal_to_ceph(cloud, ceph, {"grouped": "grouped"})
+    copy = {"create-from-src": {"source_group_id": source}}
+    with cloud.reporter.frozen():
+        group("/groups/action", **copy)
+        assert capability(cloud, "pending_capacity_gb")["grouped"] == 1000
+        with pytest.raises(SandboxError, match="No valid host"):
+            post("/groups/action", **copy)
+    assert_equal_to_ceph(cloud, ceph, {"grouped": "grouped"})
+
+
 def test_ten_snapshots_leave_the_total_unchanged(cloud, ceph):
     volume = cloud.api.create(5, volume_type="b")
     assert_equal_to_ceph(cloud, ceph, POOL_OF)
@@ -154,9 +190,10 @@ def test_a_thin_volume_avoids_a_pool_whose_quota_is_used_up(cloud, ceph):
     images.create(ceph, "filled", "written", 256 * MIB)
     images.write(ceph, "filled", "written", 256 * MIB)
     ceph.set_quota("filled", 256 * MIB)
+    explain = ("explain", "--config-file", cloud.conf, "--size", 1)
     comes_to(
         True,
-        lambda: "no more writes" in cli("explain", "--config-file", cloud.conf, "--size", 1).stdout,
+        lambda: "no more writes" in cli(*explain, "-f", "json").stdout,
     )
     cloud.api.add_type("filled or b", "<or> filled <or> b")
     # Enough that the weigher alone would choose the full pool.

@@ -44,4 +44,4 @@ def test_an_osd_whose_size_reads_as_zero_keeps_the_size_it_had():
     known = maps.osd_sizes(capture["osd df"], {})
     next(node for node in capture["osd df"]["nodes"] if node["id"] == 1)["kb"] = 0
     assert_as_expected("worked_example", summaries(capture, known))
-    assert summaries(capture)["vms"]["problems"] == ["Ceph knows no size yet for osd.1"]
+    assert summaries(capture)["vms"]["problems"][0] == "Ceph knows no size yet for osd.1"

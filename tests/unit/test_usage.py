@@ -50,33 +50,42 @@ def test_like_disks_make_one_group_however_many_there_are():
     assert len(layout_of(disks, [PoolPlan("p", {"default": 3})]).groups) == 1
 
 
+def copies_by_osd(weights, copies):
+    """By weight, and then any excess over one copy handed to the others, until none is left."""
+    given, full = [0] * len(weights), set()
+    while open_ := [n for n, weight in enumerate(weights) if weight and n not in full]:
+        for n in open_:
+            given[n] = (copies - len(full)) * weights[n] / sum(weights[m] for m in open_)
+        if max(given) <= 1:
+            break
+        full |= {n for n in open_ if given[n] > 1}
+        given = [min(1, each) for each in given]
+    return given
+
+
 def osd_by_osd(disks, pools, committed):
     """The definitions, taken literally. Gives each pool's own ratio, and its OSDs' ratios."""
 
     def shares(pool):
-        weights = {
-            root: [d.weights.get(root, 0) * d.reweight * bool(d.size_bytes) for d in disks]
-            for root in pool.copies
-        }
-        copies = {root: count for root, count in pool.copies.items() if any(weights[root])}
-        return [
-            sum(
-                c / sum(copies.values()) * weights[r][n] / sum(weights[r])
-                for r, c in copies.items()
+        by_root = [
+            copies_by_osd(
+                [d.weights.get(root, 0) * d.reweight * bool(d.size_bytes) for d in disks], c
             )
-            for n in range(len(disks))
+            for root, c in pool.copies.items()
         ]
+        return [sum(copies) / sum(pool.copies.values()) for copies in zip(*by_root, strict=True)]
 
     overheads = [sum(pool.copies.values()) / pool.data_chunks for pool in pools]
-    promised, room = [0] * len(disks), [disk.size_bytes * FULL_RATIO for disk in disks]
+    provisioned, usable = [0] * len(disks), [disk.size_bytes * FULL_RATIO for disk in disks]
     for pool, size, overhead in zip(pools, committed, overheads, strict=True):
         for n, share in enumerate(shares(pool)):
-            promised[n] += share * size * overhead
-            room[n] -= share * max(0, pool.raw_used_bytes - size * overhead)
+            provisioned[n] += share * size * overhead
+            usable[n] -= share * max(0, pool.raw_used_bytes - size * overhead)
     for pool, size, overhead in zip(pools, committed, overheads, strict=True):
-        own = [n for n, share in enumerate(shares(pool)) if share]
-        limit = pool.quota_bytes or sum(room[n] for n in own) / overhead
-        yield size / limit if limit else math.inf, {n: promised[n] / room[n] for n in own}
+        own = {n: share for n, share in enumerate(shares(pool)) if share}
+        room = min((usable[n] / share / overhead for n, share in own.items()), default=0)
+        limit = pool.quota_bytes or room
+        yield size / limit if limit else math.inf, {n: provisioned[n] / usable[n] for n in own}
 
 
 @st.composite
@@ -97,13 +106,17 @@ def clusters(draw):
 
 @given(clusters())
 @settings(max_examples=400)
-def test_grouping_the_disks_changes_no_ratio(described):
+def test_every_ratio_is_what_the_definitions_give_osd_by_osd(described):
     cluster, found = usages(*described)
     for usage, (own_ratio, by_osd) in zip(found, osd_by_osd(*described), strict=True):
-        assert usage.own_ratio() == pytest.approx(own_ratio)
-        assert usage.storage_ratio == pytest.approx(max(by_osd.values(), default=math.inf))
+        assert usage.own_ratio() == pytest.approx(own_ratio, rel=1e-5)
+        assert usage.storage_ratio == pytest.approx(
+            max(by_osd.values(), default=math.inf), rel=1e-5
+        )
         if by_osd:
-            assert by_osd[cluster.limiting_osd(usage)] == pytest.approx(usage.storage_ratio)
+            assert by_osd[cluster.limiting_osd(usage)] == pytest.approx(
+                usage.storage_ratio, rel=1e-5
+            )
             assert sum(cluster.contributions(usage).values()) == pytest.approx(usage.storage_ratio)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ GIB = 2**30
 TIB = 2**40
 
 _OSD_CLASSES = next(Path("/usr/lib").glob("*/rados-classes"), "/usr/lib/rados-classes")
+_PLACES = ("root", "datacenter", "host")
 _TIMEOUTS = {"rados_mon_op_timeout": "60", "rados_osd_op_timeout": "60"}
 _CONF = """\
 [global]
@@ -46,6 +48,7 @@ osd_data = {path}/$name
 mon_data_avail_crit = 0
 mon_allow_pool_delete = true
 mon_allow_pool_size_one = true
+mon_debug_no_require_bluestore_for_ec_overwrites = true
 mon_max_pg_per_osd = 2000
 osd_pool_default_size = 1
 osd_pool_default_pg_autoscale_mode = off
@@ -63,6 +66,11 @@ osd_pool_default_read_lease_ratio = 1000
 paxos_propose_interval = 0.05
 mgr_stats_period = 1
 mgr_tick_period = 1
+osd_mon_report_interval = 1
+osd_heartbeat_interval = 1
+osd_max_backfills = 16
+osd_recovery_sleep_hdd = 0
+osd_op_queue = wpq
 mon_tick_interval = 1
 [client]
 admin_socket =
@@ -76,6 +84,9 @@ class Osd:
     root: str = "default"
     # Memstore claims any size at no cost; BlueStore, on a sparse file, accounts as production does.
     store: str = "bluestore"
+    host: str | None = None
+    datacenter: str | None = None
+    db_bytes: int = 0
 
 
 class Ceph:
@@ -102,9 +113,15 @@ class Ceph:
         self._add_key("mgr.x", mon="allow profile mgr", osd="allow *", mds="allow *")
         (self.path / "mgr.x").mkdir()
         self.manager = self._spawn("mgr", "x")
-        self.osds = [self._start_osd(number, osd) for number, osd in enumerate(osds)]
+        self.osds: list[Daemon] = []
+        self.add_osds(osds)
+
+    def add_osds(self, osds: Sequence[Osd]) -> None:
+        self.osds += [
+            self._start_osd(number, osd) for number, osd in enumerate(osds, len(self.osds))
+        ]
         for daemon in self.osds:
-            daemon.wait_until(lambda: self.command("osd stat")["num_up_osds"] == len(osds))
+            daemon.wait_until(lambda: self.command("osd stat")["num_up_osds"] == len(self.osds))
         self.manager.wait_until(self._knows_every_size)
 
     def _spawn(self, kind: str, name: object, *options: str) -> Daemon:
@@ -127,7 +144,7 @@ class Ceph:
         name, osd_uuid = f"osd.{number}", str(uuid.uuid4())
         self.command("osd new", uuid=osd_uuid)
         self._add_key(name, mon="allow profile osd", mgr="allow profile osd", osd="allow *")
-        where = [f"root={osd.root}"]
+        where = [f"{kind}={getattr(osd, kind)}" for kind in _PLACES if getattr(osd, kind)]
         self.command("osd crush add", id=number, weight=osd.size_bytes / TIB, args=where)
         self.command("osd crush set-device-class", ids=[name], **{"class": osd.device_class})
         (self.path / name).mkdir()
@@ -135,6 +152,8 @@ class Ceph:
             f"--osd-objectstore={osd.store}",
             f"--memstore-device-bytes={osd.size_bytes}",
             f"--bluestore-block-size={osd.size_bytes}",
+            f"--bluestore-block-db-size={osd.db_bytes}",
+            f"--bluestore-block-db-create={bool(osd.db_bytes)}".lower(),
         )
         run("ceph-osd", "-c", self.conf, "-i", number, "--mkfs", "--osd-uuid", osd_uuid, *options)
         return self._spawn("osd", number, *options)
@@ -185,10 +204,13 @@ class Ceph:
         erasure_profile: str | None = None,
         application: str = "rbd",
         pg_num: int = 4,
+        autoscale: bool = False,
     ) -> str:
         kind: dict[str, object] = {"pool_type": "replicated", "size": copies}
         if erasure_profile:
             kind = {"pool_type": "erasure", "erasure_code_profile": erasure_profile}
+        if autoscale:
+            kind["autoscale_mode"] = "on"
         if rule:
             kind["rule"] = rule
         self.command("osd pool create", pool=name, pg_num=pg_num, **kind)
@@ -211,12 +233,16 @@ class Ceph:
 
     def remove_pools(self) -> None:
         for pool in self.command("osd dump")["pools"]:
-            if "mgr_devicehealth" not in pool["application_metadata"]:
+            if not {"mgr", "mgr_devicehealth"} & pool["application_metadata"].keys():
                 self.remove_pool(pool["pool_name"])
 
-    def add_rule(self, name: str, root: str = "default", device_class: str | None = None) -> str:
+    def add_rule(
+        self, name: str, root: str = "default", device_class: str | None = None, domain: str = "osd"
+    ) -> str:
         chosen = {"class": device_class} if device_class else {}
-        self.command("osd crush rule create-replicated", name=name, root=root, type="osd", **chosen)
+        self.command(
+            "osd crush rule create-replicated", name=name, root=root, type=domain, **chosen
+        )
         return name
 
     def add_rule_text(self, rule: str) -> None:
@@ -226,6 +252,36 @@ class Ceph:
         text.write_text(run("crushtool", "-d", binary) + rule)
         run("crushtool", "-c", text, "-o", binary)
         run("ceph", "-c", self.conf, "osd", "setcrushmap", "-i", binary)
+
+    def set_balancer(self, active: bool) -> None:
+        """The upmap balancer, set to work at once and to even out every placement group."""
+        self.command("osd set-require-min-compat-client", version="luminous")
+        self.command("config set", who="mgr", name="target_max_misplaced_ratio", value="1")
+        options = {"sleep_interval": 1, "upmap_max_deviation": 1, "upmap_max_optimizations": 100}
+        for name, value in options.items():
+            self.command("config set", who="mgr", name=f"mgr/balancer/{name}", value=str(value))
+        run("ceph", "-c", self.conf, "balancer", "on" if active else "off")
+
+    def wait_until_clean(self, timeout: float = 180) -> None:
+        """Until every placement group is where the newest map wants it."""
+
+        def is_clean() -> bool:
+            osd_map = self.command("osd dump")
+            groups = self.command("pg dump", dumpcontents=["pgs_brief"]).get("pg_stats", [])
+            out = {osd["osd"] for osd in osd_map["osds"] if not osd["weight"]}
+            return (
+                not osd_map["pg_temp"]
+                and len(groups) == sum(pool["pg_num"] for pool in osd_map["pools"])
+                and all(
+                    g["state"].startswith("active+clean") and out.isdisjoint(g["up"])
+                    for g in groups
+                )
+            )
+
+        # Statistics lag by a second or two, so one clean look may be of the map before.
+        for _ in range(3):
+            time.sleep(1)
+            wait_until(is_clean, "clean placement groups", timeout)
 
     def wait_for_stored(self, pool: str, at_least_bytes: int) -> None:
         def stored() -> bool:

@@ -115,7 +115,7 @@ class Cloud:
             "database": {"connection": self._database.url},
             "oslo_concurrency": {"lock_path": self.path},
             "oslo_messaging_rabbit": self._broker_options(),
-            "capacity_reporter": reporter,
+            "capacity_reporter": {"map_interval": 3, **reporter},
         }
         write_conf(self.conf, {**sections, **backends})
 
@@ -164,9 +164,12 @@ class Cloud:
         env = {"OS_CINDER_DISABLE_EVENTLET_PATCHING": str(threads).lower()}
         return self._start("cinder-volume", overrides={"DEFAULT": defaults}, env=env)
 
-    def start_scheduler(self, options: Options = NO_OPTIONS, threads: bool = False) -> Daemon:
+    def start_scheduler(
+        self, options: Options = NO_OPTIONS, threads: bool = False, **ours: object
+    ) -> Daemon:
         env = {"OS_CINDER_DISABLE_EVENTLET_PATCHING": str(threads).lower()}
-        return self._start("cinder-scheduler", overrides={"DEFAULT": options}, env=env)
+        overrides = {"DEFAULT": options, "capacity_reporter": ours}
+        return self._start("cinder-scheduler", overrides=overrides, env=env)
 
     def start_reporter(self, defaults: Options = NO_OPTIONS, **options: object) -> Daemon:
         overrides = {"DEFAULT": defaults, "capacity_reporter": options}
@@ -214,7 +217,15 @@ class Cloud:
         """End all but the API, and forget their volumes. The images stay in Ceph."""
         while self.daemons:
             self.daemons.pop().kill()
-        tables = ("volumes", "snapshots", "workers", "services", "clusters", "quota_usages")
+        tables = (
+            "volumes",
+            "snapshots",
+            "workers",
+            "services",
+            "clusters",
+            "quota_usages",
+            "groups",
+        )
         self._database.execute(
             "SET foreign_key_checks = 0", *(f"DELETE FROM cinder.{table}" for table in tables)
         )

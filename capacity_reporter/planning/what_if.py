@@ -1,0 +1,191 @@
+"""Every pool's numbers before and after a change of disks, sizes or quotas."""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from capacity_reporter.disks.expected import expected_shares
+from capacity_reporter.disks.placing import placed
+from capacity_reporter.disks.topology import OSD_TYPE, Bucket, PoolRule, Take, Topology
+from capacity_reporter.layout import Layout, Pool
+from capacity_reporter.report import Report
+from capacity_reporter.usage import ClusterUsage, committed_by_pool, finite
+
+# Trying every host of a large cluster would take minutes, and the worst is one with much data.
+MOST_DOMAINS_TRIED = 12
+
+
+@dataclass(frozen=True)
+class Changes:
+    # Names of OSDs or CRUSH buckets.
+    without: tuple[str, ...] = ()
+    add_like: tuple[str, ...] = ()
+    # Bytes by pool name: how much more is provisioned, and the new quota, or 0 for none.
+    grow: Mapping[str, int] = field(default_factory=dict)
+    quota: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PoolState:
+    committed_bytes: int
+    quota_bytes: int | None
+    room_bytes: int
+    available_bytes: int
+    own_ratio: float | None
+    storage_ratio: float | None
+    virtual_usage_ratio: float | None
+    limiting_osd: int | None
+    placement: str | None
+    # How full the fullest of its OSDs is with today's written data, as `ceph osd df` would say.
+    fullest_osd_use: float | None
+    # Whether every copy of today's data has a place, on OSDs that Ceph would still backfill to.
+    recoverable: bool
+    problems: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The failure domain whose loss leaves a pool worst off."""
+
+    domain: str
+    type: str
+    after: PoolState
+
+
+def names_in(topology: Topology) -> dict[str, int]:
+    """The OSDs and buckets that a change may name. `host~ssd` is CRUSH's own shadow of `host`."""
+    items = (*topology.buckets, *topology.osds)
+    return {name: item for item in items if "~" not in (name := topology.name_of(item))}
+
+
+def states(
+    report: Report, topology: Topology, changes: Changes | None = None
+) -> dict[int, PoolState]:
+    """By pool id. A pool whose OSDs change gets the expected placement; the rest keep theirs."""
+    changes, layout = changes or Changes(), report.layout
+    committed = committed_by_pool(report.counts.values())
+    committed.update({layout.pools_by_name[name].id: size for name, size in changes.grow.items()})
+    pools = (replace(p, quota_bytes=changes.quota.get(p.name, p.quota_bytes)) for p in layout.pools)
+    layout = replace(layout, pools=tuple(pools))
+    if changes.without or changes.add_like:
+        topology = _changed(topology, changes)
+        layout = placed(layout, topology)
+    usage, fullest_use = ClusterUsage(layout, committed), _fullest_use(layout, topology)
+
+    def state(pool: Pool) -> PoolState:
+        own, use = usage.of(pool), fullest_use(layout.table.column(pool.id).reach)
+        return PoolState(
+            committed_bytes=own.committed_bytes,
+            quota_bytes=pool.quota_bytes or None,
+            room_bytes=round(own.room_bytes),
+            available_bytes=usage.available_bytes(pool),
+            own_ratio=finite(own.own_ratio()),
+            storage_ratio=finite(own.storage_ratio),
+            virtual_usage_ratio=finite(own.virtual_usage_ratio),
+            limiting_osd=usage.limiting_osd(own),
+            placement=pool.placement,
+            fullest_osd_use=use,
+            recoverable=not pool.problems and use is not None and use < topology.backfillfull_ratio,
+            problems=pool.problems,
+        )
+
+    return {pool.id: state(pool) for pool in layout.pools if pool.may_hold_images}
+
+
+def evened_out(report: Report, topology: Topology) -> dict[int, PoolState]:
+    """Today's cluster with the expected placement: the best that the balancer could do."""
+    rules = {id_: replace(rule, measured=None) for id_, rule in topology.rules.items()}
+    topology = replace(topology, rules=rules)
+    return states(replace(report, layout=placed(report.layout, topology)), topology)
+
+
+def worst_losses(report: Report, topology: Topology) -> dict[int, Loss]:
+    """By pool id. A loss that cannot be recovered from is worse than any that can."""
+    candidates = functools.cache(lambda size, takes: _domains(topology, PoolRule(size, takes)))
+    without = functools.cache(lambda name: states(report, topology, Changes(without=(name,))))
+
+    def badness(loss: Loss) -> tuple[bool, float]:
+        ratio = loss.after.storage_ratio
+        return not loss.after.recoverable, float("inf") if ratio is None else ratio
+
+    worst = {}
+    for pool in report.layout.pools:
+        if pool.may_hold_images and (rule := topology.rules.get(pool.id)):
+            domains = candidates(rule.size, rule.takes)
+            if losses := [Loss(name, kind, without(name)[pool.id]) for name, kind in domains]:
+                worst[pool.id] = max(losses, key=badness)
+    return worst
+
+
+def _domains(topology: Topology, rule: PoolRule) -> list[tuple[str, str]]:
+    """The names and types of a rule's failure domains, those with the most of its data first."""
+    copies = expected_shares(topology, rule).parts
+    held: dict[tuple[str, str], float] = defaultdict(float)
+    for take in rule.takes:
+        kind = take.steps[0].type if take.steps else OSD_TYPE
+        for item, _ in topology.below(take.item, kind):
+            name = topology.name_of(item).partition("~")[0]
+            held[name, kind] += sum(copies.get(osd, 0) for osd in topology.osd_weights(item))
+    return sorted(filter(held.get, held), key=held.__getitem__, reverse=True)[:MOST_DOMAINS_TRIED]
+
+
+def _fullest_use(layout: Layout, topology: Topology) -> Callable[[tuple[int, ...]], float | None]:
+    osds = [topology.osds[id_] for id_ in layout.table.osds]
+    used = [float(osd.reserved_bytes) for osd in osds]
+    for pool in layout.pools:
+        layout.table.column(pool.id).add_to(used, pool.raw_used_bytes)
+    return functools.cache(
+        lambda rows: max((used[row] / osds[row].size_bytes for row in rows), default=None)
+    )
+
+
+def _changed(before: Topology, changes: Changes) -> Topology:
+    names, after = names_in(before), before
+    # First, so that a host can be replaced by one like it.
+    for name in changes.add_like:
+        after = _with_copy_of(after, name)
+    lost = {osd for name in changes.without for osd in before.osd_weights(names[name])}
+    after = replace(
+        after, osds={**after.osds, **{o: replace(after.osds[o], reweight=0) for o in lost}}
+    )
+
+    @functools.cache
+    def is_touched(takes: tuple[Take, ...]) -> bool:
+        return any(before.osd_weights(t.item) != after.osd_weights(t.item) for t in takes)
+
+    rules = {
+        id_: replace(rule, measured=None) if is_touched(rule.takes) else rule
+        for id_, rule in before.rules.items()
+    }
+    return replace(after, rules=rules)
+
+
+def _with_copy_of(topology: Topology, name: str) -> Topology:
+    """Another bucket beside that one, with OSDs of the same sizes, weights and classes."""
+    osds, buckets = dict(topology.osds), dict(topology.buckets)
+    in_crush = (item for bucket in buckets.values() for item in bucket.items)
+    osd_ids: Iterator[int] = itertools.count(max(*osds, *in_crush) + 1)
+    bucket_ids = itertools.count(min(buckets) - 1, -1)
+
+    @functools.cache
+    def copy(item: int) -> int:
+        if item >= 0:
+            new = next(osd_ids)
+            if item in osds:
+                osds[new] = replace(osds[item], reweight=1.0)
+            return new
+        new, old = next(bucket_ids), buckets[item]
+        items = {copy(child): weight for child, weight in old.items.items()}
+        buckets[new] = Bucket(f"new{new}-like-{old.name}", old.type, items)
+        return new
+
+    for id_, parent in topology.buckets.items():
+        added = {
+            copy(child): weight
+            for child, weight in parent.items.items()
+            if topology.name_of(child).partition("~")[0] == name
+        }
+        buckets[id_] = replace(parent, items={**parent.items, **added})
+    return replace(topology, osds=osds, buckets=buckets)

@@ -1,0 +1,117 @@
+"""Reading a cluster's layout with as few commands as will do.
+
+Every command writes a line to the audit log through Paxos, and one for the manager writes two.
+`osd dump` and `pg dump` also hold a lock for as long as it takes to visit every placement group.
+"""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import rados
+
+from capacity_reporter.disks.topology import Topology
+from capacity_reporter.exception import CephError
+from capacity_reporter.layout import Layout
+from capacity_reporter_rbd import maps, pg_mapping
+from capacity_reporter_rbd.errors import describe
+from capacity_reporter_rbd.login import LastingLogin
+from capacity_reporter_rbd.pg_mapping import PgMapping
+
+_MONITOR = "a monitor"
+_MANAGER = "the Ceph manager"
+# While nothing moves data, the OSDs' sizes and the mapping are fetched at every fifth read.
+_READS_PER_MAPPING = 5
+
+
+class MapReader:
+    def __init__(self, login: LastingLogin, timeout: float) -> None:
+        self._login, self._timeout = login, timeout
+        self._osd_map: Any = None
+        self._crush_map: Any = None
+        self._crush_version: int | None = None
+        self._sizes: dict[int, int] = {}
+        self._reserved: dict[int, int] = {}
+        self._mapping = PgMapping()
+        self._mapped_for: object = None
+        self._reads_until_mapping = 0
+        self._has_failed = False
+        self._built: tuple[Layout, Topology] | None = None
+
+    def read(self) -> tuple[Layout, Topology]:
+        started = time.monotonic()
+        if self._has_failed:
+            # So that retries fetch no map while the manager is away.
+            self._command("osd stat")
+            self._command("pg stat", _MANAGER)
+        self._has_failed = True
+        self._read_maps()
+        self._read_osds()
+        layout, topology = self._built = self._built or maps.layout_and_topology(
+            self._osd_map, self._crush_map, self._sizes, self._reserved, self._mapping
+        )
+        df = self._command("df")
+        if not any(self._sizes.values()) or not df["stats"]["total_bytes"]:
+            self._reads_until_mapping = 0
+            raise CephError("Ceph knows no OSD's size yet; wait, or look at `ceph osd df`")
+        written = (pool["id"] for pool in df["pools"] if pool["stats"]["stored"])
+        layout = maps.with_statistics(layout, df, self._count_clones(written))
+        self._has_failed = False
+        return replace(layout, read_at=started), topology
+
+    def _read_maps(self) -> None:
+        if self._osd_map is None or self._osd_map["epoch"] != self._command("osd stat")["epoch"]:
+            self._osd_map, self._built = self._command("osd dump"), None
+        # Every RBD snapshot makes a new epoch, but few epochs change CRUSH.
+        if self._crush_version != self._osd_map["crush_version"]:
+            self._crush_map = self._command("osd crush dump")
+            self._crush_version = self._osd_map["crush_version"]
+
+    def _read_osds(self) -> None:
+        state = pg_mapping.what_moves_data(self._osd_map)
+        has_changed = state != self._mapped_for
+        self._reads_until_mapping -= 1
+        if not has_changed and self._reads_until_mapping > 0:
+            # With no manager, the monitors go on serving a `df` that no longer moves.
+            self._command("pg stat", _MANAGER)
+            return
+        osd_df = self._command("osd df", _MANAGER)
+        self._sizes = maps.osd_sizes(osd_df, self._sizes)
+        self._reserved = maps.reserved_bytes(osd_df, self._reserved)
+        # Without the mapping, the last one or the expected placement serves.
+        with contextlib.suppress(CephError):
+            dump = self._output("pg dump", _MANAGER, dumpcontents=["pgs_brief"])
+            self._mapping = PgMapping(dump, self._osd_map)
+        # The manager learns of a change, and of a new OSD's size, some time after the monitors.
+        is_lagging = (has_changed and self._mapped_for is not None) or any(
+            osd["up"] and not self._sizes.get(osd["osd"]) for osd in self._osd_map["osds"]
+        )
+        self._reads_until_mapping = 1 if is_lagging else _READS_PER_MAPPING
+        self._mapped_for, self._built = state, None
+
+    def _count_clones(self, pool_ids: Iterable[int]) -> dict[int, int]:
+        """A pool's statistics are a request to a monitor, but not a command."""
+        clones = {}
+        with self._login.client(_MONITOR) as client:
+            for pool_id in pool_ids:
+                with (
+                    contextlib.suppress(rados.ObjectNotFound),
+                    client.open_ioctx2(pool_id) as ioctx,
+                ):
+                    clones[pool_id] = ioctx.get_stats()["num_object_clones"]
+        return clones
+
+    def _command(self, prefix: str, daemon: str = _MONITOR) -> Any:
+        return maps.parse(self._output(prefix, daemon))
+
+    def _output(self, prefix: str, daemon: str, **arguments: object) -> bytes:
+        """The monitor passes on the manager's commands, so the key needs no `mgr` capability."""
+        with self._login.client(daemon, may_wait=daemon == _MONITOR) as client:
+            request = json.dumps({"prefix": prefix, "format": "json", **arguments})
+            status, output, _ = client.mon_command(request, b"")
+            if status:
+                raise describe(-status, self._login.name, daemon, self._timeout)
+        return bytes(output)

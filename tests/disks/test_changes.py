@@ -1,0 +1,83 @@
+"""`what-if`, and the ratio during backfill, against what Ceph then really does."""
+
+import time
+from collections import Counter
+
+import pytest
+
+from tests.looking import by_name, cli, scan
+from tools.sandbox import fill, images
+from tools.sandbox.ceph import GIB, Ceph, Osd
+from tools.sandbox.processes import Sandbox
+
+HOSTS = {"a": (1, 1), "b": (1, 1), "c": (2,), "d": (1, 2)}
+
+
+def osds_of(host, sizes_gib):
+    return [Osd(size * GIB, store="memstore", host=host) for size in sizes_gib]
+
+
+@pytest.fixture(scope="module")
+def ceph():
+    with Sandbox() as sandbox:
+        ceph = Ceph(sandbox, [osd for host in HOSTS for osd in osds_of(host, HOSTS[host])])
+        ceph.add_pool("p", copies=2, rule=ceph.add_rule("hosts", domain="host"), pg_num=128)
+        images.create(ceph, "p", "image", fill.IMAGE_BYTES, order=fill.SMALL_OBJECTS)
+        images.write(ceph, "p", "image", fill.IMAGE_BYTES)
+        balance(ceph)
+        yield ceph
+
+
+def balance(ceph):
+    ceph.set_balancer(active=True)
+    last = None
+    while (upmaps := ceph.command("osd dump")["pg_upmap_items"]) != last:
+        last = upmaps
+        ceph.wait_until_clean()
+        time.sleep(4)
+    assert upmaps
+    ceph.set_balancer(active=False)
+
+
+def fullest(ceph):
+    """From the bytes that each placement group really holds."""
+    ceph.wait_until_clean()
+    held = Counter()
+    for group in ceph.command("pg dump", dumpcontents=["pgs"])["pg_stats"]:
+        held.update(dict.fromkeys(group["acting"], group["stat_sum"]["num_bytes"]))
+    nodes = ceph.command("osd df")["nodes"]
+    return max(held[node["id"]] / (0.95 * 1024 * node["kb"]) for node in nodes if held[node["id"]])
+
+
+def assert_foretold(ceph, flags, change):
+    done = cli("what-if", "--ceph-conf", ceph.conf, "-f", "json", *flags)
+    told = by_name(done, "pools")["p"]
+    assert (told["before"]["placement"], told["after"]["placement"]) == ("measured", "expected")
+    change()
+    unbalanced = fullest(ceph)
+    balance(ceph)
+    said, real = told["after"]["storage_ratio"], fullest(ceph)
+    print(f"{flags}: {said / real - 1:+.1%}; without the balancer {said / unbalanced - 1:+.1%}")
+    assert said == pytest.approx(real, rel=0.10)
+    assert told["before"]["storage_ratio"] != pytest.approx(real, rel=0.10)
+
+
+def test_losing_a_host_and_no_swing_during_the_backfill(ceph):
+    def mark_out():
+        ceph.command("osd set", key="nobackfill")
+        ceph.command("osd set", key="norecover")
+        ceph.command("osd out", ids=["5", "6"])
+        time.sleep(8)
+        assert "recovery_wait" in (states := str(ceph.command("pg stat"))) or "backfill" in states
+        ratios = [scan(ceph)["p"]["storage_ratio"]]
+        for flag in ("nobackfill", "norecover"):
+            ceph.command("osd unset", key=flag)
+        ratios += [scan(ceph)["p"]["storage_ratio"] for _ in range(5)]
+        ceph.wait_until_clean()
+        assert ratios == pytest.approx([scan(ceph)["p"]["storage_ratio"]] * 6, rel=0.02)
+
+    assert_foretold(ceph, ["--without", "d"], mark_out)
+
+
+def test_adding_a_host(ceph):
+    assert_foretold(ceph, ["--add-host", "a"], lambda: ceph.add_osds(osds_of("e", HOSTS["a"])))

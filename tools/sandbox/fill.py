@@ -1,0 +1,145 @@
+"""The disks as judge: layouts on six small OSDs, and how full an image really makes them."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from capacity_reporter.settings import Login, Settings
+from capacity_reporter.usage import ClusterUsage, committed_by_pool
+from capacity_reporter.watch.watcher import Watcher
+from tools.sandbox import images
+from tools.sandbox.ceph import GIB, Ceph, Osd
+from tools.sandbox.processes import Sandbox, run
+
+IMAGE_BYTES = 128 * 2**20
+# Objects of 16 KiB: so many that chance moves an OSD's share by only about 2%.
+SMALL_OBJECTS = 14
+_USABLE_BYTES = 0.95 * GIB
+_RULES = """
+rule two_sites {
+    id 60
+    type replicated
+    min_size 1
+    max_size 10
+    step set_chooseleaf_vary_r 1
+    step take default
+    step choose firstn 2 type datacenter
+    step choose firstn 2 type osd
+    step emit
+}
+rule hybrid {
+    id 61
+    type replicated
+    min_size 1
+    max_size 10
+    step take default class ssd
+    step choose firstn 1 type osd
+    step emit
+    step take default class hdd
+    step choose firstn -1 type osd
+    step emit
+}
+"""
+
+
+class Fill(NamedTuple):
+    """The fullest OSD after the image was written, as a part of its usable capacity."""
+
+    real: float
+    ours: float
+    by_max_avail: float
+
+
+def start(sandbox: Sandbox) -> Ceph:
+    """Hosts of 1, 1 and 4 OSDs. The two small hosts are one site, and the first has the SSD."""
+    places = [("ssd", "one", "west"), ("hdd", "two", "west"), *[("hdd", "four", "east")] * 4]
+    ceph = Ceph(
+        sandbox,
+        [
+            Osd(GIB, kind, store="memstore", host=host, datacenter=site)
+            for kind, host, site in places
+        ],
+    )
+    ceph.set_balancer(active=False)
+    ceph.add_rule("hosts", domain="host")
+    ceph.add_rule_text(_RULES)
+    return ceph
+
+
+def _unequal_hosts(ceph: Ceph) -> str:
+    return ceph.add_pool("p", copies=3, rule="hosts", pg_num=32)
+
+
+def _two_sites(ceph: Ceph) -> str:
+    return ceph.add_pool("p", copies=4, rule="two_sites", pg_num=32)
+
+
+def _two_placement_groups(ceph: Ceph) -> str:
+    return ceph.add_pool("p", copies=2, pg_num=2)
+
+
+def _upmaps(ceph: Ceph) -> str:
+    # Not a power of two, so some groups hold twice as much as the others.
+    ceph.add_pool("p", copies=2, pg_num=24)
+    [pool_id] = (p["pool"] for p in ceph.command("osd dump")["pools"] if p["pool_name"] == "p")
+    for number in range(12):
+        ceph.command("osd pg-upmap", pgid=f"{pool_id}.{number:x}", id=["0", str(1 + number % 5)])
+    return "p"
+
+
+def _weight_set(ceph: Ceph) -> str:
+    ceph.add_pool("p", copies=2, pg_num=32)
+    for words in ("create p flat", "reweight p osd.0 0.01"):
+        run("ceph", "-c", ceph.conf, "osd", "crush", "weight-set", *words.split())
+    return "p"
+
+
+def _erasure_coded(ceph: Ceph) -> str:
+    profile = ["k=2", "m=1", "crush-failure-domain=host"]
+    ceph.command("osd erasure-code-profile set", name="hosts-2-1", profile=profile)
+    ceph.add_pool("p")
+    return ceph.add_pool("chunks", erasure_profile="hosts-2-1", pg_num=32)
+
+
+def _hybrid(ceph: Ceph) -> str:
+    return ceph.add_pool("p", copies=3, rule="hybrid", pg_num=32)
+
+
+# Each makes the pool `p`, and returns the pool that gets the data.
+LAYOUTS: dict[str, Callable[[Ceph], str]] = {
+    "hosts of 1, 1 and 4 OSDs": _unequal_hosts,
+    "two sites of 2 and 4 OSDs": _two_sites,
+    "2 placement groups": _two_placement_groups,
+    "upmaps": _upmaps,
+    "a weight set": _weight_set,
+    "erasure coding over unequal hosts": _erasure_coded,
+    "one SSD copy and two on HDD": _hybrid,
+}
+
+
+def _settled_use(ceph: Ceph) -> dict[int, int]:
+    """A deleted pool's space comes back slowly, and statistics lag."""
+    last: dict[int, int] = {}
+    while True:
+        time.sleep(2)
+        used = {node["id"]: node["kb_used"] * 1024 for node in ceph.command("osd df")["nodes"]}
+        if last and all(abs(used[osd] - last[osd]) < 2**16 for osd in used):
+            return used
+        last = used
+
+
+def measure(ceph: Ceph, layout: str) -> Fill:
+    ceph.remove_pools()
+    data_pool = LAYOUTS[layout](ceph)
+    images.create(ceph, "p", "image", IMAGE_BYTES, order=SMALL_OBJECTS, data_pool=data_pool)
+    ceph.wait_until_clean()
+    before = _settled_use(ceph)
+    watcher = Watcher(Settings(), logins=[Login(str(ceph.conf))])
+    watcher.walk_once()
+    [report] = watcher.reports().values()
+    pool = report.layout.pools_by_name[data_pool]
+    ours = ClusterUsage(report.layout, committed_by_pool(report.counts.values())).of(pool)
+    images.write(ceph, "p", "image", IMAGE_BYTES)
+    ceph.wait_for_stored(data_pool, IMAGE_BYTES)
+    real = max(used - before[osd] for osd, used in _settled_use(ceph).items()) / _USABLE_BYTES
+    return Fill(real, ours.storage_ratio, IMAGE_BYTES / pool.max_avail_bytes)
