@@ -24,6 +24,9 @@ _POOL_GAUGES = {
     "committed_bytes": "The total size of the images, from any pool, whose data goes to this one.",
     "stored_bytes": "The data written to the pool, before replication.",
     "raw_used_bytes": "The disk space that the pool uses, after replication.",
+    "snapshot_bytes": "An estimate of the data that only snapshots hold, before replication.",
+    "available_bytes": "What the pool can still provision before virtual_usage_ratio reaches 1.",
+    "placement_measured": "1 if the ratios use the measured placement, 0 if the expected one.",
     "max_avail_bytes": "What can still be written before an OSD is full: Ceph's MAX AVAIL.",
     "quota_bytes": "The pool's quota, if it has one.",
     "room_bytes": "The usable capacity: what the pool alone could hold before an OSD is full.",
@@ -47,6 +50,8 @@ def _pools(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
     for fsid, report in snapshot.reports.items():
         for pool in pool_summaries(report):
             count, walk = report.counts.get(pool["id"]), snapshot.walks.get((fsid, pool["id"]))
+            if pool["placement"]:
+                pool["placement_measured"] = pool["placement"] == "measured"
             if walk:
                 pool["walk_success"] = walk.is_counted and not walk.has_fault
                 pool["walk_duration_seconds"] = walk.last_seconds

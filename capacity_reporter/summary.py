@@ -1,12 +1,13 @@
 """Each pool's numbers under their public names: the rows of `scan`, and the metrics."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from capacity_reporter.problems import Problems
 from capacity_reporter.report import Report
 from capacity_reporter.text import some_of
-from capacity_reporter.usage import ClusterUsage, committed_by_pool, gaps
+from capacity_reporter.usage import ClusterUsage, committed_by_pool
 from capacity_reporter.watch.snapshot import PoolKey, Snapshot, Walk
 
 _NOT_COUNTED = re.compile(r"pool (.*) is not counted", re.DOTALL)
@@ -22,6 +23,7 @@ _NEEDS_COUNT = (
     "limiting_osd",
     "limited_by",
     "over_allowed_ratio",
+    "available_bytes",
 )
 
 
@@ -35,16 +37,22 @@ def _allowed_ratios(report: Report) -> dict[str, float]:
 
 
 def pool_summaries(
-    report: Report, *, walks: Mapping[PoolKey, Walk] | None = None
+    report: Report, *, target_ratio: float = 1.0, walks: Mapping[PoolKey, Walk] | None = None
 ) -> Iterator[dict[str, Any]]:
     """The order of the keys is that of the CSV columns, so new ones go last."""
     layout, allowed_ratios = report.layout, _allowed_ratios(report)
     cluster = ClusterUsage(layout, committed_by_pool(report.counts.values()))
+    all_problems = Problems(layout, report.counts)
+    # Pools on the same OSDs have the same neighbours, so hundreds of them need one search.
+    sharing: dict[frozenset[int], list[str]] = {}
     for pool in layout.pools:
         if not pool.may_hold_images:
             continue
         count, usage = report.counts.get(pool.id), cluster.of(pool)
-        problems = gaps(layout, report.counts, pool)
+        problems, disks = all_problems.of(pool), layout.groups_of[pool.id]
+        if disks not in sharing:
+            on_them = (p for p in layout.pools if not disks.isdisjoint(layout.groups_of[p.id]))
+            sharing[disks] = [p.name for p in on_them if p.may_hold_images]
         walk = walks and walks.get((layout.fsid, pool.id))
         allowed = allowed_ratios.get(pool.name)
         summary = {
@@ -60,11 +68,11 @@ def pool_summaries(
             "quota_bytes": pool.quota_bytes or None,
             "room_bytes": round(usage.room_bytes),
             "overhead": pool.overhead,
-            "osd_count": sum(layout.groups[i].osd_count for i in layout.groups_of[pool.id]),
+            "osd_count": sum(layout.groups[i].osd_count for i in disks),
             **usage.ratios(),
             "limiting_osd": cluster.limiting_osd(usage),
             "limited_by": "quota" if usage.limited_by_quota else "osd",
-            "shares_disks_with": [p.name for p in layout.neighbours(pool) if p.may_hold_images],
+            "shares_disks_with": [name for name in sharing[disks] if name != pool.name],
             "full": pool.full,
             "complete": not problems,
             "problems": problems,
@@ -72,6 +80,9 @@ def pool_summaries(
             "max_avail_bytes": pool.max_avail_bytes,
             "allowed_ratio": allowed,
             "over_allowed_ratio": allowed is not None and usage.virtual_usage_ratio > allowed,
+            "placement": pool.placement,
+            "snapshot_bytes": pool.snapshot_bytes,
+            "available_bytes": cluster.available_bytes(pool, target_ratio),
         }
         yield summary if count else summary | dict.fromkeys(_NEEDS_COUNT)
 
@@ -92,3 +103,16 @@ def problem_lines(pools: Iterable[Mapping[str, Any]]) -> list[str]:
         return list(problems)
     together = f"pools {some_of(list(uncounted.values()))} are not counted"
     return [together, *(line for line in problems if line not in uncounted)]
+
+
+def placement_line(pools: Sequence[Mapping[str, Any]]) -> str:
+    """Which of the two placements these summaries use."""
+    measured, expected = (
+        [pool["name"] for pool in pools if pool["placement"] == placement]
+        for placement in ("measured", "expected")
+    )
+    if not expected:
+        return "Placement is measured from the placement groups." if measured else ""
+    if not measured:
+        return "Placement is expected from the CRUSH rules, not measured."
+    return f"Placement is measured, except for {some_of(expected)}: there it is expected."

@@ -94,6 +94,14 @@ def _parser() -> argparse.ArgumentParser:
         help="add up the images of each project (this needs a login) or each RBD namespace",
     )
     scan.add_argument(
+        "--ratio",
+        type=flags.ratio,
+        help="count what is available up to this ratio (default: 1)",
+    )
+    scan.add_argument(
+        "--size", type=flags.size, help="show how many more volumes of this size fit, such as 100G"
+    )
+    scan.add_argument(
         "--written", action="store_true", help="with --images or --by, also read written bytes"
     )
     scan.add_argument(

@@ -20,14 +20,19 @@ _BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[KMGTP]iB|B|s|min|h|days?)\b)")
 _GLUE = "\ue000"
 
 
+def width() -> int:
+    """The columns that a table may take."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_WIDTH
+
+
 def _glued(text: str) -> str:
     return _BEFORE_A_UNIT.sub(_GLUE, printable(text))
 
 
-def _folded(text: str, width: int, indent: int) -> str:
+def _folded(text: str, columns: int, indent: int) -> str:
     lines = textwrap.fill(
         _glued(text),
-        max(width, 2 * indent),
+        max(columns, 2 * indent),
         subsequent_indent=" " * indent,
         break_long_words=False,
         break_on_hyphens=False,
@@ -39,8 +44,9 @@ def print_line(text: str, file: TextIO | None = None) -> None:
     """Folded between words on a terminal, which would cut a number in two. Whole in a pipe."""
     file = file or sys.stdout
     indent = len(text) - len(text.lstrip(" ")) + 2
-    width = shutil.get_terminal_size().columns
-    print(_folded(text, width, indent) if file.isatty() else printable(text), file=file, flush=True)
+    columns = shutil.get_terminal_size().columns
+    shown = _folded(text, columns, indent) if file.isatty() else printable(text)
+    print(shown, file=file, flush=True)
 
 
 def complain(message: object) -> None:
@@ -53,6 +59,10 @@ def size_text(size_bytes: float | None) -> str:
 
 def ratio_text(ratio: float | None, digits: int = 2) -> str:
     return "-" if ratio is None else f"{ratio:.{digits}f}"
+
+
+def count_text(count: int | None) -> str:
+    return "-" if count is None else f"{count:,}"
 
 
 def times_text(ratio: float | None) -> str:
@@ -117,7 +127,6 @@ def print_notes(notes: Iterable[str]) -> None:
 def print_legend(meanings: Mapping[str, str]) -> None:
     """What each column of the table above means."""
     indent = max(map(len, meanings)) + 2
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _LEGEND_WIDTH
     print()
     for column, meaning in meanings.items():
-        print(_folded(column.ljust(indent) + meaning, min(width, _LEGEND_WIDTH), indent))
+        print(_folded(column.ljust(indent) + meaning, min(width(), _LEGEND_WIDTH), indent))

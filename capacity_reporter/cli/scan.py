@@ -14,6 +14,8 @@ _POOLS_SUGGESTED = 20
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.size == 0:
+        raise ConfigurationError("--size is 0; give the size of one volume, such as 100G")
     _warn_of_idle_flags(arguments)
     # Before the walk, so that a wrong login is not found out after a long wait.
     cinder = cloud_client.log_in(arguments) if arguments.by == "project" else None
@@ -24,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     pools = [
         pool
         for report in snapshot.reports.values()
-        for pool in pool_summaries(report, walks=snapshot.walks)
+        for pool in pool_summaries(report, target_ratio=arguments.ratio or 1, walks=snapshot.walks)
     ]
     names = [pool["name"] for pool in pools]
     if unknown := [name for name in arguments.pool if name not in names]:
@@ -48,3 +50,5 @@ def _warn_of_idle_flags(arguments: argparse.Namespace) -> None:
         output.complain("--limit has no effect here; add --images to list the largest images")
     if arguments.written and not (arguments.images or arguments.by):
         output.complain("--written has no effect here; add --images or --by")
+    if (arguments.ratio or arguments.size) and (arguments.images or arguments.by):
+        output.complain("--ratio and --size are for the table of pools; remove --images or --by")

@@ -202,7 +202,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_table_of_80_columns(ceph):
     images.create(ceph, ceph.add_pool("cinder-volumes-" + "x" * 40, quota_bytes=GIB), "i", GIB)
     progress, table = on_a_terminal("scan", "--ceph-conf", ceph.conf).split("Pool ")
     assert "pools, " in progress
-    assert re.search(r" 1  +1\.0 GiB  +\d+ B  1\.00x  ━{8}  quota", table)
+    assert re.search(r" 1  +1\.0 GiB  +\d+ B  1\.00x  ━{6}  quota", table)
     assert max(map(len, table.splitlines())) <= 80
 
 

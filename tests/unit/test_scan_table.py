@@ -1,13 +1,15 @@
 import argparse
+import json
 import re
 import sys
+from dataclasses import replace
 
 import pytest
 
 from capacity_reporter.cli import output
 from capacity_reporter.cli.scan_pools import print_pools
 from capacity_reporter.summary import pool_summaries
-from tests.unit.clusters import with_ratios
+from tests.unit.clusters import GIB, with_ratios
 
 RELEASED_COLUMNS = (
     "name,id,fsid,image_count,provisioned_bytes,trash_bytes,committed_bytes,stored_bytes,"
@@ -19,8 +21,9 @@ RELEASED_COLUMNS = (
 
 @pytest.fixture
 def printed(capsys):
-    def printed(report, form="table"):
-        print_pools(list(pool_summaries(report)), argparse.Namespace(format=form))
+    def printed(report, form="table", ratio=None, size=None):
+        pools = list(pool_summaries(report, target_ratio=ratio or 1))
+        print_pools(pools, argparse.Namespace(format=form, ratio=ratio, size=size))
         return capsys.readouterr().out.splitlines()
 
     return printed
@@ -49,6 +52,33 @@ def test_only_a_pool_above_its_allowed_ratio_is_marked(printed):
     assert "! Too much is provisioned in over: max_over_subscription_ratio allows 2x." in lines
 
 
+def test_it_says_how_many_more_volumes_fit_up_to_the_ratio(printed):
+    report = with_ratios({"half": 0.5, "over": 2, "unread": None})
+    lines = printed(report, ratio=1.5, size=300 * GIB)
+    assert [line.split()[-1] for line in lines[:4]] == ["Fit", "3", "0", "-"]
+    legend = " ".join(" ".join(lines).split())
+    assert "before the ratio is 1.50x. Pools on the same disks share this figure" in legend
+    pools = json.loads("".join(printed(report, "json", size=300 * GIB)))["pools"]
+    available = [(pool["available_bytes"], pool["available_volume_count"]) for pool in pools]
+    assert available == [(500 * GIB, 1), (0, 0), (None, None)]
+
+
+@pytest.mark.parametrize(
+    ("placements", "says"),
+    [
+        (("measured", "measured"), "Placement is measured from the placement groups."),
+        (("expected", "expected"), "Placement is expected from the CRUSH rules, not measured."),
+        (("measured", "expected"), "Placement is measured, except for b: there it is expected."),
+    ],
+)
+def test_it_says_which_placement_it_used_and_what_snapshots_hold(printed, placements, says):
+    report = with_ratios({"a": 1, "b": 1})
+    pairs = zip(report.layout.pools, placements, strict=True)
+    pools = tuple(replace(pool, placement=kind, snapshot_bytes=GIB) for pool, kind in pairs)
+    lines = printed(replace(report, layout=replace(report.layout, pools=pools)))
+    assert {says, "Snapshots hold about 2.0 GiB in a, b."} <= set(lines)
+
+
 def test_every_column_of_figures_is_explained(printed):
     header, *lines = printed(with_ratios({"a": 1}))
     assert set(header.split()) - {line.split(" ")[0] for line in lines} == {"Pool", "Images"}
@@ -59,7 +89,7 @@ def test_with_300_pools_each_thing_is_said_once_and_json_keeps_it_all(printed, o
     ratios = {"p0": 3} | {f"p{number}": others for number in range(1, 300)}
     report = with_ratios(ratios, allowed=dict.fromkeys(ratios, 2))
     notes = printed(report)[301:]
-    assert len(notes) < 20
+    assert len(notes) < 25
     assert max(map(len, notes)) < 120
     first = next(pool_summaries(report))
     assert (len(first["shares_disks_with"]), len(first["problems"])) == (299, 0 if others else 299)
