@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from capacity_reporter.cli import cloud_client, flags
+from capacity_reporter.cli import cloud_client, flags, rebalance_flags
 from capacity_reporter.cli.output import complain
 from capacity_reporter.exception import CapacityReporterError
 
@@ -152,6 +152,13 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument(
         "--availability-zone", metavar="ZONE", help="its zone (default: Cinder's default)"
     )
+
+    rebalance = command(
+        "rebalance",
+        "plan which volumes to move to level the pools, and move them if asked",
+        f"--os-cloud admin {_CONF}",
+    )
+    rebalance_flags.add(rebalance)
 
     command("check", "test the configuration, Ceph, the broker, the plugin and the reports", _CONF)
     return parser

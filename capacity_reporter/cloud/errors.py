@@ -14,7 +14,9 @@ NOT_ADMIN = (
     "this login may not see all projects' volumes; use a user that has the admin role on the "
     "login's project"
 )
-_HOW_TO_LOG_IN = "give --os-cloud with a name from clouds.yaml, or set OS_* as for `openstack`"
+_HOW_TO_LOG_IN = (
+    "give --os-cloud with a name in a valid clouds.yaml, or set OS_* as for `openstack`"
+)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,127 @@
+"""A plan as tables, JSON or CSV."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from capacity_reporter.cli import output
+from capacity_reporter.cli.output import size_text, times_text
+from capacity_reporter.planning.rebalance.plan import Figures, Move, Plan, Skipped, encode
+from capacity_reporter.text import printable, some_of
+
+_MOVES_IN_A_TABLE = 1000
+_MOVE_LEGEND = {
+    "Size": "The provisioned size.",
+    "To copy": "The most data that the move copies.",
+}
+_POOL_LEGEND = {
+    "Provisioned": "The total size of the images whose data goes to the pool.",
+    "Ratio": "Provisioned / capacity. At 1.00x the pool would be just full if every image were "
+    "written to its end.",
+    "After": "The same, once every move is made.",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def print_plan(plan: Plan, form: str, is_applied: bool) -> None:
+    if form != "table":
+        document = encode(plan)
+        columns = [field.name for field in dataclasses.fields(Move)]
+        output.print_data(form, document, document["moves"], columns)
+        return
+    _print_moves(plan.moves)
+    _print_pools(plan)
+    _print_skipped(plan.skipped)
+    _print_closed(plan)
+    output.print_legend(_MOVE_LEGEND | _POOL_LEGEND if plan.moves else _POOL_LEGEND)
+    if commands := [move.command for move in plan.moves if move.command]:
+        output.print_notes(["--apply does not make these moves. The ratios above include them."])
+        # Never folded, so that they can be pasted.
+        print(*map(printable, commands), sep="\n")
+    output.print_notes(_summary(plan, is_applied))
+
+
+def _print_moves(moves: Sequence[Move]) -> None:
+    routes: dict[tuple[str, str], list[Move]] = {}
+    for move in moves[:_MOVES_IN_A_TABLE]:
+        routes.setdefault((move.source, move.destination), []).append(move)
+    for (source, destination), along in sorted(routes.items()):
+        print(printable(f"From {source} to {destination}:"))
+        rows = (
+            (
+                move.volume_id,
+                size_text(move.size_bytes),
+                size_text(move.copy_bytes),
+                move.project_id,
+            )
+            for move in along
+        )
+        # The id is set like a number, so that it is never folded.
+        output.print_table(("Volume", "Size", "To copy", "Project"), rows, right=(0, 1, 2))
+        print()
+    if len(moves) > _MOVES_IN_A_TABLE:
+        print(f"And {len(moves) - _MOVES_IN_A_TABLE:,} more moves. -f csv lists them all.\n")
+
+
+def _print_pools(plan: Plan) -> None:
+    def cells(figures: Figures | None) -> tuple[str, str]:
+        if figures is None:
+            return "-", "-"
+        return size_text(figures.committed_bytes), times_text(figures.virtual_usage_ratio)
+
+    rows = []
+    for pool in plan.pools:
+        (size, ratio), (size_after, ratio_after) = cells(pool.before), cells(pool.after)
+        rows.append((pool.name + " *" * bool(pool.problems), size, size_after, ratio, ratio_after))
+    headers = ("Pool", "Provisioned", "After", "Ratio", "After")
+    output.print_table(headers, rows, right=range(1, 5))
+    problems = list(dict.fromkeys(problem for pool in plan.pools for problem in pool.problems))
+    if problems:
+        output.print_notes([f"* Incomplete, so no move touches its disks: {some_of(problems)}."])
+
+
+def _print_skipped(skipped: Sequence[Skipped]) -> None:
+    sizes: dict[str, list[int]] = {}
+    for each in skipped:
+        sizes.setdefault(each.explanation, []).append(each.size_bytes)
+    if sizes:
+        print()
+        largest_first = sorted(sizes.items(), key=lambda item: -sum(item[1]))
+        rows = ((f"{len(found):,}", size_text(sum(found)), why) for why, found in largest_first)
+        output.print_table(("Volumes", "Size", "Why each cannot move"), rows, right=(0, 1))
+        output.print_notes(["-f json names each of these volumes."])
+
+
+def _print_closed(plan: Plan) -> None:
+    names: dict[str, list[str]] = {}
+    for backend in plan.closed_backends:
+        names.setdefault(backend.explanation, []).append(backend.name)
+    if names:
+        print()
+        rows = ((some_of(alike), why) for why, alike in names.items())
+        output.print_table(("Backend", "Why no volume moves there"), rows)
+
+
+def _summary(plan: Plan, is_applied: bool) -> Iterator[str]:
+    if plan.moves:
+        size = size_text(sum(move.size_bytes for move in plan.moves))
+        yield (
+            f"The plan moves {counted(len(plan.moves), 'volume')} of {size} in all, and copies "
+            f"up to {size_text(plan.copy_bytes)}."
+        )
+    elif plan.drained:
+        yield f"No volume can be moved off {some_of(plan.drained)}."
+    else:
+        yield "No move is worth making."
+    if plan.target_ratio and not plan.drained:
+        above = [
+            pool.name
+            for pool in plan.pools
+            if pool.after and round(pool.after.virtual_usage_ratio or 0, 6) > plan.target_ratio
+        ]
+        if above:
+            yield f"These pools stay above the target of {plan.target_ratio:g}: {some_of(above)}."
+    if plan.moves and not is_applied:
+        yield "Nothing was changed. Add --apply to make the moves."

@@ -1,0 +1,187 @@
+"""Which backends can give a volume up, and which can take one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from capacity_reporter.cloud.records import Service, Volume
+from capacity_reporter.layout import Pool
+from capacity_reporter.placement.capabilities import has_known_size, location_of
+from capacity_reporter.planning.rebalance import extra_specs
+from capacity_reporter.planning.rebalance.facts import Facts
+from capacity_reporter.planning.rebalance.reasons import Reason
+from capacity_reporter.report import Location, Route
+from capacity_reporter.settings import Preference
+from capacity_reporter.usage import gaps
+from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
+
+
+@dataclass(frozen=True, eq=False)
+class Destination:
+    # As the scheduler names it, and as a migration must: in a cluster, by one of its hosts.
+    name: str
+    host: str
+    availability_zone: str
+    capabilities: Mapping[str, Any]
+    preference: Preference
+    route: Route
+    image_pool: Pool
+    # The pool that gets the data, and its key.
+    pool: Pool
+    key: PoolKey
+
+    def lists(self, image: ImageRecord) -> bool:
+        """Whether the image is in this backend's pool already. Cinder then copies nothing."""
+        return (image.fsid, image.pool_id) == (self.key[0], self.image_pool.id)
+
+
+class _Closed(Exception):
+    """Why a backend takes no volume."""
+
+
+def service_of(backend: str) -> str:
+    """`host@section`. The name after the `#` changes with `volume_backend_name`."""
+    return backend.partition("#")[0]
+
+
+class Backends:
+    def __init__(self, facts: Facts, drained: frozenset[str] = frozenset()) -> None:
+        self._facts = facts
+        self._services: dict[str, Service] = {}
+        # Of a cluster's services, the one that can do most stands for it.
+        for service in sorted(facts.catalog.services, key=lambda s: (s.is_up, not s.is_disabled)):
+            self._services[service.name] = service
+        self._names = {service_of(name): name for name in facts.catalog.capabilities}
+        self._problems: dict[PoolKey, tuple[str, ...]] = {}
+        self._data_pools_in_use: dict[PoolKey, set[int]] = {}
+        for images in facts.images.values():
+            for image in images:
+                used = self._data_pools_in_use.setdefault((image.fsid, image.pool_id), set())
+                used.add(image.data_pool_id)
+        self._locations = {
+            service: location_of(name, facts.catalog.capabilities[name])
+            for service, name in self._names.items()
+        }
+        # Both by `host@section`.
+        self.open: dict[str, Destination] = {}
+        self.closed: dict[str, str] = {}
+        for name, service in sorted(self._services.items()):
+            try:
+                if name in drained:
+                    raise _Closed("It is being drained.")
+                self.open[name] = self._destination(service)
+            except _Closed as closed:
+                self.closed[name] = str(closed)
+
+    def problems(self, key: PoolKey) -> tuple[str, ...]:
+        """What the pool's ratio may be missing."""
+        if key not in self._problems:
+            report = self._facts.reports[key[0]]
+            pool = report.layout.pools_by_id.get(key[1])
+            found = gaps(report.layout, report.counts, pool) if pool else ["its pool is gone"]
+            self._problems[key] = tuple(found)
+        return self._problems[key]
+
+    def at_source(self, volume: Volume, images: Sequence[ImageRecord]) -> Reason | None:
+        """With no reason, the volume has one image, and its backend is fit to copy it."""
+        name = service_of(volume.backend or "")
+        service, location = self._services.get(name), self._locations.get(name)
+        # Cinder would lock the volume, and leave it so until the service came back.
+        if not service or not service.is_up or service.is_frozen:
+            return Reason.SOURCE_DOWN
+        # When a copy finds its name taken, Cinder removes the image that has it.
+        if len(images) > 1:
+            return Reason.TWO_IMAGES
+        # A disabled backend has no known location, so its image is the only sign of it.
+        if not images or (name in self._locations and not self._is_at(images[0], location)):
+            pool = location and self._pool_at(location)
+            is_unread = location and pool and self.problems((location.fsid, pool.id))
+            return Reason.NOT_COUNTED if is_unread else Reason.NO_IMAGE
+        [image] = images
+        pools = {(image.fsid, image.pool_id), (image.fsid, image.data_pool_id)}
+        return Reason.NOT_COUNTED if any(map(self.problems, pools)) else None
+
+    def suited_to(self, volume: Volume) -> list[Destination]:
+        """Cinder's scheduler would refuse another type, and silently change the zone."""
+        specs = self._facts.catalog.extra_specs.get(volume.volume_type or "")
+        return [
+            destination
+            for destination in self.open.values()
+            if specs is not None
+            and destination.availability_zone == volume.availability_zone
+            and extra_specs.satisfies(destination.capabilities, specs)
+        ]
+
+    def is_thick(self, volume: Volume) -> bool:
+        specs = self._facts.catalog.extra_specs.get(volume.volume_type or "", {})
+        return specs.get("provisioning:type") == "thick"
+
+    def _pool_at(self, location: Location) -> Pool | None:
+        report = self._facts.reports.get(location.fsid)
+        return report.layout.pools_by_name.get(location.pool) if report else None
+
+    def _is_at(self, image: ImageRecord, location: Location | None) -> bool:
+        pool = location and self._pool_at(location)
+        return bool(location and pool and (location.fsid, pool.id) == (image.fsid, image.pool_id))
+
+    def _destination(self, service: Service) -> Destination:
+        name = self._names.get(service.name, service.name)
+        capabilities = self._facts.catalog.capabilities.get(name, {})
+        preference = self._facts.settings.preference(name)
+        _check_service(service, preference)
+        location = self._locations.get(service.name)
+        if not capabilities:
+            raise _Closed("It has not reported to the scheduler, or its cluster is disabled.")
+        if not location or capabilities.get("storage_protocol") != "ceph":
+            raise _Closed("It is not an RBD backend.")
+        _check_driver(capabilities)
+        image_pool = self._pool_at(location)
+        if not image_pool:
+            raise _Closed("Its pool is not in the Ceph clusters that were read.")
+        is_counted = image_pool.id in self._facts.reports[location.fsid].counts
+        if not is_counted or self.problems((location.fsid, image_pool.id)):
+            raise _Closed(Reason.NOT_COUNTED.value)
+        route = self._route(location, image_pool)
+        layout = self._facts.reports[location.fsid].layout
+        pool = layout.pools_by_name.get(route.data_pool)
+        if not pool or self.problems(key := (location.fsid, pool.id)):
+            raise _Closed(Reason.NOT_COUNTED.value)
+        if layout.is_nearly_full(pool) or layout.is_nearly_full(image_pool):
+            raise _Closed("Its disks or its quota are nearly full of written data.")
+        host, zone = service.host + name.removeprefix(service.name), service.availability_zone
+        return Destination(name, host, zone, capabilities, preference, route, image_pool, pool, key)
+
+    def _route(self, location: Location, image_pool: Pool) -> Route:
+        report = self._facts.reports[location.fsid]
+        routes = {route.backend: route for route in report.routes if route.pool == location.pool}
+        if route := routes.get(location.backend) or next(iter(routes.values()), None):
+            return route
+        # Our own client's settings may differ from the backend's. Its volumes would show that.
+        name = self._facts.data_pools.get((location.fsid, location.pool), location.pool)
+        pool = report.layout.pools_by_name.get(name, image_pool)
+        if self._data_pools_in_use.get((location.fsid, image_pool.id), set()) - {pool.id}:
+            raise _Closed("Its data pool is not known. Give its cinder.conf with --config-file.")
+        return Route(location.backend, location.pool, name)
+
+
+def _check_service(service: Service, preference: Preference) -> None:
+    if not service.is_up:
+        raise _Closed("It is down.")
+    if service.is_frozen:
+        raise _Closed("It is frozen.")
+    if service.is_disabled:
+        raise _Closed("It is disabled.")
+    if preference.is_avoided:
+        raise _Closed("It is in avoid_backends.")
+
+
+def _check_driver(capabilities: Mapping[str, Any]) -> None:
+    if capabilities.get("backend_state") == "down" or not has_known_size(capabilities):
+        raise _Closed("Its driver cannot reach Ceph.")
+    if capabilities.get("filter_function"):
+        raise _Closed("It has a filter_function, which only Cinder's scheduler can judge.")
+    location = capabilities["location_info"].split(":")
+    if len(location) != 5:
+        raise _Closed("One of its rbd_ options has a colon, so Cinder would copy through a host.")
+    if location[3] == "None":
+        raise _Closed("It has no rbd_user, so Cinder cannot copy to it.")

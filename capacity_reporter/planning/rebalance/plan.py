@@ -1,0 +1,119 @@
+"""The plan, and its saved form.
+
+A release may add keys, which older releases ignore. `VERSION` moves only when an older release
+would misread a plan, and that release then refuses it.
+"""
+
+import json
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.fields import Amount, Natural
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Move:
+    volume_id: str
+    # Backends, as `host@section#pool`.
+    source: str
+    destination: str
+    size_bytes: Natural
+    written_bytes: Natural | None
+    copy_bytes: Natural
+    project_id: str
+    volume_name: str
+    # None if `--apply` makes the move. Otherwise the command that an operator can run.
+    command: str | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    committed_bytes: Natural
+    # None for a pool with no usable capacity.
+    own_ratio: Amount | None
+    storage_ratio: Amount | None
+    virtual_usage_ratio: Amount | None
+
+
+@dataclass(frozen=True)
+class PoolChange:
+    name: str
+    fsid: str
+    # None for a pool that could not be counted.
+    before: Figures | None
+    after: Figures | None
+    # With any, no volume moves to or from the pool.
+    problems: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Skipped:
+    volume_id: str
+    project_id: str
+    source: str
+    size_bytes: Natural
+    # The name of a `Reason` in lower case, and its sentence.
+    reason: str
+    explanation: str
+
+
+@dataclass(frozen=True)
+class ClosedBackend:
+    name: str
+    explanation: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    version: int
+    moves: tuple[Move, ...]
+    pools: tuple[PoolChange, ...]
+    skipped: tuple[Skipped, ...]
+    # Backends that no volume may move to.
+    closed_backends: tuple[ClosedBackend, ...]
+    # Backends that the plan empties, as `host@section`.
+    drained: tuple[str, ...]
+    target_ratio: Amount | None
+
+    def __post_init__(self) -> None:
+        if len({move.volume_id for move in self.moves}) < len(self.moves):
+            raise ValueError("it moves a volume twice")
+
+    @property
+    def copy_bytes(self) -> int:
+        return sum(move.copy_bytes for move in self.moves)
+
+
+def migrate_command(volume_id: str, host: str) -> str:
+    words = ["openstack", "volume", "migrate", "--lock-volume", "--host", host, volume_id]
+    return shlex.join(words)
+
+
+def encode(plan: Plan) -> dict[str, Any]:
+    document: dict[str, Any] = msgspec.to_builtins(plan)
+    return document
+
+
+def decode(saved: bytes) -> Plan:
+    try:
+        document = json.loads(saved)
+        version = document.get("version") if isinstance(document, dict) else None
+        if type(version) is int and version > VERSION:
+            raise ConfigurationError(
+                f"the plan has version {version}, and this release reads version {VERSION}; "
+                "upgrade capacity-reporter, or make the plan again"
+            )
+        if version != VERSION:
+            raise ValueError("it has no known version")
+        return msgspec.convert(document, Plan)
+    except (msgspec.MsgspecError, RecursionError, ValueError) as error:
+        raise ConfigurationError(
+            f"the plan is damaged or cut short ({str(error)[:200]}); save it again from "
+            "`capacity-reporter rebalance -f json`"
+        ) from None

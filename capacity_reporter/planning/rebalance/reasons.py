@@ -1,0 +1,49 @@
+"""Why a volume stays where it is. Each rule holds both in a plan and just before a move."""
+
+import enum
+from collections.abc import Sequence
+
+from capacity_reporter.cloud.records import Volume
+
+
+class Reason(enum.Enum):
+    """In lower case, the names are the `reason` of a plan's `skipped` entries."""
+
+    EXCLUDED = "You asked to leave it alone."
+    MIGRATING = "It is already migrating."
+    BUSY = "Its status is not available or in-use."
+    REPLICATED = "It is replicated, so Cinder does not migrate it."
+    IN_GROUP = "It is in a group, so Cinder does not migrate it."
+    HAS_SNAPSHOT = "It has a snapshot, so Cinder does not migrate it."
+    ATTACHED = "It is attached. --attached plans such moves."
+    SOURCE_DOWN = "Its backend is down or frozen."
+    NOT_COUNTED = "A pool on its disks could not be counted."
+    NO_IMAGE = "Its image was not found in the pools that were read."
+    TWO_IMAGES = "Another pool has an image of the same name, which a move could destroy."
+    UNREADABLE = "Its image is of format 1, or its header cannot be read."
+    HAS_CLONES = "It is the source of a clone, so a move would free nothing."
+    HAS_RBD_SNAPSHOT = "A move would destroy its RBD snapshots, such as a backup's."
+    NO_DESTINATION = "No other backend takes its volume type in its availability zone."
+    OTHER_CLUSTER = "Only another cluster takes it. --between-clusters plans such moves."
+    DOES_NOT_FIT = "No backend can take it within its capacity and your limits."
+
+
+def in_cinder(volume: Volume, has_snapshot: bool, includes_attached: bool) -> Reason | None:
+    if volume.is_migrating:
+        return Reason.MIGRATING
+    if volume.status not in ("available", "in-use"):
+        return Reason.BUSY
+    if volume.is_replicated:
+        return Reason.REPLICATED
+    if volume.is_in_group:
+        return Reason.IN_GROUP
+    if has_snapshot:
+        return Reason.HAS_SNAPSHOT
+    return Reason.ATTACHED if volume.is_attached and not includes_attached else None
+
+
+def in_ceph(snapshots: Sequence[str]) -> Reason | None:
+    """Cinder copies no snapshot. It then renames a source with clones, and removes any other."""
+    if any(name.endswith(".clone_snap") for name in snapshots):
+        return Reason.HAS_CLONES
+    return Reason.HAS_RBD_SNAPSHOT if snapshots else None

@@ -1,0 +1,311 @@
+"""Choosing the moves.
+
+A thin volume relieves its pool by its size, and costs only what must be copied. So the pool with
+the highest ratio gives up its emptiest volumes, each to the backend that the scheduler ranks first.
+Every step is tried on the scheduler's own arithmetic before it is taken.
+"""
+
+import heapq
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from capacity_reporter.planning.rebalance.backends import Destination
+from capacity_reporter.planning.rebalance.balance import Balance, Shift
+from capacity_reporter.planning.rebalance.cover import cheapest_cover
+from capacity_reporter.planning.rebalance.facts import Limits
+from capacity_reporter.text import GIB
+from capacity_reporter.watch.snapshot import PoolKey
+
+# Every move takes time and locks a volume, however little it copies.
+CHARGE_FOR_A_MOVE = GIB
+# A move is worth making only if it leaves its destination this far below where its source was.
+TOLERANCE = 0.04
+# A plan aims closer than that, so that the next run finds nothing to do.
+_AIM = 0.02
+_ROUNDING = 1e-9
+# Volumes are tried in batches, of at least this part of a pool's capacity.
+_SMALLEST_BATCH = 0.005
+# A pool's last few volumes are chosen together, from this many, to pass the target by little.
+_LAST_FEW = 12
+_MAX_COMPARED = 1000
+# With more than this from each pool, the choice of the last few saves under 1%.
+_MANY_MOVES = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """Where a kind of volume may go."""
+
+    destinations: tuple[Destination, ...]
+    is_thick: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Offer:
+    """One way to move a volume. It has another for each kind of move that costs more."""
+
+    volume_id: str
+    source: PoolKey
+    size_bytes: int
+    # What leaves the source's disks, and what reaches the destination's.
+    freed_bytes: int
+    copy_bytes: int
+    choices: Choices
+    # The operator's offset for the backend that holds it.
+    ratio_offset: float = 0.0
+
+    @property
+    def cost(self) -> int:
+        return self.copy_bytes + CHARGE_FOR_A_MOVE
+
+    @property
+    def unit_cost(self) -> float:
+        return self.cost / self.size_bytes
+
+
+class Search:
+    def __init__(self, balance: Balance, offers: Sequence[Offer], limits: Limits) -> None:
+        """`offers` are by rising unit cost."""
+        self.balance = balance
+        # By volume id, in the order in which to make them.
+        self.moves: dict[str, tuple[Offer, Destination]] = {}
+        self._limits = limits
+        self._copy_bytes = 0
+        # The offers of the volumes that each pool holds now, as an ordered set for each kind.
+        self._queues: dict[PoolKey, dict[Choices, dict[Offer, None]]] = defaultdict(
+            lambda: defaultdict(dict)
+        )
+        self._ways: dict[str, list[Offer]] = defaultdict(list)
+        for offer in offers:
+            self._queues[offer.source][offer.choices][offer] = None
+            self._ways[offer.volume_id].append(offer)
+        # The smallest volume of a queue that found no place. Larger, later ones cost more too.
+        self._too_large: dict[tuple[PoolKey, Choices], int] = {}
+
+    @property
+    def cost(self) -> int:
+        return self._copy_bytes + CHARGE_FOR_A_MOVE * len(self.moves)
+
+    def drain(self, ceiling: float) -> None:
+        """Move every volume that fits, by its cheapest offer, and the largest first."""
+        for way in range(max(map(len, self._ways.values()), default=0)):
+            offers = [ways[way] for ways in self._ways.values() if way < len(ways)]
+            offers.sort(key=attrgetter("size_bytes"), reverse=True)
+            for position, offer in enumerate(offers):
+                if offer.volume_id in self.moves:
+                    continue
+                rest = offers[position : position + _MAX_COMPARED]
+                rest = [each for each in rest if each.volume_id not in self.moves]
+                for to in self.balance.ranked(offer.choices.destinations, offer.size_bytes):
+                    if self._move(self._batch(rest, to, _SMALLEST_BATCH), to, ceiling):
+                        break
+
+    def relieve(self, target: float, gap: float) -> None:
+        """Lower every pool that is above the target, the highest first, for as long as that helps.
+
+        A destination must end at or below the target, or else `gap` below where the source was.
+        """
+        # A pool that could give nothing up may be able to once another has.
+        while sum(self.steps(target, gap)):
+            pass
+
+    def steps(self, target: float, gap: float) -> Iterator[bool]:
+        """One pass over the pools, which yields True after each batch that it moves."""
+        self._too_large.clear()
+        stuck: set[PoolKey] = set()
+        while sources := self._highest(target, stuck):
+            while offers := self._next_volumes(sources, target):
+                first = offers[0]
+                ceilings = self._ceilings(first, target, gap)
+                if self._relieve_by(offers, ceilings, target):
+                    yield True
+                    break
+                too_large = first.size_bytes if ceilings else 0
+                self._too_large[self._pool_of(first), first.choices] = too_large
+            else:
+                stuck.update(sources)
+
+    def _highest(self, target: float, stuck: set[PoolKey]) -> list[PoolKey]:
+        """The pool with the highest ratio, and any whose volumes would lower it just as well."""
+        ratios = {
+            key: ratio
+            for key in self._queues
+            if key not in stuck
+            if target + _ROUNDING < (ratio := self.balance.ratio(key)) < math.inf
+        }
+        if not ratios:
+            return []
+        top = max(ratios, key=ratios.__getitem__)
+        if self.balance.usage(top).limited_by_quota:
+            return [top]
+        return [top] + [
+            key
+            for key, ratio in ratios.items()
+            if key != top and key in self.balance.on_same_disks[top]
+            if ratio > ratios[top] - _ROUNDING and not self.balance.usage(key).limited_by_quota
+        ]
+
+    def _next_volumes(self, sources: Sequence[PoolKey], target: float) -> list[Offer]:
+        """The volumes to move next, in order, and no more of them than the target needs."""
+        balance = self.balance
+        queues = (self._untried(key, kind) for key in sources for kind in self._queues[key])
+        merged = heapq.merge(*queues, key=lambda offer: offer.cost / self._raw_bytes(offer))
+        offers = list(itertools.islice(merged, _MAX_COMPARED))
+        if not offers or not target:
+            return offers
+        top, ratio = sources[0], balance.ratio(sources[0])
+        for_one_gib = ratio - balance.after([Shift(top, -GIB, 0)]).ratio(top)
+        if for_one_gib <= 0:
+            return offers
+        excess = (ratio - target - _ROUNDING / 2) / for_one_gib * GIB * balance.pool(top).overhead
+        sizes = list(map(self._raw_bytes, offers))
+        too_few = sum(total < excess for total in itertools.accumulate(sizes))
+        if too_few >= 2 * _LAST_FEW:
+            return offers[: too_few - _LAST_FEW]
+        chosen = cheapest_cover(sizes, [offer.cost for offer in offers], excess)
+        # The largest are the hardest to place.
+        return sorted((offers[n] for n in chosen), key=attrgetter("size_bytes"), reverse=True)
+
+    def _untried(self, key: PoolKey, kind: Choices) -> Iterable[Offer]:
+        limit = self._too_large.get((key, kind), math.inf)
+        return (
+            (each for each in self._queues[key][kind] if each.size_bytes < limit) if limit else ()
+        )
+
+    def _ceilings(self, offer: Offer, target: float, gap: float) -> dict[Destination, float]:
+        """The backends that would gain by taking the volume, each with the ratio it may reach."""
+        balance, source = self.balance, self._pool_of(offer)
+        before, overhead = balance.ratio(source), balance.pool(source).overhead
+        ceilings = {}
+        for to in offer.choices.destinations:
+            # The scheduler would not fill a backend that the operator ranks down, so nor do we.
+            highest = before - max(0, to.preference.ratio_offset - offer.ratio_offset)
+            # With less overhead on the same disks the two tie, and yet the move frees the disks.
+            saves_space = to.key in balance.on_same_disks[source] and to.pool.overhead < overhead
+            ceiling = max(target + _ROUNDING, highest if saves_space else highest - gap)
+            if balance.ratio(to.key) <= ceiling:
+                ceilings[to] = ceiling
+        return ceilings
+
+    def _relieve_by(
+        self, offers: Sequence[Offer], ceilings: Mapping[Destination, float], target: float
+    ) -> bool:
+        """Move the first offer, and maybe more with it."""
+        balance, size_bytes, source = self.balance, offers[0].size_bytes, self._pool_of(offers[0])
+        for to in balance.ranked(ceilings, size_bytes):
+            # These two are far quicker than trying the move.
+            if to.key in balance.on_same_disks[source]:
+                at_least = balance.usage(to.key).own_ratio(size_bytes)
+            else:
+                at_least = balance.clusters[to.key[0]].ratio_after(to.pool, size_bytes)
+            if at_least <= ceilings[to]:
+                part = (balance.ratio(source) - max(target, balance.ratio(to.key))) / 4
+                if self._move(self._batch(offers, to, part), to, ceilings[to], relieved=source):
+                    return True
+        return False
+
+    def _batch(self, offers: Sequence[Offer], to: Destination, part: float) -> list[Offer]:
+        """The first offer, and those that can go with it within that part of either pool."""
+        first, *others = offers
+        batch = [first]
+        usages = map(self.balance.usage, (self._pool_of(first), to.key))
+        capacity = min(min(usage.own_limit_bytes, usage.room_bytes) for usage in usages)
+        space = max(part, _SMALLEST_BATCH) * capacity - first.size_bytes
+        for offer in others:
+            if offer.choices is first.choices:
+                if (space := space - offer.size_bytes) < 0:
+                    break
+                batch.append(offer)
+        return batch
+
+    def _move(
+        self, batch: list[Offer], to: Destination, ceiling: float, relieved: PoolKey | None = None
+    ) -> bool:
+        """Move the batch, or else its first half, and so on."""
+        while batch:
+            if self._admits(to, batch):
+                after = self.balance.after(s for offer in batch for s in self._shifts(offer, to))
+                if self._is_better(after, to, ceiling, relieved):
+                    for offer in batch:
+                        self._record(offer, to, is_draining=relieved is None)
+                    self.balance = after
+                    return True
+            del batch[len(batch) // 2 :]
+        return False
+
+    def _admits(self, to: Destination, batch: Sequence[Offer]) -> bool:
+        new = [offer for offer in batch if offer.volume_id not in self.moves]
+        for limit, total in (
+            (self._limits.max_moves, len(self.moves) + len(new)),
+            (self._limits.max_bytes, self._copy_bytes + sum(offer.copy_bytes for offer in new)),
+        ):
+            if limit is not None and total > limit:
+                return False
+        size_bytes = sum(offer.size_bytes for offer in batch)
+        copy_bytes = sum(offer.copy_bytes for offer in batch)
+        return not self.balance.refusal(to, size_bytes, copy_bytes, batch[0].choices.is_thick)
+
+    def _is_better(
+        self, after: Balance, to: Destination, ceiling: float, relieved: PoolKey | None
+    ) -> bool:
+        if relieved and after.ratio(relieved) >= self.balance.ratio(relieved) - _ROUNDING:
+            return False
+        return all(
+            after.ratio(key) <= max(ceiling, self.balance.ratio(key) + _ROUNDING)
+            for key in self.balance.on_same_disks[to.key]
+        )
+
+    def _shifts(self, offer: Offer, to: Destination) -> tuple[Shift, Shift]:
+        def written(key: PoolKey) -> int:
+            return offer.freed_bytes if key == offer.source else offer.copy_bytes
+
+        at = self._pool_of(offer)
+        size = offer.size_bytes
+        return Shift(at, -size, -written(at)), Shift(to.key, size, written(to.key))
+
+    def _record(self, offer: Offer, to: Destination, is_draining: bool) -> None:
+        """A volume that is passed on goes straight to its last place, or stays at its first."""
+        ways = self._ways[offer.volume_id]
+        for way in ways:
+            self._queues[self._pool_of(offer)][way.choices].pop(way, None)
+        if self.moves.pop(offer.volume_id, None):
+            self._copy_bytes -= offer.copy_bytes
+        if to.key != offer.source or is_draining:
+            self.moves[offer.volume_id] = offer, to
+            self._copy_bytes += offer.copy_bytes
+            ways = [offer]
+        for way in ways:
+            self._queues[to.key][way.choices][way] = None
+
+    def _pool_of(self, offer: Offer) -> PoolKey:
+        move = self.moves.get(offer.volume_id)
+        return move[1].key if move else offer.source
+
+    def _raw_bytes(self, offer: Offer) -> float:
+        return offer.size_bytes * self.balance.pool(self._pool_of(offer)).overhead
+
+
+def choose(balance: Balance, offers: Iterable[Offer], limits: Limits) -> Search:
+    in_order = sorted(offers, key=attrgetter("unit_cost", "volume_id"))
+    first, target = Search(balance, in_order, limits), limits.target_ratio or 0
+    if limits.drained:
+        first.drain(target or math.inf)
+        return first
+    if not any(first.steps(target, TOLERANCE)):
+        return first
+    first.relieve(target, _AIM)
+    relieved = {offer.source for offer, _ in first.moves.values()}
+    if len(first.moves) > _MANY_MOVES * len(relieved):
+        return first
+    # The first search has shown how low the ratios can go. Knowing that, a second often gets there
+    # for less, as it can choose each pool's last volumes together.
+    reached = max([target, *map(first.balance.ratio, relieved)])
+    second = Search(balance, in_order, limits)
+    second.relieve(reached, math.inf)
+    second.relieve(target, TOLERANCE)
+    gets_there = all(second.balance.ratio(key) <= reached + _ROUNDING for key in relieved)
+    return second if gets_there and second.cost < first.cost else first

@@ -1,0 +1,132 @@
+"""A cloud that is only described, for the rebalancer's unit tests and its benchmark."""
+
+import math
+import random
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from capacity_reporter.cloud.records import Catalog, Service, Volume
+from capacity_reporter.count import PoolCount
+from capacity_reporter.driver import Details, Place
+from capacity_reporter.layout import Layout
+from capacity_reporter.planning.rebalance.facts import Facts
+from capacity_reporter.planning.rebalance.plan import Move
+from capacity_reporter.report import Report
+from capacity_reporter.settings import Settings
+from capacity_reporter.text import GIB
+from capacity_reporter.watch.snapshot import ImageRecord
+from tools.generated_maps import FULL_RATIO, Disk, PoolPlan, layout_of
+
+_SIZES_GB = (10, 10, 20, 20, 40, 50, 100, 200, 500)
+_OBJECT_BYTES = 4 * 2**20
+
+
+@dataclass
+class Described:
+    """Every pool has a backend `host@POOL#RBD`. Tests change the fields as they need."""
+
+    layouts: Sequence[Layout]
+    volumes: dict[str, Volume] = field(default_factory=dict)
+    details: dict[str, Details] = field(default_factory=dict)
+    extra_specs: dict[str, dict[str, str]] = field(default_factory=lambda: {"default": {}})
+    settings: Settings = field(default_factory=Settings)
+
+    def __post_init__(self) -> None:
+        self._pools = {p.name: (layout.fsid, p.id) for layout in self.layouts for p in layout.pools}
+        # Both by the name of the backend's section.
+        self.services: dict[str, Service] = {}
+        self.capabilities: dict[str, dict[str, Any]] = {}
+        self._pool_of: dict[str, str] = {}
+        for pool in self._pools:
+            self.add_backend(pool, pool)
+
+    def add_backend(self, section: str, pool: str) -> None:
+        self._pool_of[backend(section)] = pool
+        self.services[section] = Service(f"host@{section}", f"host@{section}", "nova")
+        self.capabilities[section] = {
+            "volume_backend_name": section,
+            "storage_protocol": "ceph",
+            "location_info": f"ceph:/etc/ceph/ceph.conf:{self._pools[pool][0]}:cinder:{pool}",
+            "total_capacity_gb": 2**20,
+            "free_capacity_gb": 2**20,
+            "allocated_capacity_gb": 0,
+            "reserved_percentage": 0,
+            "max_over_subscription_ratio": "20.0",
+        }
+
+    def add(self, section: str, size_gb: int, written_gb: float | None = 0, **fields: Any) -> str:
+        id_, size = str(uuid.UUID(int=len(self.details))), size_gb * GIB
+        volume = Volume(id_, id_, "project", size, "available", backend(section))
+        usual: dict[str, Any] = {"volume_type": "default", "availability_zone": "nova"}
+        self.volumes[id_] = replace(volume, **usual | fields)
+        written = None if written_gb is None else round(written_gb * GIB)
+        self.details[id_] = Details(size, written, 0, ())
+        return id_
+
+    def make(self, moves: Sequence[Move]) -> None:
+        for move in moves:
+            volume = self.volumes[move.volume_id]
+            self.volumes[volume.id] = replace(volume, backend=move.destination)
+
+    def facts(self) -> Facts:
+        images = {id_: [self._image(volume)] for id_, volume in self.volumes.items()}
+        committed: Counter[tuple[str, int]] = Counter()
+        for [image] in images.values():
+            committed[image.fsid, image.pool_id] += image.size_bytes
+        reports = {}
+        for layout in self.layouts:
+            totals = {pool.id: committed[layout.fsid, pool.id] for pool in layout.pools}
+            counts = {id_: PoolCount(0, total, 0, {id_: total}) for id_, total in totals.items()}
+            reports[layout.fsid] = Report(layout, counts, ())
+        listed = {
+            backend(section): self.capabilities[section]
+            for section, service in self.services.items()
+            if service.is_up and not service.is_disabled and not service.is_frozen
+        }
+        catalog = Catalog(tuple(self.services.values()), listed, self.extra_specs)
+        details = {image: self.details[id_] for id_, [image] in images.items()}
+        volumes = list(self.volumes.values())
+        return Facts(reports, catalog, volumes, images, details, settings=self.settings)
+
+    def _image(self, volume: Volume) -> ImageRecord:
+        fsid, pool = self._pools[self._pool_of[volume.backend or ""]]
+        name = f"volume-{volume.id}"
+        return ImageRecord(fsid, pool, "", volume.id, name, volume.size_bytes, pool, Place.LISTED)
+
+
+def backend(section: str) -> str:
+    return f"host@{section}#RBD"
+
+
+def seeded(seed: int, pool_count: int, volume_count: int, osds_in_a_pool: int = 1) -> Described:
+    """Unevenly filled pools. Half of the clouds have quotas on shared disks, half separate disks.
+
+    The mean ratio is 1. The written part of a volume is drawn from Beta(0.6, 1.4): most volumes are
+    nearly empty, some are nearly full, and the mean is 0.3.
+    """
+    chance = random.Random(seed)
+    sizes = chance.choices(_SIZES_GB, k=volume_count)
+    parts = chance.choices((1, 2, 4), k=pool_count)
+    limits = {f"p{n}": sum(sizes) * part // sum(parts) * GIB for n, part in enumerate(parts)}
+    if seed % 2:
+        count = osds_in_a_pool * pool_count
+        disks = [Disk(4 * sum(limits.values()) // count, {"all": 1})] * count
+        pools = [PoolPlan(name, {"all": 1}, quota_bytes=limit) for name, limit in limits.items()]
+    else:
+        disks = [
+            Disk(math.ceil(limit / FULL_RATIO / osds_in_a_pool), {name: 1})
+            for name, limit in limits.items()
+            for _ in range(osds_in_a_pool)
+        ]
+        pools = [PoolPlan(name, {name: 1}) for name in limits]
+    cloud = Described([layout_of(disks, pools)])
+    weights = [part * chance.lognormvariate(0, 0.7) for part in parts]
+    for size, pool in zip(
+        sizes, chance.choices(list(limits), weights, k=volume_count), strict=True
+    ):
+        objects = round(size * GIB * chance.betavariate(0.6, 1.4) / _OBJECT_BYTES)
+        cloud.add(pool, size, objects * _OBJECT_BYTES / GIB)
+    return cloud
