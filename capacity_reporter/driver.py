@@ -63,6 +63,14 @@ class PoolReader(Protocol):
     def entries(self, namespace: str) -> Generator[list[Entry], None, None]:
         """Every image, a page at a time. One that moves may come again: the last entry holds."""
 
+    def entries_between(
+        self, namespace: str, after: str, until: str | None, expected: int
+    ) -> Generator[list[Entry], None, None]:
+        """As `entries`, for the ids after one and up to another. About `expected` are there."""
+
+    def new_id_hints(self) -> Sequence[str]:
+        """Ids that images made just now are likely to be next to."""
+
     def headers(
         self, namespace: str, image_ids: Sequence[str], reads_in_flight: int
     ) -> Iterator[Header | Unreadable]:

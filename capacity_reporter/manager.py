@@ -8,6 +8,7 @@ from oslo_config import cfg
 from oslo_service import periodic_task
 
 from capacity_reporter.fault import Fault
+from capacity_reporter.outbox import Outbox
 from capacity_reporter.report import Message, Report, Sender
 from capacity_reporter.watch.job import Job, Runner
 from capacity_reporter.watch.watcher import Watcher
@@ -33,6 +34,7 @@ class ReporterManager(periodic_task.PeriodicTasks):
         self.published_at: float | None = None
         self.polled_at = time.monotonic()
         self._cast = cast
+        self._outbox = Outbox()
         self._hung: list[Job] = []
         self._last_sent: dict[str, Report] = {}
 
@@ -68,7 +70,8 @@ class ReporterManager(periodic_task.PeriodicTasks):
 
     def _publish(self) -> None:
         for report in self.last_capabilities.values():
-            self._cast(self.sender.message(report=report))
+            for part in self._outbox.parts(report):
+                self._cast(self.sender.message(report=part))
         if self.published_at is None:
             LOG.info("Published the first report")
         self.published_at = time.monotonic()

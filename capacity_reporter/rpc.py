@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Any
 
+import msgspec
 import oslo_messaging
 import oslo_messaging.opts
 from oslo_config import cfg
 
 from capacity_reporter import ping, report
 from capacity_reporter.conf import files
-from capacity_reporter.exception import BrokerError, ConfigurationError, NoAnswer
+from capacity_reporter.exception import BadMessage, BrokerError, ConfigurationError, NoAnswer
 
 # The `get_pools` filter that asks the plugin for its details. A stock scheduler finds no match.
 INSPECT_FILTER = "capacity_reporter"
@@ -81,6 +82,10 @@ def _client(transport: Transport, target: oslo_messaging.Target, **options: Any)
     except oslo_messaging.RemoteError as error:
         raise BrokerError(f"{target.topic} failed with {error.exc_type}; see its log") from None
     except Exception as error:
+        # oslo.messaging raises the other side's built-in exceptions here, with their tracebacks.
+        if "\nTraceback" in str(error):
+            kind = type(error).__name__.removesuffix("_Remote")
+            raise BrokerError(f"{target.topic} failed with {kind}; see its log") from None
         # Depending on the moment, this is from oslo.messaging, kombu, amqp or the socket.
         raise BrokerError(f"cannot use the message broker ({error}); {BROKER_REMEDY}") from None
 
@@ -88,6 +93,11 @@ def _client(transport: Transport, target: oslo_messaging.Target, **options: Any)
 def cast(transport: Transport, host: str, message: report.Message) -> None:
     """To every scheduler."""
     capabilities = report.encode(message)
+    if (size := len(msgspec.json.encode(capabilities))) > report.MAX_MESSAGE_BYTES:
+        raise BadMessage(
+            f"the report has {size} bytes, and a scheduler takes {report.MAX_MESSAGE_BYTES} at "
+            "most; the cluster has too many pools, so please report this as a bug"
+        )
     target = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.3", fanout=True)
     with _client(transport, target) as client:
         client.cast(

@@ -47,8 +47,9 @@ _OPTIONS: list[cfg.Opt] = [
         "sweep_max_reads_per_second",
         default=Settings.sweep_max_reads_per_second,
         min=1,
-        help="The most header reads a second that the sweep sends to one cluster. On a large "
-        "cluster this makes a sweep last longer than sweep_interval.",
+        help="The most requests a second that the reporter sends to one cluster's OSDs, besides "
+        "the first read of each image. On a large cluster this makes a sweep last longer than "
+        "sweep_interval.",
     ),
     cfg.IntOpt(
         "map_interval",

@@ -1,9 +1,11 @@
 """Another process's monotonic clock, read on ours."""
 
-from collections import deque
-
-# Long enough to hold a timely message, short enough to follow a clock that drifts or was paused.
-_WINDOW_SECONDS = 60
+# Clocks that NTP steers part by less than this, in seconds a second.
+_DRIFT = 1e-4
+# Delays this close are taken for the same.
+_JITTER_SECONDS = 2
+# A clock that was paused makes every message seem late by the same time. This long, it is believed.
+_JUMP_SECONDS = 60
 # A stream hands its last messages to a new consumer all at once.
 _REPLAY_SECONDS = 2
 
@@ -17,13 +19,16 @@ class SenderClock:
     """
 
     def __init__(self) -> None:
-        self._samples: deque[tuple[float, float]] = deque()
+        self._offset = float("inf")
+        self._last_heard_at = 0.0
+        # Since when messages have seemed late, and the offset that they agree on.
+        self._jump: tuple[float, float] | None = None
         self._last_sequences: dict[str, int] = {}
         self._first_heard_at: float | None = None
 
     @property
     def last_heard_at(self) -> float:
-        return self._samples[-1][0]
+        return self._last_heard_at
 
     def is_newest(self, fsid: str, sequence: int) -> bool:
         """For each cluster, as the reports of two can overtake one another."""
@@ -34,13 +39,15 @@ class SenderClock:
 
     def offset_after(self, sent_at: float, received_at: float, waited: float = 0.0) -> float:
         """`waited` is the message's delay by the wall clocks."""
-        samples = self._samples
         if self._first_heard_at is None:
             self._first_heard_at = received_at
+        seen, silence = received_at - sent_at, received_at - self._last_heard_at
+        self._offset, self._last_heard_at = min(seen, self._offset + _DRIFT * silence), received_at
+        if seen - self._offset <= _JITTER_SECONDS:
+            self._jump = None
+        elif self._jump is None or abs(seen - self._jump[1]) > _JITTER_SECONDS:
+            self._jump = received_at, seen
+        elif received_at - self._jump[0] >= _JUMP_SECONDS:
+            self._offset, self._jump = seen, None
         is_early = received_at - self._first_heard_at < _REPLAY_SECONDS
-        samples.append((received_at, received_at - sent_at))
-        # One sample from before the window stays, to judge a backlog that follows a long silence.
-        while len(samples) > 1 and samples[1][0] < received_at - _WINDOW_SECONDS:
-            samples.popleft()
-        offset = min(offset for _, offset in samples)
-        return min(offset, received_at - sent_at - waited) if is_early else offset
+        return min(self._offset, seen - waited) if is_early else self._offset

@@ -1,11 +1,13 @@
 """The best that a scheduler has heard about one cluster, from any number of reporters."""
 
+import itertools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from capacity_reporter.count import PoolCount
 from capacity_reporter.layout import Layout
 from capacity_reporter.report import Location, Report, Route
+from capacity_reporter.settings import Settings
 from capacity_reporter.usage import committed_by_pool
 
 # A reporter casts at least every 5 s, and checks each pool about every 2 s.
@@ -13,6 +15,8 @@ _SILENT_SECONDS = 7
 _BEHIND_SECONDS = 10
 # A cluster rebuilt under its old fsid starts its epochs again.
 _EPOCH_MEMORY_SECONDS = 60
+# How long cinder-volume may take to start a resize: a header read sooner may have missed it.
+RESIZE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,8 @@ class KnownCluster:
     number go back and forth.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, pending_timeout: float = Settings.pending_timeout) -> None:
+        self._pending_timeout = pending_timeout
         self.layout = layout
         self.layout_read_at = float("-inf")
         self.counts: dict[int, HeldCount] = {}
@@ -57,8 +62,12 @@ class KnownCluster:
             self.pool_of_backend[route.backend] = route.pool
             self._routes.setdefault(route.pool, {})[route.backend] = route
         for pool_id in report.counts.keys() & self.layout.pools_by_id.keys():
-            new = HeldCount(report.counts[pool_id], reporter, offset, now)
+            count = report.counts[pool_id]
             held, standby = self.counts.get(pool_id), self._standby.get(pool_id)
+            for earlier in (held, standby):
+                if earlier and earlier.reporter == reporter:
+                    count = _with_earlier_changes(count, earlier.count, self._pending_timeout)
+            new = HeldCount(count, reporter, offset, now)
             if held is None:
                 self.counts[pool_id] = new
             elif held.reporter == reporter:
@@ -100,6 +109,28 @@ class KnownCluster:
             for pool_id in self.counts.keys() - layout.pools_by_id.keys():
                 del self.counts[pool_id]
                 self._standby.pop(pool_id, None)
+
+
+def _with_earlier_changes(new: PoolCount, old: PoolCount, pending_timeout: float) -> PoolCount:
+    """A report carries only the newest changes. Join them to those before, unless some are lost."""
+    if new.changes_since <= old.changes_since:
+        return new
+    newest = next(reversed(old.changes.values()), None)
+    if new.changes_since > (newest.seen_at if newest else old.changes_since):
+        return new
+    changes = dict(old.changes)
+    for volume_id, change in new.changes.items():
+        # Taken out first, so that the oldest stays in front.
+        changes.pop(volume_id, None)
+        changes[volume_id] = change
+    # No placement that is still charged is older than this.
+    since, horizon = old.changes_since, new.oldest_read_at - pending_timeout - RESIZE_SECONDS
+    outdated = itertools.takewhile(lambda item: item[1].seen_at < horizon, changes.items())
+    for volume_id, change in list(outdated):
+        if volume_id not in new.changes:
+            since = change.seen_at
+            del changes[volume_id]
+    return replace(new, changes=changes, changes_since=since)
 
 
 def _relieves(standby: HeldCount, held: HeldCount, now: float) -> bool:

@@ -28,6 +28,7 @@ class Ledger:
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
         self._max_age = settings.max_report_age
+        self._pending_timeout = settings.pending_timeout
         self._now = clock
         self._lock = threading.Lock()
         self._senders: dict[str, SenderClock] = {}
@@ -52,7 +53,8 @@ class Ledger:
             elif (report := message.report) and sender.is_newest(
                 report.layout.fsid, message.sequence
             ):
-                cluster = self._clusters.setdefault(report.layout.fsid, KnownCluster(report.layout))
+                new = KnownCluster(report.layout, self._pending_timeout)
+                cluster = self._clusters.setdefault(report.layout.fsid, new)
                 cluster.take(report, message.sender, offset, now)
                 # Now, since the next report may no longer carry the changes that this one does.
                 self._reconcile(now)

@@ -8,11 +8,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, field
 
-from capacity_reporter.placement.cluster import HeldCount
+from capacity_reporter.placement.cluster import RESIZE_SECONDS, HeldCount
 from capacity_reporter.report import Location, Placement
-
-# How long cinder-volume may take to start a resize: a header read sooner may have missed it.
-_RESIZE_SECONDS = 30
 
 
 @dataclass(slots=True)
@@ -94,7 +91,7 @@ class PendingPlacements:
     def _has_ended(self, entry: _Entry, held: HeldCount | None, now: float) -> bool:
         if now - entry.placed_at <= self._timeout:
             return False
-        unswept = held and held.oldest_read_at <= entry.placed_at + _RESIZE_SECONDS
+        unswept = held and held.oldest_read_at <= entry.placed_at + RESIZE_SECONDS
         return not (unswept and entry.outstanding_bytes)
 
 

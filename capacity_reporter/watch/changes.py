@@ -17,9 +17,17 @@ class ChangeLog:
         # Oldest first. Every change seen after `since` is here.
         self.changes: dict[str, Change] = {}
         self.since = now
+        # By volume id, the image that its change is of.
+        self._images: dict[str, str | None] = {}
 
-    def note(self, image_name: str, size_bytes: int, now: float) -> None:
+    def note(
+        self, image_name: str, size_bytes: int, now: float, image_key: str | None = None
+    ) -> None:
         if found := _VOLUME_ID.search(image_name):
+            # An import replaces a volume's image, and the old one may be found gone afterwards.
+            if not size_bytes and self._images.get(found[0], image_key) != image_key:
+                return
+            self._images[found[0]] = image_key
             self.changes.pop(found[0], None)
             self.changes[found[0]] = Change(size_bytes, now)
             if len(self.changes) > MAX_CHANGES:
@@ -30,4 +38,6 @@ class ChangeLog:
             self._forget_oldest()
 
     def _forget_oldest(self) -> None:
-        self.since = self.changes.pop(next(iter(self.changes))).seen_at
+        volume_id = next(iter(self.changes))
+        self.since = self.changes.pop(volume_id).seen_at
+        self._images.pop(volume_id, None)

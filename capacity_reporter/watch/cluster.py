@@ -6,8 +6,11 @@ from dataclasses import replace
 from capacity_reporter.count import PoolCount
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.driver import Session
+from capacity_reporter.fault import Fault, FaultsAlike
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Settings
+from capacity_reporter.text import some_of
+from capacity_reporter.watch import budget
 from capacity_reporter.watch.inventory import READS_IN_FLIGHT, Inventory
 from capacity_reporter.watch.job import Job, Runner
 from capacity_reporter.watch.pool import PoolWatch
@@ -26,6 +29,8 @@ class ClusterWatch:
         self._runner = runner
         self._layout_job = Job(f"cluster {fsid}", runner, _LAYOUT_REQUESTS)
         self._layout_failures = 0
+        self._pool_faults = FaultsAlike("pool")
+        self._behind = Fault(f"keeping up with cluster {fsid}")
         self._latest_layout: Layout | None = None
         self._sessions: Sequence[Session] = ()
         self.layout: Layout | None = None
@@ -53,8 +58,13 @@ class ClusterWatch:
     def counts(self) -> dict[int, PoolCount]:
         return {id_: count for id_, pool in self.pools.items() if (count := pool.inventory.count)}
 
-    def poll(self, sessions: Sequence[Session], named_pools: Collection[str]) -> None:
-        """Start whatever is due. `named_pools` are walked even if tagged for another use."""
+    def poll(
+        self, sessions: Sequence[Session], named_pools: Collection[str], once: bool = False
+    ) -> None:
+        """Start whatever is due. `named_pools` are walked even if tagged for another use.
+
+        With `once`, a pool that has been counted is left as it is.
+        """
         self._sessions = sessions
         interval = self._settings.map_interval
         if self._layout_job.fault:
@@ -67,12 +77,22 @@ class ClusterWatch:
             self._layout_job.start(lambda: self._read_layout(session, named_pools))
         if (layout := self._latest_layout) and layout is not self.layout:
             self._follow(layout)
-        images = sum(len(pool.inventory) for pool in self.pools.values())
-        sweep_seconds = max(
-            self._settings.sweep_interval, images / self._settings.sweep_max_reads_per_second
+        pools, settings = list(self.pools.values()), self._settings
+        demands = [pool.demand() for pool in pools]
+        allowances = budget.divide(
+            demands, settings.sweep_max_reads_per_second, settings.sweep_interval
         )
-        for pool in self.pools.values():
-            pool.poll(sessions, sweep_seconds)
+        for pool, (check_interval, sweep_seconds, rereads) in zip(pools, allowances, strict=True):
+            if not (once and pool.inventory.count):
+                pool.poll(sessions, sweep_seconds, check_interval, rereads)
+        self._pool_faults.log({pool.name: pool.job.fault.error for pool in pools})
+        behind = [pool.name for pool in pools if pool.is_behind]
+        self._behind.set(
+            f"creates and deletes show late ({some_of(behind)}); raise sweep_max_reads_per_second, "
+            "or look for a slow OSD or a CPU limit"
+            if behind
+            else None
+        )
 
     def _read_layout(self, session: Session, named_pools: Collection[str]) -> None:
         layout = session.read_layout()
@@ -90,6 +110,8 @@ class ClusterWatch:
             for pool in layout.pools
             if pool.may_hold_images
         }
+        for pool_id, watch in self.pools.items():
+            watch.name = layout.pools_by_id[pool_id].name
         self.layout = layout
 
     def _watch(self, pool_id: int, name: str) -> PoolWatch:
@@ -98,5 +120,5 @@ class ClusterWatch:
 
     def _reads_in_flight(self) -> int:
         """The pools that are being read share one window."""
-        busy = sum(pool.job.running for pool in self.pools.values())
+        busy = sum(bool(pool.job.seconds_in_step) for pool in self.pools.values())
         return max(_MIN_READS_IN_FLIGHT, READS_IN_FLIGHT // max(1, busy))

@@ -3,27 +3,37 @@
 import contextlib
 import itertools
 import time
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from operator import itemgetter
 
 from capacity_reporter.count import PoolCount
 from capacity_reporter.driver import Entry, Place, PoolReader, Unreadable
 from capacity_reporter.exception import AccessDenied
+from capacity_reporter.watch.budget import Cost
 from capacity_reporter.watch.changes import ChangeLog
+from capacity_reporter.watch.images import ImageTable, Known, end_of, key_of, parts_of
+from capacity_reporter.watch.listing import (
+    ROLLING_IMAGES_PER_SECOND,
+    WHOLE_LISTING_IMAGES,
+    LikelyPlaces,
+    Range,
+    RollingListing,
+)
 from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.watch.sweep import Sweep, YoungImages
 
 # More would gain a little on a distant cluster, but an OSD holds only 256 client requests at once
 # (osd_client_message_cap), and volumes need their share.
 READS_IN_FLIGHT = 128
 _BATCH = 1024
 _MAX_PROBLEMS_NAMED = 20
-# Cinder often clones an image and then grows it, so a young image is read again after 1, 2, 4, ...
-# seconds, up to this many.
-_LAST_REREAD_DELAY = 16
 # librbd lists an image a moment before it writes the header, so one failed read proves nothing.
 _HEADER_GRACE_SECONDS = 0.5
+_NAMESPACE_LIST_INTERVAL = 10
+# Time lost to a fault is not made up for: that would be a burst on a weak cluster.
+_MAX_ROLLING_SECONDS = 20
+# Besides the directory's pages: the trash twice, the end of the directory, and format 1.
+_REQUESTS_PER_LISTING = 4
 
 # A namespace and an image id.
 Key = tuple[str, str]
@@ -36,96 +46,119 @@ class Image:
     place: Place
     size_bytes: int | None = None
     data_pool_id: int | None = None
+    # Its header was read at this time, or later.
     read_at: float = 0.0
 
 
+@dataclass(slots=True)
+class _Failure:
+    reason: str
+    since: float
+    last_seen_at: float
+
+
 class Inventory:
-    """Not thread-safe, except that `count` and `len` may be read at any time."""
+    """Not thread-safe, except for reading its attributes, `len`, `images` and `records`."""
 
     def __init__(
         self,
         pool_id: int,
         count_trash: bool = True,
         reads_in_flight: Callable[[], int] = lambda: READS_IN_FLIGHT,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._pool_id = pool_id
-        self._count_trash = count_trash
         self._reads_in_flight = reads_in_flight
-        # The least recently read comes first: that is the order of the sweep.
-        self._images: OrderedDict[Key, Image] = OrderedDict()
-        self._versions: dict[str, Hashable] = {}
+        self._now = clock
+        self._table = ImageTable(pool_id, count_trash)
+        self._sweep, self._young = Sweep(self._table, clock()), YoungImages()
+        self._likely = LikelyPlaces(self._table)
+        self._namespaces: list[str] = []
+        self._namespaces_read_at = float("-inf")
         self._denied_namespaces: list[str] = []
-        # For each young image: when to read it next, and the delay that led there.
-        self._young: dict[Key, tuple[float, float]] = {}
-        # For each image with no good header: since when, and why.
-        self._unreadable: dict[Key, tuple[float, str]] = {}
+        # By namespace: the version that the table is whole for, and the one last seen.
+        self._versions: dict[str, Hashable] = {}
+        self._seen_versions: dict[str, Hashable] = {}
+        self._rolling: dict[str, RollingListing] = {}
+        self._unreadable: dict[str, _Failure] = {}
         self._log: ChangeLog | None = None
         self._checked_at = 0.0
-        self._totals: PoolCount | None = None
         self._grace_ends_at: float | None = None
+        self._cost = Cost()
+        # What the last check cost, less the first reads of new images.
+        self.check_cost = Cost()
+        # How many young images the last sweep read, and how many are left.
+        self.rereads = self.young_count = 0
+        # When the oldest rolling listing that is under way began.
+        self.rolling_since: float | None = None
         # Only ever a finished walk. A failed one leaves the last good count in place.
         self.count: PoolCount | None = None
 
     def __len__(self) -> int:
-        return len(self._images)
+        return len(self._table)
 
     def images(self) -> Iterator[tuple[str, Image]]:
         """Each counted image, with its namespace."""
-        for (namespace, _), image in self._images.items():
-            if image.size_bytes is not None and image.place is not Place.MIGRATION_SOURCE:
-                yield namespace, image
+        read_at = self.count.oldest_read_at if self.count else 0.0
+        for key, image in self._table.items():
+            if image.is_counted:
+                yield parts_of(key)[0], Image(*image, read_at)
 
     def records(self, fsid: str) -> Iterator[ImageRecord]:
-        """Each counted image. Safe while another thread walks the pool."""
-        for (namespace, id_), image in list(self._images.items()):
-            name, place, size = image.name, image.place, image.size_bytes
-            if size is not None and place is not Place.MIGRATION_SOURCE:
-                data_pool = self._pool_id if image.data_pool_id is None else image.data_pool_id
-                yield ImageRecord(fsid, self._pool_id, namespace, id_, name, size, data_pool, place)
+        """Each counted image."""
+        own = self._pool_id
+        for key, image in self._table.items():
+            if image.is_counted:
+                name, place, size, data_pool = image
+                data_pool = own if data_pool is None else data_pool
+                yield ImageRecord(fsid, own, *parts_of(key), name, size or 0, data_pool, place)
 
-    def check(self, reader: PoolReader) -> Steps:
-        """Find images that came, went or moved. The first check is a full walk."""
-        started = time.monotonic()
-        namespaces = reader.namespaces()
+    def check(self, reader: PoolReader, paced: bool = False) -> Steps:
+        """Find images that came, went or moved. The first check is a full walk.
+
+        A `paced` check lists only parts of a large namespace, so it may find a change only later.
+        """
+        started, self._cost = self._now(), Cost()
+        if not paced or started >= self._namespaces_read_at + _NAMESPACE_LIST_INTERVAL:
+            self._namespaces, self._namespaces_read_at = reader.namespaces(), started
+            self._cost.requests += 1
         denied = []
-        for namespace in namespaces:
+        for namespace in self._namespaces:
             try:
-                # Taken before the listing, so that a change during it is found by the next check.
-                version = reader.version(namespace)
-                if version != self._versions.get(namespace):
-                    self._versions[namespace] = None
-                    yield from self._list(reader, namespace)
-                    self._versions[namespace] = version
+                yield from self._check(reader, namespace, started, paced and bool(self.count))
             except AccessDenied:
                 if not namespace:
                     raise
                 denied.append(namespace)
-        for namespace in self._versions.keys() - set(namespaces).difference(denied):
-            self._remove_all_but(namespace, set())
-            del self._versions[namespace]
-        self._denied_namespaces = denied
-        self._checked_at = started
-
-    def sweep(self, reader: PoolReader, reads: int) -> Steps:
-        """Find resizes, which change only a header: read the young and the least recently read."""
-        now = time.monotonic()
-        due = [key for key, (due_at, _) in self._young.items() if due_at <= now]
-        keys = dict.fromkeys([*itertools.islice(self._images, reads), *due])
-        wanted = sorted(keys, key=itemgetter(0))
-        for start in range(0, len(wanted), _BATCH):
-            for namespace, batch in itertools.groupby(
-                wanted[start : start + _BATCH], itemgetter(0)
-            ):
-                self._read(reader, namespace, [image_id for _, image_id in batch])
             yield
+        for namespace in self._versions.keys() - set(self._namespaces).difference(denied):
+            self._remove(self._table.keys_after(key_of(namespace, ""), end_of(namespace)))
+            for held in (self._versions, self._seen_versions, self._rolling):
+                held.pop(namespace, None)
+        self._denied_namespaces, self._checked_at = denied, started
+        self.rolling_since = min((each.started_at for each in self._rolling.values()), default=None)
+        # The first walk lists everything, which says little of what later checks will cost.
+        self.check_cost = self._cost if self.count else Cost(2 * len(self._namespaces))
+
+    def sweep(self, reader: PoolReader, reads: int, most_rereads: int | None = None) -> Steps:
+        """Find resizes, which change only a header: read the young and the least recently read."""
+        now = self._now()
+        due = self._young.due(now, most_rereads)
+        self._read_again(reader, sorted(due))
         for key in due:
-            delay = self._young.pop(key)[1] * 2
-            if delay <= _LAST_REREAD_DELAY:
-                self._young[key] = (now + delay, delay)
+            self._young.note_read(key, now)
+        self.rereads = len(due)
+        reads = min(reads, len(self._table))
+        while reads:
+            now, keys = self._now(), self._sweep.next_keys(min(reads, _BATCH))
+            self._read_again(reader, keys)
+            self._sweep.note_read(keys, now)
+            reads -= len(keys)
+            yield
 
     def publish(self, remember_seconds: float = 300) -> None:
         """Set `count` from what the checks and sweeps so far have found."""
-        now = time.monotonic()
+        now, self.young_count = self._now(), len(self._young)
         if self._log is None:
             # The first count waits, once, to learn whether its unreadable images stay that way.
             self._grace_ends_at = self._grace_ends_at or now + _HEADER_GRACE_SECONDS
@@ -133,102 +166,151 @@ class Inventory:
                 return
             self._log = ChangeLog(now)
         self._log.forget_before(now - remember_seconds)
-        self._totals = self._totals or self._add_up()
-        oldest = next(iter(self._images.values()), None)
+        # A scheduler keeps charging a placement until this has passed it, so it must not run
+        # ahead of a listing that may still find the image.
+        listed = (rolling.whole_as_of for rolling in self._rolling.values())
+        swept = self._sweep.oldest_read_at if len(self) else now
         self.count = replace(
-            self._totals,
+            self._table.totals(),
             problems=self._problems(),
             changes=dict(self._log.changes),
             changes_since=self._log.since,
             checked_at=self._checked_at,
-            oldest_read_at=min(oldest.read_at if oldest else now, self._checked_at),
+            oldest_read_at=min(swept, self._checked_at, *listed),
         )
 
-    def _list(self, reader: PoolReader, namespace: str) -> Steps:
-        listed: set[str] = set()
-        with contextlib.closing(reader.entries(namespace)) as pages:
-            for page in pages:
-                listed.update(map(itemgetter(0), page))
-                self._read(reader, namespace, self._merge(namespace, page))
+    def _check(self, reader: PoolReader, namespace: str, now: float, paced: bool) -> Steps:
+        # Taken before the listing, so that a change during it is found by the next check.
+        version = reader.version(namespace)
+        self._cost.requests += 2
+        if version == self._versions.get(namespace):
+            return
+        self._versions[namespace] = None
+        if not paced or self._table.count_in(namespace) <= WHOLE_LISTING_IMAGES:
+            yield from self._list(reader, namespace, ("", None), reader.entries(namespace))
+            self._versions[namespace] = self._seen_versions[namespace] = version
+            self._rolling.pop(namespace, None)
+            return
+        if version != self._seen_versions.get(namespace):
+            for ids in self._likely.ranges(namespace, reader.new_id_hints()):
+                yield from self._list_range(reader, namespace, ids)
+            self._seen_versions[namespace] = version
+        new = RollingListing(self._table, namespace, version, now, whole_as_of=self._checked_at)
+        rolling = self._rolling.setdefault(namespace, new)
+        seconds = min(now - self._checked_at, _MAX_ROLLING_SECONDS)
+        for ids in rolling.ranges(seconds * ROLLING_IMAGES_PER_SECOND):
+            yield from self._list_range(reader, namespace, ids)
+        if rolling.has_ended:
+            self._versions[namespace] = rolling.version
+            del self._rolling[namespace]
+            if version != rolling.version:
+                self._rolling[namespace] = RollingListing(
+                    self._table, namespace, version, now, whole_as_of=rolling.started_at
+                )
+
+    def _list_range(self, reader: PoolReader, namespace: str, ids: Range) -> Steps:
+        expected = sum(1 for _ in self._known_in(namespace, ids))
+        pages = reader.entries_between(namespace, *ids, expected)
+        return self._list(reader, namespace, ids, pages)
+
+    def _known_in(self, namespace: str, ids: Range) -> Iterator[str]:
+        after, until = ids
+        last = end_of(namespace) if until is None else key_of(namespace, until)
+        return self._table.keys_after(key_of(namespace, after), last)
+
+    def _list(
+        self,
+        reader: PoolReader,
+        namespace: str,
+        ids: Range,
+        pages: Generator[list[Entry], None, None],
+    ) -> Steps:
+        missing = set(self._known_in(namespace, ids))
+        self._cost.requests += _REQUESTS_PER_LISTING
+        with contextlib.closing(pages):
+            for page in filter(None, pages):
+                listed = {key_of(namespace, id_): (name, place) for id_, name, place in page}
+                missing.difference_update(listed)
+                self._merge(reader, namespace, listed)
+                self._cost.requests += 1
+                self._cost.entries += len(page)
                 yield
-        self._remove_all_but(namespace, listed)
+        self._remove(missing)
 
-    def _merge(self, namespace: str, page: list[Entry]) -> list[str]:
-        """Take in a page of the listing, and return the ids that were never read."""
-        unread = []
-        for image_id, name, place in page:
-            image = self._images.get((namespace, image_id))
-            if image is None:
-                image = self._images[namespace, image_id] = Image(name, place)
-            elif image.name != name or image.place is not place:
-                self._totals = None
-                if image.name != name and image.size_bytes:
-                    self._note(image.name, 0)
-                    self._note(name, image.size_bytes)
-                image.name, image.place = name, place
-            if not image.read_at:
-                unread.append(image_id)
-        return unread
+    def _merge(
+        self, reader: PoolReader, namespace: str, listed: Mapping[str, tuple[str, Place]]
+    ) -> None:
+        new = {}
+        for key, (name, place) in listed.items():
+            if self._table.is_listed_as(key, name, place):
+                continue
+            if (old := self._table.get(key)) is None:
+                new[key] = Known(name, place, None, None)
+                continue
+            if old.name != name and old.size_bytes:
+                self._note(key, old.name, 0)
+                self._note(key, name, old.size_bytes)
+            self._table.put({key: old._replace(name=name, place=place)})
+        if new and self._log:
+            for key in new:
+                self._young.add(key, self._now() + 1)
+            self._likely.note_new(*parts_of(max(new)))
+        self._table.put(self._read(reader, namespace, new))
 
-    def _remove_all_but(self, namespace: str, listed: set[str]) -> None:
-        for key in [key for key in self._images if key[1] not in listed and key[0] == namespace]:
-            self._note(self._images.pop(key).name, 0)
-            self._young.pop(key, None)
+    def _remove(self, keys: Iterable[str]) -> None:
+        for key in list(keys):
+            self._note(key, self._table.pop(key).name, 0)
+            self._young.discard(key)
             self._unreadable.pop(key, None)
-            self._totals = None
 
-    def _read(self, reader: PoolReader, namespace: str, image_ids: list[str]) -> None:
-        now = time.monotonic()
-        headers = list(reader.headers(namespace, image_ids, self._reads_in_flight()))
-        for image_id, header in zip(image_ids, headers, strict=True):
-            key = (namespace, image_id)
-            image = self._images[key]
-            self._images.move_to_end(key)
-            if self._log and not image.read_at:
-                self._young[key] = (now + 1, 1)
-            image.read_at = now
+    def _read_again(self, reader: PoolReader, keys: list[str]) -> None:
+        for namespace, batch in itertools.groupby(keys, lambda key: parts_of(key)[0]):
+            known = {key: image for key in batch if (image := self._table.get(key))}
+            read = self._read(reader, namespace, known)
+            self._table.put({key: image for key, image in read.items() if image is not known[key]})
+
+    def _read(
+        self, reader: PoolReader, namespace: str, images: Mapping[str, Known]
+    ) -> dict[str, Known]:
+        """Each image as its header now has it: the very same object if nothing differs."""
+        now, start, read = self._now(), len(key_of(namespace, "")), {}
+        ids = [key[start:] for key in images]
+        headers = list(reader.headers(namespace, ids, self._reads_in_flight())) if ids else []
+        for (key, image), header in zip(images.items(), headers, strict=True):
             if isinstance(header, Unreadable):
-                self._failed(key, image, header)
+                self._failed(key, header.reason, now)
+                read[key] = image._replace(size_bytes=None) if header.is_gone else image
                 continue
             self._unreadable.pop(key, None)
-            if header != (image.size_bytes, image.data_pool_id):
-                image.size_bytes, image.data_pool_id = header
-                self._note(image.name, header[0])
-                self._totals = None
-
-    def _failed(self, key: Key, image: Image, failure: Unreadable) -> None:
-        if key not in self._unreadable:
-            self._unreadable[key] = (image.read_at, failure.reason)
-            self._young[key] = (image.read_at + _HEADER_GRACE_SECONDS, 1)
-        if failure.is_gone and image.size_bytes is not None:
-            image.size_bytes = self._totals = None
-
-    def _note(self, name: str, size_bytes: int) -> None:
-        if self._log:
-            self._log.note(name, size_bytes, time.monotonic())
-
-    def _add_up(self) -> PoolCount:
-        image_count = provisioned = trash = 0
-        committed: Counter[int] = Counter()
-        for _, image in self.images():
-            size = image.size_bytes or 0
-            if image.place is Place.LISTED:
-                image_count += 1
-                provisioned += size
+            if header == image[2:]:
+                read[key] = image
             else:
-                trash += size
-                if not self._count_trash:
-                    continue
-            committed[self._pool_id if image.data_pool_id is None else image.data_pool_id] += size
-        return PoolCount(image_count, provisioned, trash, dict(committed))
+                read[key] = Known(image.name, image.place, *header)
+                self._note(key, image.name, header[0])
+        return read
+
+    def _failed(self, key: str, reason: str, now: float) -> None:
+        if key not in self._unreadable:
+            self._young.add(key, now + _HEADER_GRACE_SECONDS)
+        self._unreadable.setdefault(key, _Failure(reason, now, now)).last_seen_at = now
+
+    def _note(self, key: str, name: str, size_bytes: int) -> None:
+        if self._log:
+            self._log.note(name, size_bytes, self._now(), image_key=key)
 
     def _problems(self) -> tuple[str, ...]:
         problems = [f"namespace {name} may not be read" for name in self._denied_namespaces]
-        for (namespace, image_id), (since, reason) in self._unreadable.items():
-            image = self._images[namespace, image_id]
-            confirmed = min(image.read_at, self._checked_at) >= since + _HEADER_GRACE_SECONDS
-            if confirmed and image.place in (Place.LISTED, Place.TRASH):
-                problems.append(f"image {namespace}{'/' if namespace else ''}{image.name} {reason}")
+        for key, failure in self._unreadable.items():
+            namespace, image = parts_of(key)[0], self._table.get(key)
+            # Until the listing has passed it again, the image may simply have been deleted.
+            rolling = self._rolling.get(namespace)
+            listed_at = rolling.whole_as_of if rolling else self._checked_at
+            is_confirmed = (
+                min(failure.last_seen_at, listed_at) >= failure.since + _HEADER_GRACE_SECONDS
+            )
+            if image and is_confirmed and image.place in (Place.LISTED, Place.TRASH):
+                path = f"{namespace}/{image.name}".removeprefix("/")
+                problems.append(f"image {path} {failure.reason}")
         if len(problems) > _MAX_PROBLEMS_NAMED:
             problems[_MAX_PROBLEMS_NAMED:] = [f"and {len(problems) - _MAX_PROBLEMS_NAMED} more"]
         return tuple(problems)

@@ -1,11 +1,14 @@
 """Work that may hang, run where it can hold up nothing else."""
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Generator
 from typing import Any
 
+from capacity_reporter.exception import AccessDenied
 from capacity_reporter.fault import Fault
+from capacity_reporter.watch.threads import Threads
 
 # Runs a blocking call. Under eventlet it must hand the call to a native thread.
 Offload = Callable[[Callable[[], Any]], Any]
@@ -27,13 +30,16 @@ class Runner:
         self.offload = offload
         self.cancelled = threading.Event()
         self.job_finished = threading.Event()
+        self.threads = Threads()
 
 
 class Job:
-    """At most one run at a time, on a thread of its own: a hung run is skipped, never joined."""
+    """At most one run at a time: a hung run is skipped, never joined."""
 
-    def __init__(self, subject: str, runner: Runner, requests_per_step: int = 1) -> None:
-        self.fault = Fault(subject)
+    def __init__(
+        self, subject: str, runner: Runner, requests_per_step: int = 1, fault: Fault | None = None
+    ) -> None:
+        self.fault = Fault(subject) if fault is None else fault
         self.requests_per_step = requests_per_step
         self.running = False
         self.started_at = self.progress_at = float("-inf")
@@ -63,36 +69,34 @@ class Job:
         """
         self.running = True
         self.started_at = self.progress_at = time.monotonic()
-        threading.Thread(
-            target=self._run, args=[work], name=self.fault.subject, daemon=True
-        ).start()
+        step = functools.partial(self._take_step, work)
+        may_hang = bool(self.fault) and not isinstance(self.fault.error, AccessDenied)
+        self._runner.threads.submit(step, may_hang=may_hang)
 
-    def _run(self, work: Work) -> None:
+    def _take_step(self, work: Work) -> bool:
+        """Say whether the run goes on."""
+        runner, error = self._runner, None
         try:
-            # Outside any `except`, where oslo.log would add the exception to the line again.
-            if error := self._step_through(work):
-                self.fault.begin(error)
-            elif not self._runner.cancelled.is_set():
+            if not runner.cancelled.is_set():
+                if runner.offload(functools.partial(self._timed, work)) is not _FINISHED:
+                    self.progress_at = time.monotonic()
+                    return True
                 self.fault.end()
-        finally:
-            self.running = False
-            self._runner.job_finished.set()
+            runner.offload(work.close)
+        except Exception as raised:
+            error = raised
+        # Outside any `except`, where oslo.log would add the exception to the line again.
+        if error:
+            self.fault.begin(error)
+        # Its traceback holds this frame, and with it a connection that is no longer wanted.
+        del error
+        self.running = False
+        runner.job_finished.set()
+        return False
 
-    def _step_through(self, work: Work) -> Exception | None:
-        def step() -> object:
-            self._step_started_at = time.monotonic()
-            try:
-                return next(work, _FINISHED)
-            finally:
-                self._step_started_at = None
-
-        runner = self._runner
+    def _timed(self, work: Work) -> object:
+        self._step_started_at = time.monotonic()
         try:
-            while runner.offload(step) is not _FINISHED:
-                self.progress_at = time.monotonic()
-                if runner.cancelled.is_set():
-                    runner.offload(work.close)
-                    break
-        except Exception as error:
-            return error
-        return None
+            return next(work, _FINISHED)
+        finally:
+            self._step_started_at = None

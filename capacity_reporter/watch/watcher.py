@@ -69,12 +69,13 @@ class Watcher:
         logins: Sequence[Login] = (),
         named_pools: Collection[str] = (),
         runner: Runner | None = None,
+        connect: driver.Connect | None = None,
     ) -> None:
         self.settings = settings
         self.backends = tuple(backends)
         self._named_pools = named_pools
         self._runner = runner or Runner()
-        self._connect = driver.load()
+        self._connect = connect or driver.load()
         # Only cinder-volume knows which cluster a replicated backend uses now, so all are reported.
         # The scheduler picks by the fsid in the backend's `location_info`.
         self._targets = {login for backend in backends for login in backend.replication_targets}
@@ -92,6 +93,7 @@ class Watcher:
             raise ConfigurationError("ceph_keyring is set without ceph_user; set both, or neither")
         self._links = {login: self._link(login) for login in logins}
         self._backends = [_BackendWatch(b, self._links[b.login], self._runner) for b in backends]
+        self._once = False
         self._reported: set[str] = set()
         self.clusters: dict[str, ClusterWatch] = {}
 
@@ -100,6 +102,7 @@ class Watcher:
 
     def poll(self) -> None:
         """Start the work that is due, and return at once."""
+        self._runner.threads.relieve()
         self._fail_stuck_jobs()
         sessions: dict[str, list[driver.Session]] = {}
         for link in self._links.values():
@@ -111,7 +114,9 @@ class Watcher:
         for fsid, keys in sessions.items():
             if fsid not in self.clusters:
                 self.clusters[fsid] = ClusterWatch(fsid, self.settings, self._runner)
-            self.clusters[fsid].poll(keys, {*self._backend_pools(fsid), *self._named_pools})
+            self.clusters[fsid].poll(
+                keys, {*self._backend_pools(fsid), *self._named_pools}, self._once
+            )
 
     def reports(self) -> dict[str, Report]:
         """By fsid. A cluster is left out until its first walks have all ended."""
@@ -195,6 +200,7 @@ class Watcher:
 
     def walk_once(self, on_progress: Callable[[], None] = lambda: None) -> None:
         """Poll until everything was tried once."""
+        self._once = True
         while True:
             self._runner.job_finished.clear()
             # Judged before the poll, which takes in whatever these links have brought.
@@ -205,6 +211,8 @@ class Watcher:
                 break
             on_progress()
             self._runner.job_finished.wait(0.1)
+            # With many pools, one ends every millisecond, and a poll visits them all.
+            time.sleep(0.01)
         self._runner.cancelled.set()
 
     def _fail_stuck_jobs(self) -> None:

@@ -14,6 +14,8 @@ from capacity_reporter_rbd.errors import NoReply, SessionLost, translated
 
 _LOOK_INTERVAL = 2
 _RETRY_INTERVAL = 10
+# A pool's check waits for the probe, and must go on while the monitors are down.
+_PROBE_TIMEOUT = 1
 
 
 class LastingLogin:
@@ -56,6 +58,11 @@ class LastingLogin:
             if self._refusal:
                 raise type(self._refusal)(*self._refusal.args) from None
             raise
+
+    def new_instance_id(self) -> int:
+        """That of a client that logs in now."""
+        connection = Connection(self._login, min(self._timeout, _PROBE_TIMEOUT))
+        return int(connection.client.get_instance_id())
 
     def _renew(self, force: bool) -> None:
         self._next_look_at = time.monotonic() + _LOOK_INTERVAL

@@ -23,7 +23,14 @@ _STRING_OR_NON_NUMBER = re.compile(rb'("(?:[^"\\]|\\.)*")|-?(?:inf|nan)')
 # RBD's default, which turns a quota of objects into one of bytes.
 _OBJECT_BYTES = 4 * 2**20
 _MAX_QUOTA_BYTES = 2**63 - 1
-_NOT_UNDERSTOOD = (ArithmeticError, LookupError, TypeError, ValueError, msgspec.ValidationError)
+_NOT_UNDERSTOOD = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+    msgspec.ValidationError,
+)
 
 
 def parse(output: bytes) -> Any:

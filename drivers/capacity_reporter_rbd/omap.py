@@ -4,16 +4,31 @@ import errno
 import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import rados
 
 # An OSD returns no more than this by default, however many are asked for.
-_PAGE_SIZE = 1024
+PAGE_SIZE = 1024
+_SPARE_KEYS = 24
 
 # The operation, its iterator and its completion, which must all live until the read has ended.
 _Read = tuple[Any, Any, Any]
 Values = dict[str, bytes]
+
+
+class Keys(NamedTuple):
+    """Those after one key, up to and with another."""
+
+    after: str = ""
+    until: str | None = None
+    expected: int = PAGE_SIZE
+
+    def holds(self, key: str) -> bool:
+        return self.after < key and (self.until is None or key <= self.until)
+
+
+_ALL_KEYS = Keys()
 
 
 def _finish(read: _Read) -> Values | int:
@@ -57,15 +72,15 @@ def read_keys(
         _abandon(in_flight)
 
 
-def pages(ioctx: Any, name: str, prefix: str) -> Iterator[Values]:
+def pages(ioctx: Any, name: str, prefix: str, keys: Keys = _ALL_KEYS) -> Iterator[Values]:
     """An object's keys that start with `prefix`. Each page is fetched while the last is in use."""
 
-    def fetch(after: str) -> _Read:
+    def fetch(after: str, most: int = PAGE_SIZE) -> _Read:
         operation = ioctx.create_read_op()
-        values, _ = ioctx.get_omap_vals(operation, after, prefix, _PAGE_SIZE)
+        values, _ = ioctx.get_omap_vals(operation, after, prefix, most)
         return operation, values, ioctx.operate_aio_read_op(operation, name)
 
-    ahead = [fetch("")]
+    ahead = [fetch(keys.after, min(keys.expected + _SPARE_KEYS, PAGE_SIZE))]
     try:
         # A page may be cut short without a sign, so only an empty one is the end.
         while page := _finish(ahead.pop()):
@@ -74,7 +89,11 @@ def pages(ioctx: Any, name: str, prefix: str) -> Iterator[Values]:
                 if page in (errno.ENOENT, errno.EOPNOTSUPP):
                     return
                 raise error_for(page)
-            ahead.append(fetch(next(reversed(page))))
+            last = next(reversed(page))
+            if keys.until is not None and last >= keys.until:
+                yield {key: value for key, value in page.items() if key <= keys.until}
+                return
+            ahead.append(fetch(last))
             yield page
     finally:
         _abandon(ahead)

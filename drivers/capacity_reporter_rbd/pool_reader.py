@@ -8,7 +8,7 @@ import contextlib
 import errno
 import os
 import struct
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from typing import Any
 
 import rados
@@ -29,13 +29,24 @@ _FORMAT_1_SUFFIX = ".rbd"
 _FORMAT_1_SIZE_OFFSET = 80
 # These concern the pool or the session. Any other error is the fault of one image.
 _POOL_ERRORS = (errno.ETIMEDOUT, errno.EPERM, errno.EACCES, errno.ESHUTDOWN, errno.EBADF)
+# The length and the version of an object that does not exist.
+_ABSENT = (0, 0)
 _NO_HEADER = Unreadable("has no header", is_gone=True)
 _NO_SIZE = Unreadable("has no readable size", is_gone=False)
 
 
 class RbdPoolReader:
-    def __init__(self, ioctx: Any, client_name: str, timeout: float) -> None:
+    def __init__(
+        self,
+        ioctx: Any,
+        client_name: str,
+        timeout: float,
+        new_id_hints: Callable[[], list[str]] = list,
+    ) -> None:
         self._ioctx = ioctx
+        self.new_id_hints = new_id_hints
+        # The namespace that `version` has just looked at, with the lengths and versions it found.
+        self._stats: tuple[str, tuple[int, int], tuple[int, int]] | None = None
         self._client_name, self._timeout = client_name, timeout
 
     @contextlib.contextmanager
@@ -51,28 +62,41 @@ class RbdPoolReader:
 
     def version(self, namespace: str) -> Hashable:
         with self._within(namespace):
-            return self._stat(_DIRECTORY), self._stat(_TRASH)
+            self._stats = namespace, self._stat(_DIRECTORY), self._stat(_TRASH)
+        return self._stats[1:]
 
     def _stat(self, name: str) -> tuple[int, int]:
         """An object's length and version."""
         try:
             return self._ioctx.stat(name)[0], self._ioctx.get_last_version()
         except rados.ObjectNotFound:
-            return 0, 0
+            return _ABSENT
 
     def entries(self, namespace: str) -> Generator[list[Entry], None, None]:
+        return self.entries_between(namespace, "", None, omap.PAGE_SIZE)
+
+    def entries_between(
+        self, namespace: str, after: str, until: str | None, expected: int
+    ) -> Generator[list[Entry], None, None]:
+        keys = omap.Keys(_ID_PREFIX + after, until and _ID_PREFIX + until, expected)
+        stats, self._stats = (
+            self._stats if self._stats and self._stats[0] == namespace else None,
+            None,
+        )
         # librbd adds an image to its new place before it takes it from the old one. With the trash
         # read on both sides of the directory, no image is missed, whichever way it moves.
         with self._within(namespace):
-            yield from self._trash()
+            if not stats or stats[2] != _ABSENT:
+                yield from self._trash(keys)
             # By id, not by name: a rename cannot carry an image across the page being read.
-            for page in omap.pages(self._ioctx, _DIRECTORY, _ID_PREFIX):
+            for page in omap.pages(self._ioctx, _DIRECTORY, _ID_PREFIX, keys):
                 yield [(key[3:], _text(name[4:]), Place.LISTED) for key, name in page.items()]
-            yield self._format_1_entries()
-            yield from self._trash()
+            length, _ = stats[1] if stats else self._stat(_DIRECTORY)
+            yield [e for e in self._format_1_entries(length) if keys.holds(_ID_PREFIX + e[0])]
+            yield from self._trash(keys)
 
-    def _trash(self) -> Iterator[list[Entry]]:
-        for page in omap.pages(self._ioctx, _TRASH, _ID_PREFIX):
+    def _trash(self, keys: omap.Keys) -> Iterator[list[Entry]]:
+        for page in omap.pages(self._ioctx, _TRASH, _ID_PREFIX, keys):
             yield [
                 (
                     key.removeprefix(_ID_PREFIX),
@@ -82,9 +106,8 @@ class RbdPoolReader:
                 for key, value in page.items()
             ]
 
-    def _format_1_entries(self) -> list[Entry]:
+    def _format_1_entries(self, length: int) -> list[Entry]:
         """These are in the directory's data: a header, a count, then names with empty values."""
-        length, _ = self._stat(_DIRECTORY)
         # The margin is for names that were added since the length was read.
         data = self._ioctx.read(_DIRECTORY, length + 2**16) if length else b""
         entries = []

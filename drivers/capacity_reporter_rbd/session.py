@@ -14,6 +14,7 @@ from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
 from capacity_reporter_rbd.ages import read_creation_times
 from capacity_reporter_rbd.details import open_image, read_details
+from capacity_reporter_rbd.id_hints import IdHints
 from capacity_reporter_rbd.login import LastingLogin
 from capacity_reporter_rbd.map_reader import MapReader
 from capacity_reporter_rbd.pool_reader import RbdPoolReader
@@ -24,6 +25,7 @@ class RbdSession:
         self._login, self._timeout = LastingLogin(login, timeout), timeout
         self._name, self.fsid = self._login.name, self._login.fsid
         self._maps = MapReader(self._login, timeout)
+        self._id_hints = IdHints(self._login.new_instance_id)
         self.topology: Topology | None = None
 
     def _client(self, daemon: str) -> AbstractContextManager[rados.Rados]:
@@ -54,7 +56,7 @@ class RbdSession:
         with self._client("an OSD") as client:
             try:
                 with client.open_ioctx2(pool_id) as ioctx:
-                    yield RbdPoolReader(ioctx, self._name, self._timeout)
+                    yield RbdPoolReader(ioctx, self._name, self._timeout, self._id_hints)
                 # Every read of a deleted pool says "no such object", as if it were empty.
                 exists = client.pool_reverse_lookup(pool_id) is not None
             except rados.ObjectNotFound:

@@ -173,7 +173,7 @@ class TestManyKindsOfBackend:
 
     @pytest.mark.parametrize(
         "weighers",
-        ["VirtualUsageWeigher", "VirtualUsageWeigher,VolumeNumberWeigher,AllocatedCapacityWeigher"],
+        ["VirtualUsageWeigher", "VirtualUsageWeigher,CapacityWeigher,AllocatedCapacityWeigher"],
     )
     def test_explain_s_first_backend_gets_the_next_volume(self, cloud, weighers):
         cloud.scheduler.kill()

@@ -4,6 +4,7 @@ import importlib.metadata
 import json
 import math
 import sys
+from unittest import mock
 
 import pytest
 from cinder import objects
@@ -70,3 +71,22 @@ def test_no_requirement_of_ours_can_force_an_upgrade_on_cinder():
     for name in shared:
         [floor] = (clause.version for clause in cinder_s[name] if clause.operator == ">=")
         assert floor in ours[name], name
+
+
+def test_a_request_that_does_not_get_the_scheduling_lock_goes_on_and_says_so(caplog, monkeypatch):
+    objects.register_all()
+    from cinder.common import config  # noqa: F401
+
+    from capacity_reporter.scheduler import driver
+
+    monkeypatch.setattr(driver, "_LOCK_WAIT_SECONDS", 0.01)
+    with (
+        mock.patch("cinder.scheduler.host_manager.HostManager._update_backend_state_map"),
+        mock.patch("cinder.context.get_admin_context"),
+        mock.patch("cinder.volume.rpcapi.VolumeAPI"),
+    ):
+        scheduler = driver.VirtualUsageScheduler()
+    with scheduler._choosing(None, {}):
+        assert "another request has held it" not in caplog.text
+        with scheduler._choosing(None, {}):
+            assert "another request has held it" in caplog.text

@@ -3,14 +3,18 @@
 import itertools
 import random
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import rados
 import rbd
 
 from capacity_reporter.settings import Login, Settings
 from capacity_reporter.watch.inventory import Inventory
+from capacity_reporter.watch.listing import WHOLE_LISTING_IMAGES, listing_seconds
 from capacity_reporter.watch.watcher import Watcher
+from capacity_reporter_rbd.map_reader import MapReader
 from capacity_reporter_rbd.session import RbdSession
 from tests.looking import comes_to
 from tools.sandbox import images
@@ -38,21 +42,21 @@ def refreshed(inventory, reader, sweep_reads=0):
     return inventory.count
 
 
-def opened_one_by_one(ioctx):
+def opened_one_by_one(ioctx, prefix=""):
     """Each image's name, size, and whether it is in the trash."""
     found = []
     for in_trash, entries in ((False, RBD.list2(ioctx)), (True, RBD.trash_list(ioctx))):
-        for entry in list(entries):
+        for entry in [entry for entry in entries if entry["name"].startswith(prefix)]:
             with rbd.Image(ioctx, image_id=entry["id"], read_only=True) as image:
                 found.append((entry["name"], image.size(), in_trash))
     return sorted(found)
 
 
 def change_at_random(ioctx, seed, steps):
-    draw, names = random.Random(seed), (f"image-{number}" for number in itertools.count())
+    draw, names = random.Random(seed), (f"image-{seed}-{number}" for number in itertools.count())
     for _ in range(steps):
         listed, trash = (
-            sorted(RBD.list(ioctx)),
+            sorted(name for name in RBD.list(ioctx) if name.startswith("image-")),
             sorted(RBD.trash_list(ioctx), key=lambda e: e["name"]),
         )
         action = draw.choice(
@@ -155,3 +159,75 @@ def test_a_young_image_is_read_again_long_before_the_sweep_comes(ceph, ioctx):
     ceph.rbd("resize", "p/cloned", "--size", "50G")
     comes_to([50], provisioned_gib)
     watcher.stop(5)
+
+
+def test_a_large_pool_that_many_clients_change_is_exact_within_the_stated_bound(ceph, ioctx):
+    # The bulk is never opened: that would take minutes.
+    bulk_bytes = images.populate(ceph, "p", WHOLE_LISTING_IMAGES + 1000, headers_only=True)
+    ceph.client.conf_set("rbd_default_clone_format", "2")
+    watcher = Watcher(
+        Settings(sweep_interval=5, sweep_max_reads_per_second=5000), logins=[Login(str(ceph.conf))]
+    )
+
+    def counted():
+        watcher.poll()
+        return [
+            (count.provisioned_bytes - bulk_bytes, count.trash_bytes, count.problems)
+            for report in watcher.reports().values()
+            for count in report.counts.values()
+        ]
+
+    def change():
+        for seed in range(6):
+            change_at_random(ioctx, seed, 5)
+            with (
+                rados.Rados(
+                    conffile=str(ceph.conf), conf={"rbd_default_clone_format": "2"}
+                ) as short_lived,
+                short_lived.open_ioctx("p") as own,
+            ):
+                change_at_random(own, 100 + seed, 5)
+
+    comes_to([(0, 0, ())], counted)
+    with ThreadPoolExecutor(1) as clients:
+        changing = clients.submit(change)
+        comes_to(True, lambda: counted() and changing.done(), 120)
+        changing.result()
+    truth = opened_one_by_one(ioctx, prefix="image-")
+    totals = [
+        sum(size for _, size, in_trash in truth if in_trash == wanted) for wanted in (False, True)
+    ]
+    comes_to([(*totals, ())], counted, listing_seconds(WHOLE_LISTING_IMAGES + 1000))
+    held = (
+        image
+        for image in watcher.snapshot(with_images=True).images
+        if image.name.startswith("image-")
+    )
+    assert sorted(image.size_bytes for image in held) == sorted(size for _, size, _ in truth)
+    watcher.stop(5)
+
+
+def test_the_hints_are_next_to_the_id_of_an_image_that_a_new_client_makes(ceph, ioctx, reader):
+    ceph.rbd("create", "p/new", "--size", "1G")
+    [entry] = RBD.list2(ioctx)
+    hint = reader.new_id_hints()[0]
+    assert 0 < int(hint, 16) - int(entry["id"][: len(hint)], 16) < 20
+
+
+def test_the_monitors_get_few_commands_however_many_snapshots_are_made(ceph, ioctx, monkeypatch):
+    images.create(ceph, "p", "image", GIB)
+    session, sent = RbdSession(Login(str(ceph.conf)), 10), []
+    session.read_layout()
+    send = MapReader._output
+    monkeypatch.setattr(MapReader, "_output", lambda *a, **k: sent.append(a[1]) or send(*a, **k))
+    for number in range(5):
+        ceph.rbd("snap", "create", f"p/image@{number}")
+        session.read_layout()
+    rounds = Counter(
+        {"osd stat": 5, "osd dump": 5, "df": 5, "pg stat": 4, "osd df": 1, "pg dump": 1}
+    )
+    assert Counter(sent) == rounds
+    ceph.add_pool("new")
+    for _ in range(3):
+        session.read_layout()
+    assert Counter(sent)["pg dump"] == 3

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from tests import released
 from tests.looking import assert_equal_to_ceph, capability, cli, show
-from tools.sandbox import images
+from tools.sandbox import images, released
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend
 

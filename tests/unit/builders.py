@@ -6,11 +6,11 @@ import uuid
 from dataclasses import replace
 
 from capacity_reporter import report
-from capacity_reporter.count import PoolCount
 from capacity_reporter.placement.ledger import Ledger
 from capacity_reporter.report import Location, Message, Placement, Report, Route
 from capacity_reporter.settings import Settings
-from capacity_reporter.watch.changes import ChangeLog
+from capacity_reporter.watch.inventory import Inventory
+from tests.unit.memory import MemoryPool
 from tools.generated_maps import FSID, Disk, PoolPlan, layout_of
 
 GIB, TIB = 2**30, 2**40
@@ -70,22 +70,22 @@ class Reporter(Process):
         super().__init__(world, clock_offset)
         self.layout = layout
         self.routes = tuple(Route(location(pool).backend, pool, pool) for pool in POOLS)
-        self._seen = {pool: dict(images) for pool, images in world.images.items()}
-        self._logs = {pool: ChangeLog(self.clock()) for pool in POOLS}
+        self._pools = [MemoryPool() for _ in POOLS]
+        self._inventories = [Inventory(id_, clock=self.clock) for id_ in range(len(POOLS))]
         self.measure()
 
     def measure(self):
-        now, self.counts = self.clock(), {}
-        for pool_id, pool in enumerate(POOLS):
-            images, log = self.world.images[pool], self._logs[pool]
-            for name in sorted(images.keys() | self._seen[pool].keys()):
-                if images.get(name) != self._seen[pool].get(name):
-                    log.note(f"volume-{name}", images.get(name, 0), now)
-            log.forget_before(now - 360)
-            self._seen[pool], total = dict(images), self.world.total(pool)
-            self.counts[pool_id] = PoolCount(
-                len(images), total, 0, {pool_id: total}, (), dict(log.changes), log.since, now, now
-            )
+        """The real inventory checks and sweeps each of the world's pools."""
+        for name, pool, inventory in zip(POOLS, self._pools, self._inventories, strict=True):
+            volumes = self.world.images[name]
+            for gone in pool.images[""].keys() - volumes.keys():
+                pool.remove(gone)
+            for volume, size in volumes.items():
+                pool.put(volume, size, f"volume-{volume}")
+            list(inventory.check(pool))
+            list(inventory.sweep(pool, len(inventory)))
+            inventory.publish(remember_seconds=360)
+        self.counts = {id_: inventory.count for id_, inventory in enumerate(self._inventories)}
 
     def report(self, measure=True):
         if measure:
@@ -95,9 +95,9 @@ class Reporter(Process):
 
 
 class Scheduler(Process):
-    def __init__(self, world, clock_offset=0.0):
+    def __init__(self, world, clock_offset=0.0, **settings):
         super().__init__(world, clock_offset)
-        self.ledger = Ledger(Settings(), self.clock)
+        self.ledger = Ledger(Settings(**settings), self.clock)
         self.receive = self.ledger.receive
 
     def place(self, number, where, to_bytes, request="first", attempt=1, **fields):

@@ -98,3 +98,19 @@ def test_replication_devices_are_reached_as_the_rbd_driver_reaches_them(tmp_path
         Login("/etc/ceph/b.conf", "cinder", "b"),
         Login("/c", "u", "c"),
     )
+
+
+def test_the_scheduler_keeps_its_good_options_and_only_observes_if_that_one_is_mistyped(tmp_path):
+    (tmp_path / "cinder.conf").write_text(
+        "[capacity_reporter]\nratio_offsets = rbd:volumes@fast: -0.2, old:1,\n"
+        "avoid_backends = a, b,\nweight_multiplier = heavy\nobserve_only = ture\n"
+    )
+    errors = []
+    found = options.read_settings(
+        files.load([f"--config-file={tmp_path}/cinder.conf"]), errors.append
+    )
+    assert (found.ratio_offsets, found.avoid_backends) == (
+        {"rbd:volumes@fast": -0.2, "old": 1},
+        ("a", "b"),
+    )
+    assert (found.weight_multiplier, found.observe_only, len(errors)) == (1, True, 2)

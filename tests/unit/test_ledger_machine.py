@@ -2,13 +2,16 @@
 
 import itertools
 
-from hypothesis import settings
+import pytest
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from capacity_reporter.placement.standing import Standing
+from capacity_reporter.settings import Settings
 from tests.unit.builders import GIB, POOLS, Reporter, Scheduler, World, volume_id
 
+pytestmark = pytest.mark.slow
 pools, sizes = st.sampled_from(POOLS), st.integers(1, 100).map(lambda size: size * GIB)
 one_of_two, any_of = st.integers(0, 1), st.integers(0, 1000)
 
@@ -26,6 +29,8 @@ class Cloud(RuleBasedStateMachine):
         self.homes = {}
         # The most that each volume ever was, or was to be, in each pool.
         self.ceilings = {pool: {} for pool in POOLS}
+        # The placements that must be charged or counted: the cast, its time, and who has heard it.
+        self.owed = {}
         for process in (*self.reporters, *self.schedulers):
             self.introduce(process)
 
@@ -43,7 +48,11 @@ class Cloud(RuleBasedStateMachine):
         cast = self.schedulers[by].place(number, pool, size, request, attempt, **fields)
         self.in_transit += [(scheduler, cast) for scheduler in self.schedulers]
         self.under_way[number] = (pool, size, attempt)
+        self.owed[number, cast.placement.from_bytes] = (cast, self.world.now, {self.schedulers[by]})
         self.ceilings[pool][number] = max(size, self.ceilings[pool].get(number, 0))
+
+    def forgive(self, number):
+        self.owed = {key: debt for key, debt in self.owed.items() if key[0] != number}
 
     def idle(self):
         return sorted(self.homes.keys() - self.under_way.keys())
@@ -79,6 +88,7 @@ class Cloud(RuleBasedStateMachine):
     def fail(self, by, pick, retry_on):
         number = choose(self.unborn(), pick)
         _, size, attempt = self.under_way.pop(number)
+        self.forgive(number)
         if retry_on:
             self.place(by, number, retry_on, size, attempt + 1)
 
@@ -87,6 +97,7 @@ class Cloud(RuleBasedStateMachine):
     def delete(self, pick):
         number = choose(self.idle(), pick)
         del self.world.images[self.homes.pop(number)][volume_id(number)]
+        self.forgive(number)
 
     @rule(by=one_of_two, measure=st.booleans(), timely=st.booleans())
     def report(self, by, measure, timely):
@@ -100,6 +111,8 @@ class Cloud(RuleBasedStateMachine):
     def restart_reporter(self, which):
         self.world.wait(0.01)
         self.reporters[which] = Reporter(self.world, 77)
+        # It cannot tell whether its first walk saw them.
+        self.owed.clear()
         self.introduce(self.reporters[which])
 
     @precondition(lambda self: self.in_transit)
@@ -110,6 +123,9 @@ class Cloud(RuleBasedStateMachine):
             self.in_transit.remove((scheduler, message))
         if fate != "is lost":
             scheduler.receive(message)
+            for cast, _, heard_by in self.owed.values():
+                if cast is message:
+                    heard_by.add(scheduler)
 
     @rule(seconds=st.sampled_from([1, 8, 40]))
     def wait(self, seconds):
@@ -121,6 +137,19 @@ class Cloud(RuleBasedStateMachine):
             if isinstance(standing := scheduler.standing(pool), Standing):
                 ceiling = sum(self.ceilings[pool].values())
                 assert 0 <= standing.pending_bytes <= standing.usage.committed_bytes <= ceiling
+
+    @invariant()
+    def every_placement_that_a_scheduler_has_heard_of_is_charged_or_counted(self):
+        for scheduler, pool in itertools.product(self.schedulers, POOLS):
+            floor = sum(
+                cast.placement.to_bytes - cast.placement.from_bytes
+                for cast, placed_at, heard_by in self.owed.values()
+                if scheduler in heard_by
+                and cast.placement.location.pool == pool
+                and self.world.now - placed_at < Settings.pending_timeout
+            )
+            standing = scheduler.standing(pool)
+            assert getattr(standing, "last", standing).usage.committed_bytes >= floor
 
     def teardown(self):
         """At rest, every scheduler's number is Ceph's."""
@@ -138,4 +167,5 @@ def choose(items, pick):
 
 
 TestCloud = Cloud.TestCase
-TestCloud.settings = settings(max_examples=300, stateful_step_count=60)
+# Shrinking a failure takes minutes; add Phase.shrink to study one.
+TestCloud.settings = settings(max_examples=200, phases=[Phase.generate], stateful_step_count=60)

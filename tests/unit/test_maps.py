@@ -9,7 +9,8 @@ from capacity_reporter.count import PoolCount
 from capacity_reporter.report import Report
 from capacity_reporter.summary import pool_summaries
 from capacity_reporter_rbd import maps
-from tests.layouts import EXPECTED, assert_as_expected
+from capacity_reporter_rbd.pg_mapping import PgMapping
+from tests.layouts import EXPECTED, HDD, assert_as_expected
 
 
 def captured(layout):
@@ -45,3 +46,67 @@ def test_an_osd_whose_size_reads_as_zero_keeps_the_size_it_had():
     next(node for node in capture["osd df"]["nodes"] if node["id"] == 1)["kb"] = 0
     assert_as_expected("worked_example", summaries(capture, known))
     assert summaries(capture)["vms"]["problems"][0] == "Ceph knows no size yet for osd.1"
+
+
+def test_a_bare_inf_or_nan_is_read_and_names_stay_as_they_are():
+    dump = rb'{"inf": [inf, -inf, nan, -nan, 1.5], "name": "a \" nan, inf"}'
+    assert maps.parse(dump) == {"inf": [None] * 4 + [1.5], "name": 'a " nan, inf'}
+
+
+def test_a_crush_step_with_no_name_is_passed_over():
+    capture = captured("worked_example")
+    for rule in capture["osd crush dump"]["rules"]:
+        rule["steps"].insert(0, {"opcode": 12, "arg1": 1, "arg2": 0})
+    assert_as_expected("worked_example", summaries(capture))
+
+
+def test_an_lrc_profile_made_with_a_mapping_has_the_right_overhead():
+    capture = captured("erasure_coded")
+    capture["osd dump"]["erasure_code_profiles"]["two-one"] = {"k": "-1", "mapping": "DD_"}
+    assert_as_expected("erasure_coded", summaries(capture))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"crush_rule": 99},
+        {"size": 0},
+        {"type": 3, "erasure_code_profile": "unknown"},
+        {"quota_max_bytes": "much"},
+        {"flags_names": None},
+    ],
+)
+def test_a_pool_that_is_not_understood_is_named_and_the_rest_are_reported(damage):
+    capture = captured("device_classes")
+    next(p for p in capture["osd dump"]["pools"] if p["pool_name"] == "fast").update(damage)
+    pools = summaries(capture)
+    assert pools["bulk"]["storage_ratio"] == pytest.approx(600 / (3 * HDD))
+    assert pools["fast"]["storage_ratio"] is None
+    assert pools["bulk"]["problems"][0].startswith("pool fast or its CRUSH rule is not understood")
+
+
+@pytest.mark.parametrize(
+    ("tag", "is_walked"), [("smb", False), ("nvmeof-meta", False), ("nova", True)]
+)
+def test_which_pools_are_taken_for_rbd(tag, is_walked):
+    capture = captured("device_classes")
+    capture["osd dump"]["pools"][-1]["application_metadata"] = {tag: {}}
+    assert ("bulk" in summaries(capture)) == is_walked
+
+
+def test_an_osd_that_is_down_but_in_and_has_no_size_is_named():
+    capture = captured("device_classes")
+    capture["osd dump"]["osds"][1]["up"] = 0
+    next(node for node in capture["osd df"]["nodes"] if node["id"] == 1)["kb"] = 0
+    assert summaries(capture)["bulk"]["problems"] == ["Ceph knows no size yet for osd.1"]
+
+
+@pytest.mark.parametrize("changing", ["pg_num_target", "pg_placement_num_target"])
+def test_a_mapping_is_not_used_while_or_after_the_number_of_groups_changes(changing):
+    osd_map = captured("device_classes")["osd dump"]
+    pool = osd_map["pools"][-1]
+    groups = [{"pgid": f"{pool['pool']}.{n:x}", "up": [1]} for n in range(pool["pg_num"])]
+    mapping = PgMapping(json.dumps({"pg_stats": groups}).encode(), osd_map)
+    assert mapping.shares(pool) == ({1: 4}, 4)
+    assert mapping.shares(pool | {changing: 8}) is None
+    assert mapping.shares(pool | {changing: 8, changing.removesuffix("_target"): 8}) is None

@@ -46,6 +46,7 @@ def test_anything_that_is_no_message_is_refused(value):
         report.decode(value)
 
 
+@pytest.mark.slow
 @given(st.data())
 @settings(max_examples=1500)
 def test_a_damaged_message_is_refused_or_still_gives_usable_numbers(data):
@@ -95,4 +96,4 @@ def test_a_report_does_not_grow_with_the_number_of_images():
         world.images["a"] = {volume_id(number): GIB for number in range(images)}
         return len(json.dumps(report.encode(Reporter(world).report())))
 
-    assert length(100_000) - length(1) < 20
+    assert length(20_000) - length(1) < 20

@@ -41,8 +41,12 @@ def test_the_manual_s_example():
     ids=["every OSD out", "filled by data that no promise covers"],
 )
 def test_a_pool_with_no_room_has_null_ratios(disk, raw_used_bytes):
-    _, [usage] = usages([disk], [PoolPlan("p", {"default": 1}, raw_used_bytes=raw_used_bytes)], [0])
+    cluster, [usage] = usages(
+        [disk], [PoolPlan("p", {"default": 1}, raw_used_bytes=raw_used_bytes)], [0]
+    )
     assert set(usage.ratios().values()) == {None}
+    assert (cluster.available_bytes(usage.pool), cluster.contributions(usage)) == (0, {})
+    assert (usage.room_bytes, cluster.ratio_after(usage.pool, 1)) == (0, math.inf)
 
 
 def test_like_disks_make_one_group_however_many_there_are():
@@ -104,6 +108,7 @@ def clusters(draw):
     return draw(st.lists(disk, min_size=1, max_size=10)), pools, committed
 
 
+@pytest.mark.slow
 @given(clusters())
 @settings(max_examples=400)
 def test_every_ratio_is_what_the_definitions_give_osd_by_osd(described):
@@ -120,6 +125,7 @@ def test_every_ratio_is_what_the_definitions_give_osd_by_osd(described):
             assert sum(cluster.contributions(usage).values()) == pytest.approx(usage.storage_ratio)
 
 
+@pytest.mark.slow
 @given(clusters())
 def test_the_ratio_after_a_request_is_the_ratio_once_it_is_placed(described):
     disks, pools, committed = described
@@ -140,3 +146,22 @@ def test_an_erasure_coded_neighbour_may_hold_the_data_of_any_uncounted_pool():
     pools = [PoolPlan("p", {"hdd": 1}), PoolPlan("ec", {"hdd": 3}, 2), PoolPlan("far", {"ssd": 1})]
     layout, counts = layout_of(disks, pools), dict.fromkeys((0, 1), PoolCount(0, 0, 0, {}))
     assert gaps(layout, counts, layout.pools[0]) == ["pool far is not counted"]
+
+
+def test_other_totals_give_what_a_new_calculation_gives():
+    disks = [Disk((n + 1) * TIB, {"default": n + 1, ROOTS[n % 3]: n + 1}) for n in range(9)]
+    pools = [
+        PoolPlan(f"p{n}", {ROOTS[n % 3]: 1 + n // 3}, raw_used_bytes=n * GIB) for n in range(9)
+    ]
+    cluster, _ = usages(disks, pools, committed := [TIB] * 9)
+    for pool_id, size in ((4, 3 * TIB), (4, 0), (7, GIB), (4, TIB), (0, TIB)):
+        committed[pool_id], cluster = size, cluster.with_committed({pool_id: size})
+        for anew in usages(disks, pools, committed)[1]:
+            assert cluster.of(anew.pool).ratios() == pytest.approx(anew.ratios(), rel=1e-12)
+
+
+def test_the_largest_contributions_come_first():
+    disks, pools = [Disk(10 * TIB, {"r": 1})], [PoolPlan(name, {"r": 1}) for name in "abcd"]
+    cluster, found = usages(disks, pools, [0.95 * TIB, 3.8 * TIB, 0, 1.9 * TIB])
+    assert list(cluster.contributions(found[0])) == ["b", "d", "a"]
+    assert cluster.contributions(found[0], 2) == pytest.approx({"b": 0.4, "d": 0.2})

@@ -27,10 +27,10 @@ def _seconds_until(cloud: Cloud, total_gib: int) -> float:
 
 
 def _at_rest(case: str, ceph: Ceph, cloud: Cloud) -> None:
-    operations, cpu = ceph.osd_counters()["op"], running.cpu_seconds(cloud.reporter)
+    operations, cpu = ceph.osd_traffic()["requests"], running.cpu_seconds(cloud.reporter)
     time.sleep(_REST_SECONDS)
     print(
-        f"{case}: {(ceph.osd_counters()['op'] - operations) / _REST_SECONDS:.0f} OSD operations a "
+        f"{case}: {(ceph.osd_traffic()['requests'] - operations) / _REST_SECONDS:.0f} requests a "
         f"second, {(running.cpu_seconds(cloud.reporter) - cpu) / _REST_SECONDS:.1%} of a core, "
         f"{running.megabytes(cloud.reporter):.0f} MB"
     )

@@ -17,7 +17,9 @@ def start(sandbox: Sandbox) -> tuple[Ceph, Cloud]:
     ceph, cloud = Ceph(sandbox, [Osd(TIB)]), Cloud(sandbox)
     ceph.add_pool("p", pg_num=32)
     populate(ceph, 10_000)
-    cloud.start_all({"p": rbd_backend(ceph, "p", max_over_subscription_ratio=10_000)})
+    cloud.start_all(
+        {"p": rbd_backend(ceph, "p", max_over_subscription_ratio=10_000)}, map_interval=60
+    )
     return ceph, cloud
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,6 +71,8 @@ osd_mon_report_interval = 1
 osd_heartbeat_interval = 1
 osd_max_backfills = 16
 osd_recovery_sleep_hdd = 0
+osd_delete_sleep_hdd = 0
+osd_delete_sleep_ssd = 0
 osd_op_queue = wpq
 mon_tick_interval = 1
 [client]
@@ -161,7 +164,8 @@ class Ceph:
     def _knows_every_size(self) -> bool:
         with contextlib.suppress(SandboxError):
             if self.command("mgr stat")["available"]:
-                sizes = [node["kb"] for node in self.command("osd df")["nodes"]]
+                nodes = self.command("osd df")["nodes"]
+                sizes = [node["kb"] or not node["reweight"] for node in nodes]
                 return len(sizes) == len(self.osds) and all(sizes)
         return False
 
@@ -293,6 +297,17 @@ class Ceph:
     def osd_counters(self, number: int = 0) -> Any:
         request = json.dumps({"prefix": "perf dump", "logger": "osd"})
         return json.loads(self.client.osd_command(number, request, b"")[1])["osd"]
+
+    def osd_traffic(self, number: int = 0) -> Counter[str]:
+        """On the wire. The `op` counter leaves out the reads of objects that do not exist."""
+        dump = self.client.osd_command(number, json.dumps({"prefix": "perf dump"}), b"")[1]
+        workers = [
+            v for name, v in json.loads(dump).items() if name.startswith("AsyncMessenger::Worker")
+        ]
+        return Counter(
+            requests=sum(worker.get("msgr_recv_messages", 0) for worker in workers),
+            bytes_sent=sum(worker.get("msgr_send_bytes", 0) for worker in workers),
+        )
 
     @contextlib.contextmanager
     def osds_frozen(self) -> Iterator[None]:

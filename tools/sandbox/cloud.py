@@ -103,6 +103,7 @@ class Cloud:
             "osapi_volume_listen": LOOPBACK,
             "osapi_volume_listen_port": self._api_port,
             "osapi_volume_workers": 1,
+            "az_cache_duration": 0,
             "quota_volumes": -1,
             "quota_snapshots": -1,
             "quota_gigabytes": -1,

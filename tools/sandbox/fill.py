@@ -9,7 +9,7 @@ from capacity_reporter.usage import ClusterUsage, committed_by_pool
 from capacity_reporter.watch.watcher import Watcher
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, Ceph, Osd
-from tools.sandbox.processes import Sandbox, run
+from tools.sandbox.processes import Sandbox, run, wait_until
 
 IMAGE_BYTES = 128 * 2**20
 # Objects of 16 KiB: so many that chance moves an OSD's share by only about 2%.
@@ -83,7 +83,7 @@ def _upmaps(ceph: Ceph) -> str:
     ceph.add_pool("p", copies=2, pg_num=24)
     [pool_id] = (p["pool"] for p in ceph.command("osd dump")["pools"] if p["pool_name"] == "p")
     for number in range(12):
-        ceph.command("osd pg-upmap", pgid=f"{pool_id}.{number:x}", id=["0", str(1 + number % 5)])
+        ceph.command("osd pg-upmap", pgid=f"{pool_id}.{number:x}", id=[0, 1 + number % 5])
     return "p"
 
 
@@ -117,13 +117,17 @@ LAYOUTS: dict[str, Callable[[Ceph], str]] = {
 }
 
 
+def _used_bytes(ceph: Ceph) -> dict[int, int]:
+    return {node["id"]: node["kb_used"] * 1024 for node in ceph.command("osd df")["nodes"]}
+
+
 def _settled_use(ceph: Ceph) -> dict[int, int]:
-    """A deleted pool's space comes back slowly, and statistics lag."""
-    last: dict[int, int] = {}
+    """An OSD's statistics lag by a few seconds."""
+    last = _used_bytes(ceph)
     while True:
-        time.sleep(2)
-        used = {node["id"]: node["kb_used"] * 1024 for node in ceph.command("osd df")["nodes"]}
-        if last and all(abs(used[osd] - last[osd]) < 2**16 for osd in used):
+        time.sleep(3)
+        used = _used_bytes(ceph)
+        if all(abs(used[osd] - last[osd]) < 2**16 for osd in used):
             return used
         last = used
 
@@ -133,7 +137,8 @@ def measure(ceph: Ceph, layout: str) -> Fill:
     data_pool = LAYOUTS[layout](ceph)
     images.create(ceph, "p", "image", IMAGE_BYTES, order=SMALL_OBJECTS, data_pool=data_pool)
     ceph.wait_until_clean()
-    before = _settled_use(ceph)
+    wait_until(lambda: max(_used_bytes(ceph).values()) < 2**20, "the last pool's space", 120)
+    before = _used_bytes(ceph)
     watcher = Watcher(Settings(), logins=[Login(str(ceph.conf))])
     watcher.walk_once()
     [report] = watcher.reports().values()

@@ -46,17 +46,27 @@ def provisioned_bytes(ceph: Ceph, pool: str) -> int:
         return int(rbd.RBD().pool_stats_get(ioctx)["image_provisioned_bytes"])
 
 
-def populate(ceph: Ceph, pool: str, count: int) -> int:
+def populate(
+    ceph: Ceph, pool: str, count: int, headers_only: bool = False, namespaces: int = 0
+) -> int:
     """Add `count` images and return their total size.
 
     librbd creates about 200 images a second, so it makes one of each size, and the rest are copies
     of those images' objects under new ids. librbd opens, resizes and removes them like any other.
+    With `headers_only` it can only count them, and they are made three times as fast. The copies
+    go in equal parts into that many new `namespaces`.
     """
     sizes = [_TEMPLATE_SIZES[number % len(_TEMPLATE_SIZES)] for number in range(count)]
     with ceph.client.open_ioctx(pool) as ioctx:
         templates = {size: _make_template(ioctx, size) for size in sizes[: len(_TEMPLATE_SIZES)]}
-        for start in range(len(templates), count, _BATCH):
-            _copy_images(ioctx, [templates[size] for size in sizes[start : start + _BATCH]])
+        batch = count // namespaces if namespaces else _BATCH
+        for start in range(len(templates), count, batch):
+            if namespaces:
+                ioctx.set_namespace("")
+                rbd.RBD().namespace_create(ioctx, str(start))
+                ioctx.set_namespace(str(start))
+            copied = [templates[size] for size in sizes[start : start + batch]]
+            _copy_images(ioctx, copied, headers_only)
     return sum(sizes)
 
 
@@ -75,7 +85,9 @@ def _make_template(ioctx: Any, size: int) -> tuple[dict[str, bytes], bytes]:
         return dict(values), ioctx.read(f"rbd_object_map.{image_id}", 2**20)
 
 
-def _copy_images(ioctx: Any, templates: list[tuple[dict[str, bytes], bytes]]) -> None:
+def _copy_images(
+    ioctx: Any, templates: list[tuple[dict[str, bytes], bytes]], headers_only: bool
+) -> None:
     directory: dict[str, bytes] = {}
     operations, completions = [], []
     for header, object_map in templates:
@@ -85,11 +97,12 @@ def _copy_images(ioctx: Any, templates: list[tuple[dict[str, bytes], bytes]]) ->
         operation = ioctx.create_write_op()
         operations.append(operation)
         ioctx.set_omap(operation, tuple(values), tuple(values.values()))
-        completions += [
-            ioctx.operate_aio_write_op(operation, f"rbd_header.{image_id}"),
-            ioctx.aio_write_full(f"rbd_id.{name}", _encoded(image_id)),
-            ioctx.aio_write_full(f"rbd_object_map.{image_id}", object_map),
-        ]
+        completions.append(ioctx.operate_aio_write_op(operation, f"rbd_header.{image_id}"))
+        if not headers_only:
+            completions += [
+                ioctx.aio_write_full(f"rbd_id.{name}", _encoded(image_id)),
+                ioctx.aio_write_full(f"rbd_object_map.{image_id}", object_map),
+            ]
     for completion in completions:
         completion.wait_for_complete()
         if completion.get_return_value():

@@ -1,0 +1,141 @@
+"""The real watcher and manager, with their threads, on a cluster in memory."""
+
+import logging
+import threading
+import time
+
+import pytest
+from oslo_config import cfg
+
+from capacity_reporter import manager
+from capacity_reporter.settings import Backend, Login, Settings
+from capacity_reporter.watch import budget
+from capacity_reporter.watch.budget import Cost, Demand
+from capacity_reporter.watch.snapshot import FaultKind
+from capacity_reporter.watch.watcher import Watcher
+from tests.unit.builders import TIB
+from tests.unit.memory import MemoryCluster
+from tools.generated_maps import FSID, Disk, PoolPlan, layout_of
+
+
+def cluster_of(pools):
+    plans = [PoolPlan(f"p{number}", {"root": 1}) for number in range(pools)]
+    return MemoryCluster(layout_of([Disk(TIB, {"root": 1})], plans))
+
+
+@pytest.fixture
+def watch(request):
+    def watch(cluster, **settings):
+        backends = [Backend("host@p0", Login(), "p0")]
+        watcher = Watcher(Settings(**settings), backends, connect=cluster.connect)
+        request.addfinalizer(lambda: watcher.stop(5))
+        request.addfinalizer(cluster.answers.set)
+        return watcher
+
+    return watch
+
+
+def until(condition, poll):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        poll()
+        time.sleep(0.02)
+
+
+def test_many_pools_are_walked_on_a_few_threads(watch):
+    cluster, most = cluster_of(300), [threading.active_count()]
+    for pool in cluster.pools.values():
+        pool.put("image", 1)
+    watcher = watch(cluster)
+    watcher.walk_once(lambda: most.append(threading.active_count()))
+    snapshot = watcher.snapshot(with_images=True)
+    assert (len(snapshot.reports[FSID].counts), len(snapshot.images)) == (300, 300)
+    assert max(most) - most[0] < 25
+
+
+def test_pools_that_hang_past_every_timeout_are_named_and_hold_up_no_other(watch, caplog):
+    cluster = cluster_of(60)
+    cluster.hung = set(range(40))
+    watcher = watch(cluster, ceph_timeout=3600, watchdog_timeout=2)
+    until(watcher.reports, watcher.poll)
+    snapshot = watcher.snapshot()
+    assert set(snapshot.reports[FSID].counts) == set(range(40, 60))
+    assert {fault.kind for fault in snapshot.faults} == {FaultKind.POOL}
+    assert [line for _, line in snapshot.fault_lines()] == [
+        f"{names}: Ceph gave no answer in 1 s; look at `ceph health detail`"
+        for names in ("pool p0", "pools p1, p2, p3, p4 and 35 more")
+    ]
+    # A new worker would hang there too.
+    assert time.monotonic() - watcher.last_progress_at() < 1
+    cluster.answers.set()
+    until(lambda: len(watcher.reports()[FSID].counts) == 60, watcher.poll)
+
+
+def test_a_key_for_one_pool_gets_one_line_for_all_the_others(watch, caplog):
+    cluster = cluster_of(300)
+    for pool_id in range(1, 300):
+        cluster.pools[pool_id].denied = {""}
+    watcher = watch(cluster)
+    until(watcher.reports, watcher.poll)
+    [(fault, line)] = watcher.snapshot().fault_lines()
+    assert (fault.is_neighbour, line) == (
+        True,
+        "pools p1, p2, p3, p4 and 295 more: the key may not read it",
+    )
+    assert 0 < len(caplog.messages) < 20
+
+
+def test_a_reporter_that_falls_behind_the_stated_bounds_says_so(watch, caplog):
+    cluster = cluster_of(1)
+    cluster.pools[0].images |= {str(number): {} for number in range(2000)}
+    watcher = watch(cluster)
+    until(lambda: "creates and deletes show late (p0); raise" in caplog.text, watcher.poll)
+
+
+def test_a_cast_that_hangs_is_logged_and_the_next_report_goes_out(watch, caplog, monkeypatch):
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(manager, "_CAST_SECONDS", 0.3)
+    cluster, sent = cluster_of(1), []
+
+    def cast(message):
+        sent.append(message)
+        if len(sent) == 1:
+            cluster.answers.wait()
+
+    reporter = manager.ReporterManager(cfg.ConfigOpts(), watch(cluster), cast)
+    until(lambda: "schedulers: recovered" in caplog.text, lambda: reporter.run_periodic_tasks(None))
+    assert caplog.text.count("the broker took no report") == 1
+    assert sent[1].report.routes[0].backend == "host@p0"
+
+
+@pytest.mark.parametrize(
+    "demands",
+    [
+        [Demand(100_000, Cost(2), 0, 0)],
+        [Demand(500_000, Cost(40, 5000), 30, 5)],
+        [Demand(20_000, Cost(4001), 0, 0), Demand(30_000, Cost(3), 0, 0)],
+        [Demand(300, Cost(3), 0, 0)] * 300,
+        [Demand(162_000, Cost(30, 4200), 1000, 230)],
+    ],
+    ids=["at rest", "under churn", "2,000 namespaces", "300 pools", "a bulk import"],
+)
+def test_all_steady_reads_together_use_the_limit_and_no_more(demands):
+    allowances = budget.divide(demands, limit=500, sweep_interval=60)
+    rate = sum(
+        d.check_cost.requests / a.check_interval + d.images / a.sweep_seconds + d.recent_rereads
+        for d, a in zip(demands, allowances, strict=True)
+    )
+    assert 440 < rate <= 500
+    assert all(
+        a.rereads_per_second >= d.recent_rereads for d, a in zip(demands, allowances, strict=True)
+    )
+
+
+def test_a_costly_pool_does_not_slow_the_checks_of_a_cheap_one():
+    costly, cheap = budget.divide([Demand(0, Cost(4000), 0, 0), Demand(60, Cost(3), 0, 0)], 500, 60)
+    assert (round(costly.check_interval), cheap.check_interval, cheap.sweep_seconds) == (
+        20,
+        1.8,
+        60,
+    )

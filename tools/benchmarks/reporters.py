@@ -1,0 +1,116 @@
+"""This release's service and the last one's, run in turn on one cluster, and what each costs."""
+
+import contextlib
+import json
+import os
+import time
+import urllib.error
+import urllib.request
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tools.benchmarks import running
+from tools.sandbox import processes, released
+from tools.sandbox.ceph import TIB, Ceph, Osd
+from tools.sandbox.cloud import BIN, rbd_backend, write_conf
+from tools.sandbox.processes import LOOPBACK, Daemon, Sandbox
+from tools.sandbox.servers import RabbitMQ
+
+
+@dataclass(frozen=True)
+class Reporter:
+    version: str
+    user: str
+    daemon: Daemon
+    port: int
+
+    def metric(self, name: str) -> float:
+        """The sum over all pools, or 0 while there is none."""
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with contextlib.suppress(urllib.error.URLError):
+            lines = (
+                direct.open(f"http://{LOOPBACK}:{self.port}/metrics").read().decode().split("\n")
+            )
+            return sum(
+                float(x.split()[-1]) for x in lines if x.startswith(f"capacity_reporter_{name}")
+            )
+        return 0
+
+
+class Bench:
+    ceph: Ceph
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox, self._broker = sandbox, RabbitMQ(sandbox)
+        self.versions = {
+            "last release": {"PYTHONPATH": released.python_path(sandbox.directory("released"))},
+            "this one": {"PYTHONPATH": os.environ.get("PYTHONPATH", "")},
+        }
+
+    @contextlib.contextmanager
+    def new_cluster(self) -> Iterator[None]:
+        """In memory, where a million images take minutes to make."""
+        with Sandbox() as sandbox:
+            self.ceph = Ceph(sandbox, [Osd(TIB, store="memstore")])
+            self._broker.wait_until_ready()
+            yield
+
+    @contextlib.contextmanager
+    def running(self, version: str) -> Iterator[Reporter]:
+        port, user = processes.free_port(), self.ceph.add_user(version.split()[0])
+        sections = {
+            "DEFAULT": {
+                "transport_url": self._broker.url,
+                "enabled_backends": "p",
+                "use_stderr": True,
+            },
+            "p": rbd_backend(self.ceph, "p", user),
+            "capacity_reporter": {"metrics_port": port},
+        }
+        conf = write_conf(self.ceph.path / f"{user}.conf", sections)
+        command = (BIN / "capacity-reporter", "serve", "--config-file", conf)
+        daemon = self._sandbox.spawn("capacity-reporter", *command, env=self.versions[version])
+        try:
+            daemon.wait_until(lambda: "Published the first report" in daemon.output(), 600)
+            yield Reporter(version, user, daemon, port)
+        finally:
+            daemon.kill()
+
+    def each_version(self) -> Iterator[Reporter]:
+        for version in self.versions:
+            with self.running(version) as reporter:
+                yield reporter
+
+    def first_walk_seconds(self, version: str) -> float:
+        scan = (BIN / "capacity-reporter", "scan", f"--ceph-conf={self.ceph.conf}", "--format=json")
+        [pool] = json.loads(processes.run(*scan, env=self.versions[version]))["pools"]
+        return float(pool["scan_seconds"])
+
+    def osd_rates(self, seconds: float) -> Counter[str]:
+        before = self.ceph.osd_traffic()
+        time.sleep(seconds)
+        traffic = self.ceph.osd_traffic() - before
+        return Counter({name: round(amount / seconds) for name, amount in traffic.items()})
+
+    def cost(self, reporter: Reporter, seconds: int = 20, less: Counter[str] | None = None) -> str:
+        """`less` is the traffic of other clients."""
+        worker, threads = reporter.daemon.family()[-1], 0
+        cpu, traffic, started = (
+            running.cpu_seconds(reporter.daemon),
+            self.ceph.osd_traffic(),
+            time.monotonic(),
+        )
+        while (elapsed := time.monotonic() - started) < seconds:
+            threads = max(threads, worker.num_threads())
+            time.sleep(0.02)
+        core = (running.cpu_seconds(reporter.daemon) - cpu) / elapsed
+        rates = {
+            name: amount / elapsed - (less or Counter())[name]
+            for name, amount in (self.ceph.osd_traffic() - traffic).items()
+        }
+        return (
+            f"{core:.1%} of a core, {rates['requests']:.0f} requests and "
+            f"{rates['bytes_sent'] / 1000:.0f} kB a second, "
+            f"{running.megabytes(reporter.daemon):.0f} MB, at most {threads} threads"
+        )
