@@ -154,14 +154,12 @@ class TestManyKindsOfBackend:
         assert "no volume type gold; give one of these" in only_line(done, 2)
 
     def test_a_frozen_or_disabled_backend_is_shown_and_is_not_called_down(self, cloud, request):
-        for name, action, undo in (("left", "disable", "enable"), ("busy", "freeze", "thaw")):
-            service = {"host": f"{cloud.host}@{name}"} | (
-                {"binary": "cinder-volume"} if name == "left" else {}
-            )
-            cloud.api.call("PUT", f"/os-services/{action}", service)
-            request.addfinalizer(
-                lambda u=undo, s=service: cloud.api.call("PUT", f"/os-services/{u}", s)
-            )
+        left = {"host": f"{cloud.host}@left", "binary": "cinder-volume"}
+        busy = {"host": f"{cloud.host}@busy"}
+        cloud.api.call("PUT", "/os-services/disable-log-reason", left | {"disabled_reason": "test"})
+        request.addfinalizer(lambda: cloud.api.call("PUT", "/os-services/enable", left))
+        cloud.api.call("PUT", "/os-services/freeze", busy)
+        request.addfinalizer(lambda: cloud.api.call("PUT", "/os-services/thaw", busy))
         held = show(cloud)
         assert [(held[name]["service"], held[name]["report"]) for name in ("left", "busy")] == [
             ("disabled", "fresh"),

@@ -126,6 +126,6 @@ def test_the_table_says_who_shares_disks_and_what_limits_each(ceph):
     overlapping_roots(ceph)
     ceph.set_quota("bulk", 100 * GIB)
     lines = cli("scan", "--ceph-conf", ceph.conf).stdout.splitlines()
-    limits = {line.split()[0]: line.split()[-1] for line in lines[1:4]}
+    limits = {line.split()[0]: line.split()[-3] for line in lines[1:4]}
     assert limits == {"anywhere": "osd.3", "fast": "osd.3", "bulk": "quota"}
-    assert "fast shares disks with anywhere." in lines
+    assert any(line.startswith("fast shares disks with anywhere.") for line in lines)

@@ -156,9 +156,7 @@ if __name__ == "__main__":
     log.setup(cfg.CONF, "cinder")
     rpc.init(cfg.CONF)
     with (
-        mock.patch(
-            "cinder.scheduler.host_manager.HostManager._update_backend_state_map", lambda *_: None
-        ),
+        mock.patch("cinder.scheduler.host_manager.HostManager._update_backend_state_map"),
         mock.patch("cinder.volume.rpcapi.VolumeAPI"),
     ):
         _measure(json.loads(Path(sys.argv[2]).read_text()))
