@@ -103,10 +103,17 @@ class Layout:
         }
         return {pool.id: by_takes[frozenset(pool.takes)] for pool in self.pools}
 
+    @cached_property
+    def nearly_full_pools(self) -> frozenset[int]:
+        """The ids of those that are nearly full of written data, whatever they have provisioned."""
+        return frozenset(
+            p.id
+            for p in self.pools
+            if p.full or p.nearfull or 0 < p.quota_bytes * self.nearfull_ratio <= p.stored_bytes
+        )
+
     def is_nearly_full(self, pool: Pool) -> bool:
-        """Of written data, whatever it has provisioned."""
-        near_quota = 0 < pool.quota_bytes * self.nearfull_ratio <= pool.stored_bytes
-        return pool.full or pool.nearfull or near_quota
+        return pool.id in self.nearly_full_pools
 
     def neighbours(self, pool: Pool) -> list[Pool]:
         """The other pools that use any of this pool's OSDs."""

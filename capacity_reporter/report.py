@@ -33,6 +33,10 @@ class Location:
     fsid: str
     pool: str
 
+    def __hash__(self) -> int:
+        # Each request looks every backend up several times, and a string remembers its hash.
+        return hash(self.backend)
+
 
 @dataclass(frozen=True)
 class Route:

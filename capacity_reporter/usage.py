@@ -47,7 +47,7 @@ class PoolUsage:
         return self.pool.quota_bytes or self.room_bytes
 
     def own_ratio(self, added_bytes: int = 0) -> float:
-        return ratio(self.committed_bytes + added_bytes, self.own_limit_bytes)
+        return ratio(self.committed_bytes + added_bytes, self.pool.quota_bytes or self.room_bytes)
 
     @property
     def virtual_usage_ratio(self) -> float:
@@ -100,12 +100,13 @@ class ClusterUsage:
         provisioned: dict[Column, float] = {}
         uncovered: dict[Column, float] = {}
         for pool in layout.pools:
-            column, raw = table.column(pool.id), self._raw_provisioned(pool)
+            column, raw = table.column(pool.id), committed_bytes.get(pool.id, 0) * pool.overhead
             if raw:
                 provisioned[column] = provisioned.get(column, 0) + raw
-            # An image's size never covers its snapshots, however little of it is written.
-            snapshots = min(pool.raw_used_bytes, pool.snapshot_bytes * pool.overhead)
-            if beyond := max(snapshots, pool.raw_used_bytes - raw):
+            if pool.snapshot_bytes or pool.raw_used_bytes > raw:
+                # An image's size never covers its snapshots, however little of it is written.
+                snapshots = min(pool.raw_used_bytes, pool.snapshot_bytes * pool.overhead)
+                beyond = max(snapshots, pool.raw_used_bytes - raw)
                 uncovered[column] = uncovered.get(column, 0) + beyond
         like, rows = previous if previous and previous._table is table else None, len(table.osds)
         self._provisioned: _Loads = _Loads(rows, provisioned, like._provisioned if like else None)
@@ -127,7 +128,8 @@ class ClusterUsage:
         column = self._table.column(pool.id)
         fullest = self._fullest.get(id(column.reach)) or self._find_fullest(column.reach)
         committed = self._committed_bytes.get(pool.id, 0)
-        return PoolUsage(pool, committed, self._raw_room(column) / pool.overhead, *fullest)
+        raw_room = self._raw_rooms.get(column) or self._raw_room(column)
+        return PoolUsage(pool, committed, raw_room / pool.overhead, *fullest)
 
     def with_committed(self, changed: Mapping[int, int]) -> "ClusterUsage":
         """The same cluster, with other committed totals for some pools, by id."""

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from capacity_reporter.layout import Pool
 from capacity_reporter.placement.clock import SenderClock
@@ -12,7 +13,7 @@ from capacity_reporter.placement.cluster import HeldCount, KnownCluster
 from capacity_reporter.placement.pending import PendingPlacements
 from capacity_reporter.placement.standing import Expired, Standing
 from capacity_reporter.problems import Problems
-from capacity_reporter.report import Location, Message
+from capacity_reporter.report import Location, Message, Route
 from capacity_reporter.settings import Settings
 from capacity_reporter.usage import ClusterUsage
 
@@ -21,6 +22,16 @@ _SENDER_MEMORY_SECONDS = 24 * 3600
 _RECONCILE_SECONDS = 10
 # More than the longest map_interval.
 _OLD_MAPS_SECONDS = 300
+
+
+class _Backend(NamedTuple):
+    """What only a report can change, kept so that a request need not look it up."""
+
+    route: Route
+    image_pool: Pool | None
+    # None if it is missing, or was not understood.
+    data_pool: Pool | None
+    checked_at: float | None
 
 
 class Ledger:
@@ -38,6 +49,7 @@ class Ledger:
         # By fsid: the usage with pending placements, and those placements by pool id.
         self._usages: dict[str, tuple[ClusterUsage, Counter[int]]] = {}
         self._usages_are_current = False
+        self._backends: dict[Location, _Backend] = {}
 
     def receive(self, message: Message, waited_seconds: float = 0.0) -> None:
         """Take in a message, which may be late, repeated or out of order.
@@ -67,22 +79,33 @@ class Ledger:
             self._catch_up(now)
             found: dict[Location, Standing | Expired] = {}
             for location in locations:
-                cluster = self._clusters.get(location.fsid)
-                if cluster is None or (route := cluster.route(location)) is None:
+                if (known := self._backends.get(location) or self._look_up(location)) is None:
                     continue
-                held, pools = cluster.count_of(location.pool), cluster.layout.pools_by_name
-                age = max(0.0, now - held.checked_at) if held else None
-                if age is None or not (
-                    route.data_pool in pools and pools[route.data_pool].placement
-                ):
+                route, image_pool, pool, checked_at = known
+                age = None if checked_at is None else max(0.0, now - checked_at)
+                if age is None or image_pool is None or pool is None:
                     found[location] = Expired(age)
                     continue
-                (usage, waiting), pool = self._usages[location.fsid], pools[route.data_pool]
+                usage, waiting = self._usages[location.fsid]
                 standing = Standing(
-                    route, pools[location.pool], usage.of(pool), usage, waiting[pool.id], age
+                    route, image_pool, usage.of(pool), usage, waiting.get(pool.id, 0), age
                 )
                 found[location] = Expired(age, standing) if age > self._max_age else standing
             return found
+
+    def _look_up(self, location: Location) -> _Backend | None:
+        cluster = self._clusters.get(location.fsid)
+        if cluster is None or (route := cluster.route(location)) is None:
+            return None
+        held, pools = cluster.count_of(location.pool), cluster.layout.pools_by_name
+        pool = pools.get(route.data_pool)
+        known = self._backends[location] = _Backend(
+            route,
+            pools.get(location.pool),
+            pool if pool and pool.placement else None,
+            held.checked_at if held else None,
+        )
+        return known
 
     def backends_on_pool(self, location: Location) -> set[str]:
         """Those that a reporter has named, whether or not Cinder has them in service."""
@@ -157,6 +180,7 @@ class Ledger:
         for cluster in self._clusters.values():
             cluster.hand_over(now)
         self._pending.reconcile(now)
+        self._backends.clear()
         self._reconciled_at, self._usages_are_current = now, False
 
     def _fresh_count_at(self, location: Location) -> HeldCount | None:
@@ -167,9 +191,11 @@ class Ledger:
     def _pending_by_pool(self) -> dict[str, Counter[int]]:
         pending: dict[str, Counter[int]] = {fsid: Counter() for fsid in self._clusters}
         for location, size_bytes in self._pending.by_location().items():
-            if cluster := self._clusters.get(location.fsid):
-                route = cluster.route(location)
-                name = route.data_pool if route else location.pool
-                if pool := cluster.layout.pools_by_name.get(name):
-                    pending[location.fsid][pool.id] += size_bytes
+            if known := self._backends.get(location) or self._look_up(location):
+                pool = known.data_pool
+            else:
+                cluster = self._clusters.get(location.fsid)
+                pool = cluster.layout.pools_by_name.get(location.pool) if cluster else None
+            if pool:
+                pending[location.fsid][pool.id] += size_bytes
         return pending

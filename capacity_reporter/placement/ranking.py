@@ -51,15 +51,18 @@ def score(candidate: Candidate) -> Score | None:
         return None
     ratio, own_ratio = standing.rank_key(candidate.added_bytes)
     offset = candidate.preference.ratio_offset
-    return Score(handicap(candidate), ratio + offset, own_ratio + offset)
+    return Score(_handicap(candidate, standing), ratio + offset, own_ratio + offset)
 
 
 def handicap(candidate: Candidate) -> Handicap:
+    return _handicap(candidate, _numbers(candidate))
+
+
+def _handicap(candidate: Candidate, standing: Standing | None) -> Handicap:
     if candidate.has_failed:
         return Handicap.FAILED
     if candidate.preference.is_avoided:
         return Handicap.AVOIDED
-    standing = _numbers(candidate)
     return Handicap.NEARLY_FULL if standing and standing.is_nearly_full else Handicap.NONE
 
 
@@ -81,12 +84,13 @@ def rank(candidates: Sequence[Candidate], cinder_weights: Sequence[float] = ()) 
     uses_ratios = has_fresh_report(candidates)
     scores = [score(candidate) if uses_ratios else None for candidate in candidates]
     handicaps = [
-        found.handicap if found else handicap(candidate._replace(standing=None))
+        found.handicap if found else _handicap(candidate, None)
         for candidate, found in zip(candidates, scores, strict=True)
     ]
     cinder_order = sorted(range(len(candidates)), key=weights.__getitem__, reverse=True)
-    by_score = iter(sorted((found, index) for index, found in enumerate(scores) if found))
-    order = [next(by_score)[1] if scores[index] else index for index in cinder_order]
+    rated = {index: found for index, found in enumerate(scores) if found}
+    by_score = iter(sorted(rated, key=rated.__getitem__))
+    order = [next(by_score) if scores[index] else index for index in cinder_order]
     order.sort(key=handicaps.__getitem__)
 
     ranked: list[Ranked] = []

@@ -28,8 +28,8 @@ class Standing:
 
     @property
     def is_nearly_full(self) -> bool:
-        layout = self.cluster.layout
-        return layout.is_nearly_full(self.usage.pool) or layout.is_nearly_full(self.image_pool)
+        nearly_full = self.cluster.layout.nearly_full_pools
+        return self.usage.pool.id in nearly_full or self.image_pool.id in nearly_full
 
     def rank_key(self, added_bytes: int) -> tuple[float, float]:
         """The lowest wins.

@@ -74,15 +74,20 @@ class VirtualUsageHostManager(host_manager.HostManager):
         found = [location for location in locations if location]
         standings = self.ledger.standings(found)
         self._note_expiry(standings)
-        sharing = self.ledger.backends_by_pool(found)
+        # Only a migration asks for this.
+        by_pool = functools.cache(lambda: self.ledger.backends_by_pool(found))
+
+        def sharing(location: Location) -> set[str]:
+            return by_pool()[location.fsid, location.pool]
+
         return [
-            PoolView(state, where, standings.get(where), sharing[where.fsid, where.pool])
-            if where
-            else state
+            PoolView(state, where, standings.get(where), sharing) if where else state
             for state, where in zip(states, locations, strict=True)
         ]
 
     def _note_expiry(self, standings: Mapping[Location, Standing | Expired]) -> None:
+        if not self._expired and Expired not in map(type, standings.values()):
+            return
         for location, standing in standings.items():
             if (is_expired := isinstance(standing, Expired)) != (location.backend in self._expired):
                 self._expired ^= {location.backend}

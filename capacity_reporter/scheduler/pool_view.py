@@ -1,7 +1,7 @@
 """One of Cinder's pool states, with our numbers laid over it."""
 
 import functools
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 from cinder.scheduler import host_manager
@@ -41,18 +41,23 @@ class PoolView(host_manager.PoolState):
         original: Any,
         location: Location,
         standing: Standing | Expired | None,
-        backends_on_pool: Set[str],
+        backends_on_pool: Set[str] | Callable[[Location], Set[str]],
     ) -> None:
-        self.__dict__.update(vars(original))
+        self.__dict__ = vars(original).copy()
         self._original = original
         self.location = location
         self.standing = standing
-        self.backends_on_pool = backends_on_pool
+        self._backends_on_pool = backends_on_pool
         self.ratio_limit: float | None = None
         # The weigher leaves its work here, for the record of the placement.
         self.ranking: Sequence[Ranked] = ()
         if isinstance(standing, Standing):
             self._merge(standing)
+
+    @functools.cached_property
+    def backends_on_pool(self) -> Set[str]:
+        given = self._backends_on_pool
+        return given(self.location) if callable(given) else given
 
     def _merge(self, standing: Standing) -> None:
         reported = self._original.capabilities.data
