@@ -9,6 +9,7 @@ import sys
 import textwrap
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from capacity_reporter.cli import cloud_client, flags, rebalance_flags
@@ -135,6 +136,17 @@ def _parser() -> argparse.ArgumentParser:
         what_if.add_argument(
             flag, action="append", default=[], type=kind, metavar=metavar, help=help_
         )
+
+    report = command(
+        "report",
+        "write one HTML page; with a login it has the projects, the audit and a rebalance too",
+        f"--output capacity.html --os-cloud admin {_CONF}",
+    )
+    report.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="FILE", help="the file to write"
+    )
+    flags.add_ceph_flags(report)
+    cloud_client.add_login_flags(report)
 
     command("show", "show the running scheduler's numbers for each backend", _CONF)
 

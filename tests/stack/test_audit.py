@@ -126,6 +126,15 @@ def test_the_table_and_the_csv_give_each_finding_with_its_age(run, planted):
     assert "Volumes checked: 6. Missing: 1. Mismatched: 1. Orphans: 2, with 50.0 GiB" in table
 
 
+def test_with_a_login_the_page_has_the_projects_the_audit_and_a_rebalance(run, planted, tmp_path):
+    run("report", "--output", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert all(f"<bdi>{name}</bdi>" in page for kind in planted.values() for _, name, _ in kind)
+    assert "<bdi>web</bdi>" in page
+    moves = json.loads(run("rebalance", "-f", "json"))["moves"]
+    assert f"It would move {len(moves)} volume" in page
+
+
 def test_without_cinder_s_template_it_says_so_and_accuses_nothing(planted, running_ceph):
     done = cli("audit", "--ceph-conf", running_ceph.conf)
     assert "named like disk-%s, not volume-%s; give a --config-file" in only_line(done, 2)

@@ -251,3 +251,19 @@ def test_an_unreachable_monitor(ceph, tmp_path):
     line = only_line(cli("scan", "--ceph-conf", conf, "--timeout", "1"), 1)
     assert "no answer from the monitors at [v2:127.0.0.1:" in line
     assert "check that it is running" in line
+
+
+def test_the_page_needs_only_ceph(ceph, tmp_path):
+    images.create(
+        ceph, ceph.add_pool("<b>", quota_bytes=2 * GIB, application="cinder"), "i", 3 * GIB
+    )
+    done = cli("report", "--ceph-conf", ceph.conf, "--output", tmp_path / "page.html")
+    assert (done.returncode, done.stdout) == (0, f"Wrote {tmp_path}/page.html.\n")
+    page = (tmp_path / "page.html").read_text()
+    assert all(text in page for text in ("<bdi>&lt;b&gt;</bdi>", ">1.50x<", "--os-cloud"))
+
+
+def test_a_page_that_cannot_be_written_is_one_line(ceph, tmp_path):
+    for path in (tmp_path, tmp_path / "absent" / "page.html", "/dev/full"):
+        done = cli("report", "--ceph-conf", ceph.conf, "--output", path)
+        assert f"cannot write {path}" in only_line(done, 2)

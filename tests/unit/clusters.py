@@ -3,7 +3,10 @@
 from dataclasses import replace
 
 from capacity_reporter.count import PoolCount
+from capacity_reporter.disks.placing import placed
+from capacity_reporter.disks.topology import Bucket, Osd, PoolRule, Step, Take, Topology
 from capacity_reporter.report import Report, Route
+from capacity_reporter.watch.snapshot import Snapshot
 from tools.generated_maps import Disk, PoolPlan, layout_of
 
 GIB, TIB = 2**30, 2**40
@@ -29,3 +32,17 @@ def with_ratios(ratios, allowed=None):
     provisioned = {name: ratio * 1000 * GIB for name, ratio in ratios.items() if ratio is not None}
     written = {name: min(size / 3, 700 * GIB) for name, size in provisioned.items()}
     return report_on([Disk(1000 * TIB, {"all": 1})], pools, provisioned, written, allowed)
+
+
+def on_hosts(report, sizes, copies=1):
+    """A snapshot with the report's pools on other disks: one for each host, by its name."""
+    osds = {number: Osd(size) for number, size in enumerate(sizes.values())}
+    hosts = {-2 - n: Bucket(name, "host", {n: sizes[name]}) for n, name in enumerate(sizes)}
+    root = Bucket("all", "root", {id_: sizes[host.name] for id_, host in hosts.items()})
+    rule = PoolRule(copies, (Take(-1, copies, (Step(copies, "host"), Step(1, "osd"))),))
+    rules = dict.fromkeys(report.layout.pools_by_id, rule)
+    topology = Topology(osds, {-1: root, **hosts}, rules, 0.95, 0.9)
+    layout = placed(report.layout, topology)
+    return Snapshot(
+        {layout.fsid: replace(report, layout=layout)}, {}, (), (), {layout.fsid: topology}
+    )

@@ -1,0 +1,76 @@
+"""Each set of disks that pools share, as three amounts that can be drawn to one scale."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from capacity_reporter.layout import Pool
+from capacity_reporter.report import Report
+from capacity_reporter.usage import ClusterUsage, PoolUsage, committed_by_pool, finite
+
+
+@dataclass(frozen=True)
+class DiskSet:
+    fsid: str
+    # The pools whose rules choose exactly these OSDs, the largest first.
+    pools: tuple[str, ...]
+    # Other pools that use some of these OSDs. An estimate of their part is included.
+    visitors: tuple[str, ...]
+    # That of every pool here. With different ones it is None, and the bytes are raw.
+    overhead: float | None
+    capacity_bytes: float
+    provisioned_bytes: float
+    written_bytes: float
+    storage_ratio: float | None
+
+
+def disk_sets(report: Report) -> Iterator[DiskSet]:
+    layout = report.layout
+    cluster = ClusterUsage(layout, committed_by_pool(report.counts.values()))
+    by_disks = defaultdict(list)
+    for pool in layout.pools:
+        if pool.may_hold_images:
+            by_disks[layout.groups_of[pool.id]].append(pool)
+    for pools in by_disks.values():
+        # A failed read is never a zero.
+        if any(pool.id in report.counts for pool in pools):
+            yield _disk_set(cluster, pools)
+
+
+def _disk_set(cluster: ClusterUsage, pools: Sequence[Pool]) -> DiskSet:
+    own = sorted(map(cluster.of, pools), key=lambda usage: -usage.committed_bytes)
+    names, largest = tuple(usage.pool.name for usage in own), own[0]
+    raw = [(usage, _raw_bytes(usage)) for usage in own]
+    parts = cluster.contributions(largest)
+    raw_capacity = largest.room_bytes * largest.pool.overhead
+    if parts and parts.keys() <= set(names):
+        # Each pool spreads in its own way, so together they can hold another amount than one alone.
+        raw_capacity = sum(size for _, size in raw) / largest.storage_ratio
+    # A visitor is taken to be on each of these disks as it is on the fullest.
+    for name, part in parts.items():
+        if name not in names:
+            visitor = cluster.of(cluster.layout.pools_by_name[name])
+            raw.append((visitor, min(part * raw_capacity, _raw_bytes(visitor))))
+    overheads = {usage.pool.overhead for usage, size in raw if size} or {largest.pool.overhead}
+    overhead = overheads.pop() if len(overheads) == 1 else None
+    raw_written = sum(size * _written_part(usage) for usage, size in raw if size)
+    return DiskSet(
+        fsid=cluster.layout.fsid,
+        pools=names,
+        visitors=tuple(usage.pool.name for usage, _ in raw[len(own) :]),
+        overhead=overhead,
+        capacity_bytes=raw_capacity / (overhead or 1),
+        provisioned_bytes=sum(size for _, size in raw) / (overhead or 1),
+        written_bytes=raw_written / (overhead or 1),
+        storage_ratio=finite(largest.storage_ratio),
+    )
+
+
+def _raw_bytes(usage: PoolUsage) -> float:
+    return usage.committed_bytes * usage.pool.overhead
+
+
+def _written_part(usage: PoolUsage) -> float:
+    """Data that no image's size covers is already taken off the usable capacity."""
+    in_images = max(0, usage.pool.stored_bytes - usage.pool.snapshot_bytes)
+    return min(1, in_images / usage.committed_bytes)

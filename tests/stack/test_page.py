@@ -1,0 +1,147 @@
+"""The HTML report in a real browser. pytest's temporary directory keeps a screenshot of each."""
+
+import random
+import re
+from datetime import datetime, timezone
+
+import pytest
+from capacity_reporter.planning.rebalance.plan import Figures, Move, Plan, PoolChange
+
+from capacity_reporter.cloud.records import Volume
+from capacity_reporter.driver import Place
+from capacity_reporter.page.render import CinderFacts, render
+from capacity_reporter.planning import audit, audit_rows, holders
+from capacity_reporter.watch.snapshot import ImageRecord
+from tests.unit.builders import volume_id
+from tests.unit.clusters import GIB, TIB, on_hosts, with_ratios
+from tools.browser import chromium
+
+WIDTHS = {"desktop": 1280, "phone": 360}
+MARKUP = [
+    "<script>document.title='run'</script>",
+    '"><img src=x onerror=alert(1)>',
+    "{{ 7 * 7 }} &amp; </style>",
+    "bell\x07\u202e卷" + "x" * 90,
+]
+BROKEN_NUMBERS = """() => [...document.querySelectorAll("td.number, b.number, dd, .whole")]
+    .filter(cell => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return new Set([...range.getClientRects()].map(box => box.top)).size > 1;
+    })
+    .map(cell => cell.textContent)"""
+
+
+def cinder_facts(names):
+    """Each name is that of a project with a volume, and of a pool that lacks its image."""
+    pools = {("f", number): name for number, name in enumerate(names)}
+    volumes = [
+        Volume(volume_id(n), volume_id(n), name, GIB, "available", f"h@{n}")
+        for n, name in enumerate(names)
+    ]
+    images = [
+        ImageRecord("f", 0, "", str(n), f"volume-{volume_id(n)}", (n + 1) * GIB, 0, Place.LISTED)
+        for n in range(len(names) + 1)
+    ]
+    findings = audit.compare(images, volumes, {f"h@{n}": ("f", n) for _, n in pools}, "volume-%s")
+    counts = {"checked_volume_count": len(names), "busy_volume_count": 1, "other_volume_count": 0}
+    rows = audit_rows.rows_by_kind(findings, pools, "volume-%s", dict.fromkeys(images, 0), 1e7)
+    changes = (
+        PoolChange(name, "f", Figures(1, 1, 1, 1.2 / n), Figures(2, 1, 1, 0.8), ())
+        for n, name in enumerate(names, start=1)
+    )
+    move = Move("v", "a", "b", 400 * GIB, GIB, GIB, "p", "", None)
+    return CinderFacts(
+        holders.by_project(images, volumes, "volume-%s", {}, dict.fromkeys(images, 2**29)),
+        rows | counts,
+        Plan(1, (move,), tuple(changes), (), (), (), None),
+    )
+
+
+def html_of(ratios, faults=()):
+    report = with_ratios(ratios, allowed=dict.fromkeys(ratios, 2))
+    # A host's name is a user's text too.
+    hosts = {next(iter(ratios)): 2 * len(ratios) * TIB, "other": len(ratios) * TIB}
+    return render(
+        on_hosts(report, hosts), datetime.now(timezone.utc), faults, cinder_facts(list(ratios))
+    )
+
+
+def many_pools(count):
+    chance = random.Random(1)
+    return {f"cinder-volumes-{n}": chance.uniform(0.1, 2.1) for n in range(count)}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    page, requested = browser.new_page(), []
+    page.on("request", lambda request: requested.append(request.url))
+
+    def show(html, width=WIDTHS["desktop"]):
+        path = tmp_path / "report.html"
+        path.write_text(html, encoding="utf-8")
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(path.as_uri())
+        top = {"x": 0, "y": 0, "width": width, "height": 4500}
+        page.screenshot(path=tmp_path / "report.png", full_page=True, clip=top)
+        assert requested == [path.as_uri()]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(BROKEN_NUMBERS) == []
+        return page
+
+    yield show
+    page.close()
+
+
+@pytest.mark.parametrize("count", [3, 300])
+@pytest.mark.parametrize("width", WIDTHS.values(), ids=WIDTHS)
+def test_it_fits_the_screen_and_lists_every_pool_highest_first(show, width, count):
+    ratios = many_pools(count)
+    page = show(html_of(ratios), width)
+    names = page.locator(".pools bdi").all_inner_texts()
+    assert names == sorted(ratios, key=ratios.get, reverse=True)
+    assert max(map(len, page.locator("p, li, h3").all_inner_texts())) < 400
+
+
+def test_names_stay_text(show):
+    page = show(html_of(dict.fromkeys(MARKUP, 3), faults=MARKUP), WIDTHS["phone"])
+    shown = {*MARKUP[:3], r"bell\x07\u202e卷" + "x" * 90}
+    for table in ("pools", "projects", "rebalance", "audit"):
+        assert shown <= set(page.locator(f".{table} bdi").all_inner_texts())
+    assert page.inner_text(".losses bdi") == MARKUP[0]
+    assert page.locator("script, img").count() == 0
+    assert all(page.inner_text(".attention").count(name) == 2 for name in shown)
+
+
+def test_all_that_colour_says_is_also_in_words(show):
+    page = show(html_of({"high": 2.5, "low": 0.5, "unread": None}))
+    page.emulate_media(forced_colors="active")
+    rows = [row.split() for row in page.locator(".pools tbody tr").all_inner_texts()]
+    assert rows[0][:4] == ["high", "▲", "over", "2x"]
+    assert [(row[-1], "▲" in row) for row in rows] == [("2.50x", 1), ("0.50x", 0), ("-", 0)]
+    labels = page.locator(".amounts span").all_inner_texts()
+    assert labels == ["Usable capacity", "Provisioned", "Written"]
+
+
+def test_the_bars_are_as_long_as_their_figures(show):
+    page = show(html_of({"high": 1.25, "low": 1.03}))
+
+    def lengths(selector):
+        return page.eval_on_selector_all(selector, "bars => bars.map(bar => bar.getBBox().width)")
+
+    high, low = lengths(".pools rect")
+    assert high / low == pytest.approx(1.25 / 1.03, 0.01)
+    capacity, provisioned, written = lengths(".amounts rect")
+    assert provisioned / capacity == pytest.approx(2280 / (6 * 1024 * 0.95), 0.01)
+    assert written / provisioned == pytest.approx(1 / 3, 0.01)
+
+
+def test_300_pools_print_on_a_few_sheets_of_paper(show, tmp_path):
+    pdf = show(html_of(many_pools(300))).pdf(path=tmp_path / "report.pdf", format="A4")
+    assert 3 < len(re.findall(rb"/Type /Page\b", pdf)) < 15

@@ -1,0 +1,38 @@
+"""Writes `docs/report.png`: the page for the demo's cloud, as the stock scheduler leaves it.
+
+Run it as `tools/test -e screenshot`.
+"""
+
+from pathlib import Path
+
+from tools.browser import chromium
+from tools.sandbox import burst
+from tools.sandbox.ceph import TIB, Ceph, Osd
+from tools.sandbox.cloud import BIN, Cloud
+from tools.sandbox.processes import Sandbox, run
+
+PATH = Path(__file__).parent.parent / "docs" / "report.png"
+
+
+def _write_report(sandbox: Sandbox, path: Path) -> None:
+    ceph, cloud = Ceph(sandbox, [Osd(16 * TIB, store="memstore")]), Cloud(sandbox)
+    cloud.configure(burst.quota_pools(ceph))
+    cloud.start_volume()
+    cloud.start_scheduler()
+    cloud.wait_for_backends()
+    burst.run(cloud.api)
+    flags = ("--config-file", cloud.conf, "--output", path)
+    run(BIN / "capacity-reporter", "report", *flags, env=cloud.api.login)
+
+
+def main() -> None:
+    with Sandbox() as sandbox:
+        _write_report(sandbox, report := sandbox.path / "report.html")
+        with chromium() as browser:
+            page = browser.new_page(viewport={"width": 992, "height": 800})
+            page.goto(report.as_uri())
+            page.screenshot(path=PATH, full_page=True)
+
+
+if __name__ == "__main__":
+    main()
