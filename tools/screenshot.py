@@ -3,6 +3,7 @@
 Run it as `tools/test -e screenshot`.
 """
 
+import os
 from pathlib import Path
 
 from tools.browser import chromium
@@ -26,6 +27,9 @@ def _write_report(sandbox: Sandbox, path: Path) -> None:
 
 
 def main() -> None:
+    # OS_CLOUD, for one, would win over the sandbox's login.
+    for name in [name for name in os.environ if name.startswith("OS_")]:
+        del os.environ[name]
     with Sandbox() as sandbox:
         _write_report(sandbox, report := sandbox.path / "report.html")
         with chromium() as browser:

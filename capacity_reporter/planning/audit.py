@@ -102,7 +102,8 @@ def check_name_template(
     """For when no volume has an image of the expected name: refuse if they have other names."""
     name_ids = {volume.name_id for volume in volumes}
     for image in images:
-        found = _UUID.search(image.name)
+        # A backup is named after its volume, whatever the template.
+        found = None if ".backup." in image.name else _UUID.search(image.name)
         if found and found[0] in name_ids and not image.name.startswith(name_template % found[0]):
             raise ConfigurationError(
                 f"volumes' images are named like {image.name.replace(found[0], '%s')}, not "

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import rbd
 from tests.looking import cli, only_line, scan
 from tools.sandbox import images
 from tools.sandbox.api import HEADERS, backend_of
-from tools.sandbox.ceph import GIB, TIB
+from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import rbd_backend
 
 MIB = 2**20
@@ -54,7 +55,7 @@ def add_healthy_things(cloud, ceph):
 
 def plant_faults(cloud, ceph):
     """Each kind of finding, as its pool, name and size."""
-    orphans = [("a", TEMPLATE % uuid.uuid4(), 30 * GIB), ("b", TEMPLATE % uuid.uuid4(), 20 * GIB)]
+    orphans = [("a", TEMPLATE % uuid.uuid4(), 48 * GIB), ("b", TEMPLATE % uuid.uuid4(), 2 * GIB)]
     for orphan in orphans:
         images.create(ceph, *orphan)
     lost, resized = cloud.api.create(3), cloud.api.create(4)
@@ -72,7 +73,7 @@ def plant_faults(cloud, ceph):
 def planted(running_cloud, running_ceph):
     cloud, ceph = running_cloud, running_ceph
     for pool in ("a", "b", "other-cloud"):
-        ceph.add_pool(pool, quota_bytes=TIB)
+        ceph.add_pool(pool, quota_bytes=100 * GIB)
     backends = {pool: rbd_backend(ceph, pool, volume_backend_name=pool) for pool in "ab"}
     cloud.configure(backends, {"volume_name_template": TEMPLATE})
     cloud.start_volume()
@@ -80,6 +81,9 @@ def planted(running_cloud, running_ceph):
     cloud.wait_for_backends()
     add_healthy_things(cloud, ceph)
     with pytest.MonkeyPatch.context() as patch:
+        # Never with a login of whoever runs the tests.
+        for variable in [name for name in os.environ if name.startswith("OS_")]:
+            patch.delenv(variable)
         for variable, value in cloud.api.login.items():
             patch.setenv(variable, value)
         yield plant_faults(cloud, ceph)
@@ -110,7 +114,7 @@ def test_the_projects_add_up_to_the_pools(run, running_ceph):
     for key in ("image_count", "provisioned_bytes", "trash_bytes"):
         assert sum(group[key] for group in groups) == sum(pool[key] for pool in pools)
     assert {g["project_id"]: (g["provisioned_bytes"], g["written_bytes"]) for g in groups} == {
-        None: ((30 + 20 + 1 + 4 + 1) * GIB, 0),
+        None: ((48 + 2 + 1 + 4 + 1) * GIB, 0),
         "admin": ((2 + 1 + 1 + 5) * GIB + MIB, 0),
         "web": (7 * GIB, 8 * MIB),
     }

@@ -5,12 +5,12 @@ import re
 from datetime import datetime, timezone
 
 import pytest
-from capacity_reporter.planning.rebalance.plan import Figures, Move, Plan, PoolChange
 
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Place
 from capacity_reporter.page.render import CinderFacts, render
 from capacity_reporter.planning import audit, audit_rows, holders
+from capacity_reporter.planning.rebalance.plan import Figures, Move, Plan, PoolChange
 from capacity_reporter.watch.snapshot import ImageRecord
 from tests.unit.builders import volume_id
 from tests.unit.clusters import GIB, TIB, on_hosts, with_ratios

@@ -253,7 +253,14 @@ def test_an_unreachable_monitor(ceph, tmp_path):
     assert "check that it is running" in line
 
 
-def test_the_page_needs_only_ceph(ceph, tmp_path):
+@pytest.fixture
+def no_login(monkeypatch):
+    """`report` would use that of whoever runs the tests."""
+    for name in [name for name in os.environ if name.startswith("OS_")]:
+        monkeypatch.delenv(name)
+
+
+def test_the_page_needs_only_ceph(ceph, tmp_path, no_login):
     images.create(
         ceph, ceph.add_pool("<b>", quota_bytes=2 * GIB, application="cinder"), "i", 3 * GIB
     )
@@ -263,7 +270,7 @@ def test_the_page_needs_only_ceph(ceph, tmp_path):
     assert all(text in page for text in ("<bdi>&lt;b&gt;</bdi>", ">1.50x<", "--os-cloud"))
 
 
-def test_a_page_that_cannot_be_written_is_one_line(ceph, tmp_path):
+def test_a_page_that_cannot_be_written_is_one_line(ceph, tmp_path, no_login):
     for path in (tmp_path, tmp_path / "absent" / "page.html", "/dev/full"):
         done = cli("report", "--ceph-conf", ceph.conf, "--output", path)
         assert f"cannot write {path}" in only_line(done, 2)

@@ -127,6 +127,12 @@ def test_a_wrong_template_is_named_instead_of_every_volume():
         holders.by_project(images, volumes, TEMPLATE, {})
 
 
+def test_a_pool_of_backups_is_no_sign_of_a_wrong_template():
+    backups = [image(1, template="volume-%s.backup.base")]
+    [group] = holders.by_project(backups, [volume(1)], "disk-%s", {})
+    assert (group["project_id"], group["image_count"]) == (None, 1)
+
+
 def test_an_orphan_has_its_image_s_age_and_a_missing_image_its_volume_s():
     lost = volume(2, created_at=datetime.fromtimestamp(400, timezone.utc))
     findings = compare([image(1)], [lost])
