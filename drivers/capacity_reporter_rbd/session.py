@@ -23,7 +23,8 @@ from capacity_reporter_rbd.pool_reader import RbdPoolReader
 class RbdSession:
     def __init__(self, login: Login, timeout: float) -> None:
         self._login, self._timeout = LastingLogin(login, timeout), timeout
-        self._name, self.fsid = self._login.name, self._login.fsid
+        self._name = self._login.name
+        self.fsid = self._login.fsid
         self._maps = MapReader(self._login, timeout)
         self._id_hints = IdHints(self._login.new_instance_id)
         self.topology: Topology | None = None
