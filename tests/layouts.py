@@ -9,7 +9,7 @@ placement groups and the autoscaler on, so these are the figures of the expected
 import pytest
 
 MIB, GIB, TIB = 2**20, 2**30, 2**40
-# The room of one OSD, in GiB.
+# The usable capacity of one OSD, in GiB.
 HDD, SSD = 10240 * 0.95, 1024 * 0.95
 
 EXPECTED = {

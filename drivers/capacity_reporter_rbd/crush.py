@@ -39,8 +39,8 @@ def takes(rule: Iterable[Json], pool_size: int, known: Mapping[int, Bucket]) -> 
             steps.append(Step(number, OSD_TYPE if is_osd or kind == "device" else kind))
         elif operation == "emit":
             # CRUSH drops whatever a rule emits beyond the pool's size.
-            room = pool_size - sum(take.copies for take in found)
-            if item is not None and (copies := min(math.prod(s.number for s in steps), room)):
+            left = pool_size - sum(take.copies for take in found)
+            if item is not None and (copies := min(math.prod(s.number for s in steps), left)):
                 found.append(Take(item, copies, tuple(steps)))
             item = None
         elif not operation.startswith("set_") and operation != "noop":

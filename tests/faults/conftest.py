@@ -20,7 +20,7 @@ def running_ceph(sandbox):
 
 @pytest.fixture
 def backend(ceph):
-    """One backend, whose pool has promised 100 GiB."""
+    """One backend, whose pool has provisioned 100 GiB."""
     images.create(ceph, ceph.add_pool("p", quota_bytes=TIB), "outside", 100 * GIB)
     return {"p": rbd_backend(ceph, "p")}
 

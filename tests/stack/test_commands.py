@@ -38,8 +38,8 @@ class TestRunningCloud:
     @classmethod
     def cloud(cls, running_cloud, running_ceph):
         cloud, ceph = running_cloud, running_ceph
-        for pool, promised_gib in (("light", 100), ("heavy", 900)):
-            images.create(ceph, ceph.add_pool(pool, quota_bytes=TIB), "outside", promised_gib * GIB)
+        for pool, size_gib in (("light", 100), ("heavy", 900)):
+            images.create(ceph, ceph.add_pool(pool, quota_bytes=TIB), "outside", size_gib * GIB)
         images.create(ceph, ceph.add_pool(AWKWARD_POOL, application="nova"), "vm", 500 * GIB)
         backends = {
             "light": rbd_backend(ceph, "light"),

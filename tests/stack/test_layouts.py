@@ -37,29 +37,29 @@ def running_ceph():
         yield ceph
 
 
-def promise(ceph, pool, size_gib, **options):
+def provision(ceph, pool, size_gib, **options):
     images.create(ceph, ceph.add_pool(pool, autoscale=True, **options), "image", size_gib * GIB)
 
 
 def worked_example(ceph):
-    promise(ceph, "volumes", 6144, rule="hdd", copies=3, quota_bytes=4 * TIB)
-    promise(ceph, "vms", 3584, rule="hdd", copies=3)
+    provision(ceph, "volumes", 6144, rule="hdd", copies=3, quota_bytes=4 * TIB)
+    provision(ceph, "vms", 3584, rule="hdd", copies=3)
 
 
 def device_classes(ceph):
-    promise(ceph, "fast", 400, rule="ssd")
-    promise(ceph, "bulk", 600, rule="hdd")
+    provision(ceph, "fast", 400, rule="ssd")
+    provision(ceph, "bulk", 600, rule="hdd")
 
 
 def overlapping_roots(ceph):
-    promise(ceph, "anywhere", 3100)
+    provision(ceph, "anywhere", 3100)
     device_classes(ceph)
 
 
 def several_takes(ceph):
     ceph.add_rule_text(HYBRID_RULE)
-    promise(ceph, "hybrid", 300, rule="hybrid", copies=3)
-    promise(ceph, "bulk", 600, rule="hdd")
+    provision(ceph, "hybrid", 300, rule="hybrid", copies=3)
+    provision(ceph, "bulk", 600, rule="hdd")
 
 
 def erasure_coded(ceph):
@@ -73,7 +73,7 @@ def out_and_reweighted(ceph):
     ceph.command("osd out", ids=["0"])
     ceph.command("osd reweight", id=1, weight=0.5)
     # Made last, since a pool with one copy answers nothing while that copy moves.
-    promise(ceph, "bulk", 600, rule="hdd")
+    provision(ceph, "bulk", 600, rule="hdd")
 
 
 def uncovered_space(ceph):
@@ -91,15 +91,15 @@ def uncovered_space(ceph):
 
 
 def thin_with_three_copies(ceph):
-    promise(ceph, "thin", 100, rule="hdd", copies=3)
+    provision(ceph, "thin", 100, rule="hdd", copies=3)
     images.write(ceph, "thin", "image", GIB)
     ceph.wait_for_stored("thin", GIB)
     comes_to(True, lambda: scan(ceph)["thin"]["raw_used_bytes"] >= 3 * GIB)
 
 
 def quotas(ceph):
-    promise(ceph, "capped", 150, rule="ssd", quota_bytes=100 * GIB)
-    promise(ceph, "lifted", 50, rule="ssd", quota_bytes=GIB)
+    provision(ceph, "capped", 150, rule="ssd", quota_bytes=100 * GIB)
+    provision(ceph, "lifted", 50, rule="ssd", quota_bytes=GIB)
     ceph.set_quota("lifted", 0)
 
 

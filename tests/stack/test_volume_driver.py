@@ -56,7 +56,7 @@ def test_a_stock_scheduler_gets_the_true_total_through_every_operation(cloud, ce
     cloud.api.delete(clone["id"])
     assert_totals(4, 0)
     cloud.api.delete(volume)
-    # Cinder keeps the image of a volume that was once cloned, so its promise stands.
+    # Cinder keeps the image of a volume that was once cloned, so it still counts.
     assert ceph.rbd("ls", "a").count(f"volume-{volume}.deleted") == 1
     for command in ("snap unprotect {0}@volume-{1}.clone_snap", "snap purge {0}", "rm {0}"):
         assert_totals(4, 0)

@@ -38,7 +38,7 @@ def test_the_manual_s_example():
 @pytest.mark.parametrize(
     ("disk", "raw_used_bytes"),
     [(Disk(TIB, {"default": 1}, reweight=0), 0), (Disk(TIB, {"default": 1}), TIB)],
-    ids=["every OSD out", "filled by data that no promise covers"],
+    ids=["every OSD out", "filled by data that no image's size covers"],
 )
 def test_a_pool_with_no_room_has_null_ratios(disk, raw_used_bytes):
     cluster, [usage] = usages(

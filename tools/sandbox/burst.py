@@ -20,7 +20,7 @@ _CLIENTS = 8
 
 
 def quota_pools(ceph: Ceph, **backend_options: object) -> Sections:
-    """Make the pools, the largest already half promised to images that Cinder did not make."""
+    """Make the pools, the largest already half provisioned by images that Cinder did not make."""
     for name, quota_bytes in QUOTAS.items():
         ceph.add_pool(name, quota_bytes=quota_bytes)
     for number in range(8):
