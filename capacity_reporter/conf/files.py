@@ -120,7 +120,8 @@ def _adopt(conf: cfg.ConfigOpts, variable: str, group: str | None) -> bool:
     if not _register_variable(conf, variable, group):
         return False
     if group and value(conf, variable, group) is None and _adopt(conf, variable, None):
-        conf.set_default(variable, value(conf, variable).replace("$", "$$"), group)
+        # A default's variables are read from `[DEFAULT]`, and read anew after a reload.
+        conf.set_default(variable, f"${variable}", group)
     return value(conf, variable, group) is not None
 
 

@@ -27,7 +27,9 @@ def expected_shares(topology: Topology, rule: PoolRule) -> Shares:
     for take in rule.takes:
         root = _domain(topology, take.item, 1.0, take.steps)
         if root.weight:
-            _spread(root, min(take.copies, root.most_copies), copies)
+            # A rule may be able to choose more than the pool keeps.
+            root = root._replace(most_copies=min(take.copies, root.most_copies))
+            _spread(root, root.most_copies, copies)
     return Shares(dict(copies), rule.size)
 
 

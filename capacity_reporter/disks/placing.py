@@ -1,7 +1,7 @@
 """Choosing each pool's measured or expected shares, and putting them into a `Layout`."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from capacity_reporter.disks import table
@@ -34,7 +34,7 @@ def placed(layout: Layout, topology: Topology) -> Layout:
         if (rule := topology.rules.get(pool.id)) is None:
             return pool
         by_rule = expected(rule.size, rule.takes)
-        measured = _trusted(rule, topology, len(by_rule.parts))
+        measured = _trusted(rule, topology, by_rule.parts.keys())
         builder.add(pool.id, by_rule, measured)
         copies, problems = round(sum(by_rule.parts.values())), []
         if copies < rule.size:
@@ -55,14 +55,16 @@ def placed(layout: Layout, topology: Topology) -> Layout:
     return replace(layout, pools=pools, groups=grouping.groups, osd_table=osd_table)
 
 
-def _trusted(rule: PoolRule, topology: Topology, osd_count: int) -> Shares | None:
+def _trusted(rule: PoolRule, topology: Topology, chosen: Collection[int]) -> Shares | None:
     pg_num = rule.autoscaled_pg_num
-    if not rule.measured or (pg_num and pg_num * rule.size < _SETTLED_COPIES_PER_OSD * osd_count):
+    if not rule.measured or (pg_num and pg_num * rule.size < _SETTLED_COPIES_PER_OSD * len(chosen)):
         return None
     # The manager's mapping can lag behind an OSD that was marked out.
     osds = topology.osds
     is_current = all(osd in osds and osds[osd].reweight for osd in rule.measured.parts)
-    return rule.measured if is_current else None
+    # An OSD that is down is in no `up` set, yet while it is in, its data will come back to it.
+    lacks_one = any(not osds[osd].is_up and osd not in rule.measured.parts for osd in chosen)
+    return rule.measured if is_current and not lacks_one else None
 
 
 class _TableBuilder:

@@ -14,6 +14,7 @@ class Osd:
     reweight: float = 1.0
     # Its DB device and metadata, which Ceph counts in its size.
     reserved_bytes: int = 0
+    is_up: bool = True
 
 
 @dataclass(frozen=True)

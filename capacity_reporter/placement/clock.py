@@ -6,8 +6,8 @@ _DRIFT = 1e-4
 _JITTER_SECONDS = 2
 # A clock that was paused makes every message seem late by the same time. This long, it is believed.
 _JUMP_SECONDS = 60
-# A stream hands its last messages to a new consumer all at once.
-_REPLAY_SECONDS = 2
+# Messages that a stream replays do not arrive at the pace at which they were sent. Live ones do.
+_LIVE_SECONDS, _LIVE_JITTER_SECONDS = 4, 0.5
 
 
 class SenderClock:
@@ -24,7 +24,9 @@ class SenderClock:
         # Since when messages have seemed late, and the offset that they agree on.
         self._jump: tuple[float, float] | None = None
         self._last_sequences: dict[str, int] = {}
-        self._first_heard_at: float | None = None
+        self._is_live = False
+        # Since when messages have kept their pace, and their offset.
+        self._steady = (0.0, float("inf"))
 
     @property
     def last_heard_at(self) -> float:
@@ -39,8 +41,6 @@ class SenderClock:
 
     def offset_after(self, sent_at: float, received_at: float, waited: float = 0.0) -> float:
         """`waited` is the message's delay by the wall clocks."""
-        if self._first_heard_at is None:
-            self._first_heard_at = received_at
         seen, silence = received_at - sent_at, received_at - self._last_heard_at
         self._offset, self._last_heard_at = min(seen, self._offset + _DRIFT * silence), received_at
         if seen - self._offset <= _JITTER_SECONDS:
@@ -49,5 +49,7 @@ class SenderClock:
             self._jump = received_at, seen
         elif received_at - self._jump[0] >= _JUMP_SECONDS:
             self._offset, self._jump = seen, None
-        is_early = received_at - self._first_heard_at < _REPLAY_SECONDS
-        return min(self._offset, seen - waited) if is_early else self._offset
+        if abs(seen - self._steady[1]) > _LIVE_JITTER_SECONDS:
+            self._steady = received_at, seen
+        self._is_live |= received_at - self._steady[0] >= _LIVE_SECONDS
+        return self._offset if self._is_live else min(self._offset, seen - waited)

@@ -10,7 +10,7 @@ from capacity_reporter.report import Location, Report, Route
 from capacity_reporter.settings import Settings
 from capacity_reporter.usage import committed_by_pool
 
-# A reporter casts at least every 5 s, and checks each pool about every 2 s.
+# A reporter casts at least every 5 s, and checks a pool about every 2 s unless it is busy.
 _SILENT_SECONDS = 7
 _BEHIND_SECONDS = 10
 # A cluster rebuilt under its old fsid starts its epochs again.
@@ -26,6 +26,8 @@ class HeldCount:
     # Added to an instant in the count, it gives that instant on our clock.
     offset: float
     received_at: float
+    # The time between its last two checks, which a busy reporter stretches.
+    check_interval: float = 0.0
 
     @property
     def checked_at(self) -> float:
@@ -64,10 +66,12 @@ class KnownCluster:
         for pool_id in report.counts.keys() & self.layout.pools_by_id.keys():
             count = report.counts[pool_id]
             held, standby = self.counts.get(pool_id), self._standby.get(pool_id)
+            interval = 0.0
             for earlier in (held, standby):
                 if earlier and earlier.reporter == reporter:
                     count = _with_earlier_changes(count, earlier.count, self._pending_timeout)
-            new = HeldCount(count, reporter, offset, now)
+                    interval = count.checked_at - earlier.count.checked_at or earlier.check_interval
+            new = HeldCount(count, reporter, offset, now, interval)
             if held is None:
                 self.counts[pool_id] = new
             elif held.reporter == reporter:
@@ -135,10 +139,11 @@ def _with_earlier_changes(new: PoolCount, old: PoolCount, pending_timeout: float
 
 def _relieves(standby: HeldCount, held: HeldCount, now: float) -> bool:
     lead = standby.checked_at - held.checked_at
+    is_behind = lead > _BEHIND_SECONDS + held.check_interval
     if standby.count.problems and not held.count.problems:
-        return lead > _BEHIND_SECONDS
+        return is_behind
     return lead > 0 and (
-        lead > _BEHIND_SECONDS
+        is_behind
         or now - held.received_at > _SILENT_SECONDS
         or (bool(held.count.problems) and not standby.count.problems)
     )

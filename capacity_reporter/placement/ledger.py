@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from capacity_reporter.layout import Pool
@@ -13,7 +14,7 @@ from capacity_reporter.placement.cluster import HeldCount, KnownCluster
 from capacity_reporter.placement.pending import PendingPlacements
 from capacity_reporter.placement.standing import Expired, Standing
 from capacity_reporter.problems import Problems
-from capacity_reporter.report import Location, Message, Route
+from capacity_reporter.report import Location, Message, Report, Route
 from capacity_reporter.settings import Settings
 from capacity_reporter.usage import ClusterUsage
 
@@ -22,6 +23,9 @@ _SENDER_MEMORY_SECONDS = 24 * 3600
 _RECONCILE_SECONDS = 10
 # More than the longest map_interval.
 _OLD_MAPS_SECONDS = 300
+
+# By fsid: the usage with pending placements, and those placements by pool id.
+_Usages = dict[str, tuple[ClusterUsage, Counter[int]]]
 
 
 class _Backend(NamedTuple):
@@ -46,8 +50,8 @@ class Ledger:
         self._clusters: dict[str, KnownCluster] = {}
         self._pending = PendingPlacements(settings.pending_timeout, self._fresh_count_at)
         self._reconciled_at = clock()
-        # By fsid: the usage with pending placements, and those placements by pool id.
-        self._usages: dict[str, tuple[ClusterUsage, Counter[int]]] = {}
+        self._usages: _Usages = {}
+        self._expired_usages: _Usages = {}
         self._usages_are_current = False
         self._backends: dict[Location, _Backend] = {}
 
@@ -62,9 +66,7 @@ class Ledger:
             offset = sender.offset_after(message.sent_at, now, waited_seconds)
             if message.placement:
                 self._pending.add(message.placement, message.sent_at + offset)
-            elif (report := message.report) and sender.is_newest(
-                report.layout.fsid, message.sequence
-            ):
+            elif message.report and (report := _news_in(message.report, message.sequence, sender)):
                 new = KnownCluster(report.layout, self._pending_timeout)
                 cluster = self._clusters.setdefault(report.layout.fsid, new)
                 cluster.take(report, message.sender, offset, now)
@@ -86,11 +88,13 @@ class Ledger:
                 if age is None or image_pool is None or pool is None:
                     found[location] = Expired(age)
                     continue
-                usage, waiting = self._usages[location.fsid]
+                is_expired = age > self._max_age
+                usages = self._usages_since_expiry() if is_expired else self._usages
+                usage, waiting = usages[location.fsid]
                 standing = Standing(
                     route, image_pool, usage.of(pool), usage, waiting.get(pool.id, 0), age
                 )
-                found[location] = Expired(age, standing) if age > self._max_age else standing
+                found[location] = Expired(age, standing) if is_expired else standing
             return found
 
     def _look_up(self, location: Location) -> _Backend | None:
@@ -169,12 +173,24 @@ class Ledger:
             self._reconcile(now)
         if self._usages_are_current:
             return
-        for fsid, waiting in self._pending_by_pool().items():
+        self._usages, self._expired_usages = self._usages_with(self._pending.by_location()), {}
+        self._usages_are_current = True
+
+    def _usages_since_expiry(self) -> _Usages:
+        """With all that was placed since. No delete lowers that, so no fresh backend sees it."""
+        if not self._expired_usages:
+            placed = self._pending.by_location() + self._pending.unreported
+            self._expired_usages = self._usages_with(placed)
+        return self._expired_usages
+
+    def _usages_with(self, placed: Counter[Location]) -> _Usages:
+        usages = {}
+        for fsid, waiting in self._by_pool(placed).items():
             cluster, last = self._clusters[fsid], self._usages.get(fsid)
             totals = cluster.committed.copy()
             totals.update(waiting)
-            self._usages[fsid] = ClusterUsage(cluster.layout, totals, last and last[0]), waiting
-        self._usages_are_current = True
+            usages[fsid] = ClusterUsage(cluster.layout, totals, last and last[0]), waiting
+        return usages
 
     def _reconcile(self, now: float) -> None:
         for cluster in self._clusters.values():
@@ -188,9 +204,9 @@ class Ledger:
         held = cluster.count_of(location.pool) if cluster else None
         return held if held and self._now() - held.checked_at <= self._max_age else None
 
-    def _pending_by_pool(self) -> dict[str, Counter[int]]:
+    def _by_pool(self, placed: Counter[Location]) -> dict[str, Counter[int]]:
         pending: dict[str, Counter[int]] = {fsid: Counter() for fsid in self._clusters}
-        for location, size_bytes in self._pending.by_location().items():
+        for location, size_bytes in placed.items():
             if known := self._backends.get(location) or self._look_up(location):
                 pool = known.data_pool
             else:
@@ -199,3 +215,12 @@ class Ledger:
             if pool:
                 pending[location.fsid][pool.id] += size_bytes
         return pending
+
+
+def _news_in(report: Report, sequence: int, sender: SenderClock) -> Report | None:
+    """Pool by pool, since the parts of a large report have different pools and can overtake."""
+    fsid, counts = report.layout.fsid, report.counts
+    counts = {id_: counts[id_] for id_ in counts if sender.is_newest(f"{fsid} {id_}", sequence)}
+    if sender.is_newest(fsid, sequence):
+        return replace(report, counts=counts)
+    return replace(report, counts=counts, routes=()) if counts else None

@@ -42,8 +42,8 @@ class PendingPlacements:
         # Even a settled entry stays until it times out. To fill a volume from a downloaded image,
         # Cinder creates it, deletes it, imports it at the image's size, and only then grows it.
         self._entries: dict[tuple[str, int], _Entry] = {}
-        # What timed out while its pool had no fresh report. It is charged until one comes.
-        self._unreported: Counter[Location] = Counter()
+        # What timed out while its pool had no fresh report. It is kept until one comes.
+        self.unreported: Counter[Location] = Counter()
         self._charged: Counter[Location] = Counter()
 
     def add(self, placement: Placement, placed_at: float) -> None:
@@ -70,10 +70,10 @@ class PendingPlacements:
             by_location[entry.placement.location].append(entry)
         claimed = {entry.image_id for entry in self._entries.values()}
         claimed.update(id_ for entry in self._entries.values() for id_ in entry.members)
-        for location in list(self._unreported):
+        for location in list(self.unreported):
             if self._fresh_count_at(location):
-                del self._unreported[location]
-        self._charged = self._unreported.copy()
+                del self.unreported[location]
+        self._charged = Counter()
         for where, entries in by_location.items():
             held = self._fresh_count_at(where) if where else None
             if held:
@@ -84,9 +84,9 @@ class PendingPlacements:
             for entry in ended:
                 del self._entries[entry.placement.volume_id, entry.placement.from_bytes]
             if where:
-                self._charged[where] += _outstanding(entries) - (_outstanding(ended) if held else 0)
+                self._charged[where] += _outstanding(entries) - _outstanding(ended)
                 if ended and not held:
-                    self._unreported[where] += _outstanding(ended)
+                    self.unreported[where] += _outstanding(ended)
 
     def _has_ended(self, entry: _Entry, held: HeldCount | None, now: float) -> bool:
         if now - entry.placed_at <= self._timeout:

@@ -174,7 +174,7 @@ def _with_copy_of(topology: Topology, name: str) -> Topology:
         if item >= 0:
             new = next(osd_ids)
             if item in osds:
-                osds[new] = replace(osds[item], reweight=1.0)
+                osds[new] = replace(osds[item], reweight=1.0, is_up=True)
             return new
         new, old = next(bucket_ids), buckets[item]
         items = {copy(child): weight for child, weight in old.items.items()}

@@ -13,6 +13,7 @@ from capacity_reporter.scheduler.request import Properties, Request
 from capacity_reporter.text import GIB, printable
 
 LOG = logging.getLogger(__name__)
+_CAPACITY_FILTERS = ("CapacityFilter", "CapabilitiesFilter", "DriverFilter", "VirtualUsageFilter")
 
 
 class Choice:
@@ -46,11 +47,13 @@ class Choice:
                 self._account = _account_of(states)
 
     def _what_we_would_choose(self, states: list[Any]) -> str:
-        if not self._properties["request_spec"].get("resource_backend"):
+        # With hints, some filters ask the database or Nova, which must not happen twice.
+        only = _CAPACITY_FILTERS if self._properties.get("scheduler_hints") else ()
+        if not only and not self._properties["request_spec"].get("resource_backend"):
             # The true totals may let in a backend that Cinder's filters refused.
             states = self._host_manager.known_states()
         views = self._host_manager.merged(states)
-        if order := rehearsal.rehearse(self._host_manager, views, self._properties).order:
+        if order := rehearsal.rehearse(self._host_manager, views, self._properties, only).order:
             return f"the plugin would have chosen {order[0].backend_id}; {_account_of(order)}"
         return "with the plugin's numbers, the filters would have refused every backend"
 

@@ -1,6 +1,6 @@
 """Running the scheduler's own filters and weighers without placing anything."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,10 +22,13 @@ class Rehearsal:
     refused_by: dict[str, str]
 
 
-def rehearse(host_manager: Any, states: Sequence[Any], properties: Properties) -> Rehearsal:
+def rehearse(
+    host_manager: Any, states: Sequence[Any], properties: Properties, only: Collection[str] = ()
+) -> Rehearsal:
+    """`only` limits the filters to those of these names."""
     refused_by: dict[str, str] = {}
     for filter_class in host_manager.enabled_filters:
-        if states:
+        if states and (not only or filter_class.__name__ in only):
             passed = list(filter_class().filter_all(states, properties) or ())
             refused = {s.backend_id for s in states} - {s.backend_id for s in passed}
             refused_by |= dict.fromkeys(refused, filter_class.__name__)

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 CHECK_INTERVAL = 1.8
-# Whatever the limit, a pool is checked often enough that its report cannot expire.
-_MAX_CHECK_INTERVAL = 60
 _CHECKS_SHARE = 0.4
 # A check sends its requests in one go, so a given minute may hold one more of them than most.
 _BURST_MARGIN = 1.25
 _LEAST_SWEEP_SHARE = 0.1
-# Listing this many ids costs about as much as reading one header.
-_ENTRIES_PER_READ = 50
+# Listing this many ids counts as one request, since large pages are not free.
+_ENTRIES_PER_READ = 150
 
 
 @dataclass(slots=True)
 class Cost:
     requests: int = 0
     entries: int = 0
+    # These keep their rate however seldom the checks are, so they are no reason to check less.
+    rolling_requests: int = 0
 
     @property
     def effort(self) -> float:
@@ -42,10 +42,19 @@ class Allowance(NamedTuple):
     rereads_per_second: int
 
 
-def divide(demands: Sequence[Demand], limit: float, sweep_interval: float) -> list[Allowance]:
-    """Checks come first, then young images, and the sweep gets what is left."""
-    intervals = _check_intervals([d.check_cost.effort for d in demands], limit * _CHECKS_SHARE)
-    checks = sum(d.check_cost.requests / every for d, every in zip(demands, intervals, strict=True))
+def divide(
+    demands: Sequence[Demand], limit: float, sweep_interval: float, longest_interval: float = 60
+) -> list[Allowance]:
+    """Checks come first, then young images, and the sweep gets what is left.
+
+    Whatever the limit, a pool is checked within `longest_interval`, so its report cannot expire.
+    """
+    costs = [demand.check_cost for demand in demands]
+    wanted = _check_intervals([cost.effort for cost in costs], limit * _CHECKS_SHARE)
+    intervals = [min(interval, longest_interval) for interval in wanted]
+    checks = sum(
+        (c.requests + c.rolling_requests) / t for c, t in zip(costs, intervals, strict=True)
+    )
     left = max(limit - checks * _BURST_MARGIN, limit * _LEAST_SWEEP_SHARE)
     rereads = max(1, int(left / 2 / max(1, sum(bool(d.young_images) for d in demands))))
     sweep_rate = max(left - sum(d.recent_rereads for d in demands), left / 2)
@@ -58,7 +67,6 @@ def _check_intervals(efforts: Sequence[float], rate: float) -> list[float]:
     intervals = [CHECK_INTERVAL] * len(efforts)
     for done, index in enumerate(sorted(range(len(efforts)), key=efforts.__getitem__)):
         if effort := efforts[index]:
-            wanted = max(CHECK_INTERVAL, effort * (len(efforts) - done) / rate)
-            intervals[index] = min(wanted, _MAX_CHECK_INTERVAL)
-            rate -= effort / wanted
+            intervals[index] = max(CHECK_INTERVAL, effort * (len(efforts) - done) / rate)
+            rate -= effort / intervals[index]
     return intervals

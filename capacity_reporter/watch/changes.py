@@ -12,6 +12,11 @@ MAX_CHANGES = 1000
 _VOLUME_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
+def volume_id_in(image_name: str) -> str | None:
+    found = _VOLUME_ID.search(image_name)
+    return found[0] if found else None
+
+
 class ChangeLog:
     def __init__(self, now: float) -> None:
         # Oldest first. Every change seen after `since` is here.
@@ -23,13 +28,13 @@ class ChangeLog:
     def note(
         self, image_name: str, size_bytes: int, now: float, image_key: str | None = None
     ) -> None:
-        if found := _VOLUME_ID.search(image_name):
+        if volume_id := volume_id_in(image_name):
             # An import replaces a volume's image, and the old one may be found gone afterwards.
-            if not size_bytes and self._images.get(found[0], image_key) != image_key:
+            if not size_bytes and self._images.get(volume_id, image_key) != image_key:
                 return
-            self._images[found[0]] = image_key
-            self.changes.pop(found[0], None)
-            self.changes[found[0]] = Change(size_bytes, now)
+            self._images[volume_id] = image_key
+            self.changes.pop(volume_id, None)
+            self.changes[volume_id] = Change(size_bytes, now)
             if len(self.changes) > MAX_CHANGES:
                 self._forget_oldest()
 

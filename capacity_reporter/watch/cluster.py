@@ -80,7 +80,10 @@ class ClusterWatch:
         pools, settings = list(self.pools.values()), self._settings
         demands = [pool.demand() for pool in pools]
         allowances = budget.divide(
-            demands, settings.sweep_max_reads_per_second, settings.sweep_interval
+            demands,
+            settings.sweep_max_reads_per_second,
+            settings.sweep_interval,
+            settings.max_report_age / 5,
         )
         for pool, (check_interval, sweep_seconds, rereads) in zip(pools, allowances, strict=True):
             if not (once and pool.inventory.count):

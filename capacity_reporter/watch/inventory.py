@@ -10,7 +10,7 @@ from capacity_reporter.count import PoolCount
 from capacity_reporter.driver import Entry, Place, PoolReader, Unreadable
 from capacity_reporter.exception import AccessDenied
 from capacity_reporter.watch.budget import Cost
-from capacity_reporter.watch.changes import ChangeLog
+from capacity_reporter.watch.changes import ChangeLog, volume_id_in
 from capacity_reporter.watch.images import ImageTable, Known, end_of, key_of, parts_of
 from capacity_reporter.watch.listing import (
     ROLLING_IMAGES_PER_SECOND,
@@ -198,8 +198,11 @@ class Inventory:
         new = RollingListing(self._table, namespace, version, now, whole_as_of=self._checked_at)
         rolling = self._rolling.setdefault(namespace, new)
         seconds = min(now - self._checked_at, _MAX_ROLLING_SECONDS)
+        cost, self._cost = self._cost, Cost()
         for ids in rolling.ranges(seconds * ROLLING_IMAGES_PER_SECOND):
             yield from self._list_range(reader, namespace, ids)
+        cost.rolling_requests += self._cost.requests
+        self._cost = cost
         if rolling.has_ended:
             self._versions[namespace] = rolling.version
             del self._rolling[namespace]
@@ -247,7 +250,8 @@ class Inventory:
             if (old := self._table.get(key)) is None:
                 new[key] = Known(name, place, None, None)
                 continue
-            if old.name != name and old.size_bytes:
+            # Cinder's rename to `.deleted` must not look like a new volume.
+            if old.size_bytes and volume_id_in(old.name) != volume_id_in(name):
                 self._note(key, old.name, 0)
                 self._note(key, name, old.size_bytes)
             self._table.put({key: old._replace(name=name, place=place)})

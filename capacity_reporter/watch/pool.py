@@ -71,8 +71,11 @@ class PoolWatch:
         if self.inventory.count is None or self.job.fault:
             return False
         now = time.monotonic()
-        delay = max(self._check_interval, now - (self.inventory.rolling_since or now))
-        return delay > listing_seconds(len(self.inventory)) + _LATE_SECONDS
+        round_seconds = now - (self.inventory.rolling_since or now)
+        return (
+            self._check_interval > listing_seconds(0) + _LATE_SECONDS
+            or round_seconds > listing_seconds(len(self.inventory)) + _LATE_SECONDS
+        )
 
     def poll(
         self,

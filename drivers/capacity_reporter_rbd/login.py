@@ -54,7 +54,7 @@ class LastingLogin:
             raise
         except NoReply:
             # A daemon that refuses an outdated key looks just like one that is down.
-            self._is_in_doubt |= may_wait
+            self._is_in_doubt |= may_wait or bool(self._refusal)
             if self._refusal:
                 raise type(self._refusal)(*self._refusal.args) from None
             raise
@@ -77,7 +77,7 @@ class LastingLogin:
             pass
         except CapacityReporterError as error:
             self._refusal = type(error)(*error.args)
-            # The same files would be refused again, so wait until they change.
+            # These files are tried again only if the old connection fails too.
             self._stamps, self._next_look_at = stamps, time.monotonic() + _LOOK_INTERVAL
 
     def _log_in(self) -> Connection:

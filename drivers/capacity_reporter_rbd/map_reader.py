@@ -84,7 +84,9 @@ class MapReader:
         # Without the mapping, the last one or the expected placement serves.
         with contextlib.suppress(CephError):
             dump = self._output("pg dump", _MANAGER, dumpcontents=["pgs_brief"])
-            self._mapping = PgMapping(dump, self._osd_map)
+            self._mapping, earlier = PgMapping(dump, self._osd_map), self._mapping
+            if any(osd["weight"] and not osd["up"] for osd in self._osd_map["osds"]):
+                self._mapping.keep_whole_pools_of(earlier)
         # The manager learns of a change, and of a new OSD's size, some time after the monitors.
         is_lagging = (has_changed and self._mapped_for is not None) or any(
             osd["up"] and not self._sizes.get(osd["osd"]) for osd in self._osd_map["osds"]

@@ -91,7 +91,7 @@ def layout_and_topology(
             )
         pools.append(replace(pool, may_hold_images=_may_hold_images(dumped)))
     osds = {
-        id_: Osd(sizes[id_], osd["weight"], reserved.get(id_, 0))
+        id_: Osd(sizes[id_], osd["weight"], reserved.get(id_, 0), bool(osd["up"]))
         for osd in osd_map["osds"]
         if sizes.get(id_ := osd["osd"])
     }

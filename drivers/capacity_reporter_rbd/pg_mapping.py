@@ -35,6 +35,14 @@ class PgMapping:
             if pool["pool"] in up_sets
         }
 
+    def keep_whole_pools_of(self, earlier: "PgMapping") -> None:
+        """Where copies are missing now, as while an OSD reboots, the earlier shares stay."""
+        for shape, old in earlier._shares.items():
+            new = self._shares.get(shape)
+            is_short = not new or (old and sum(new.parts.values()) < sum(old.parts.values()))
+            if old and shape in self._shares and is_short:
+                self._shares[shape] = old
+
     def shares(self, pool: Json) -> Shares | None:
         """None while the pool is splitting or merging, and once it has changed since the dump."""
         counts = ("pg_num", "pg_placement_num")

@@ -114,3 +114,11 @@ def test_the_scheduler_keeps_its_good_options_and_only_observes_if_that_one_is_m
         ("a", "b"),
     )
     assert (found.weight_multiplier, found.observe_only, len(errors)) == (1, True, 2)
+
+
+def test_a_variable_is_read_anew_when_the_files_are_loaded_again(tmp_path):
+    conf = cfg.ConfigOpts()
+    for pool in ("old", "new"):
+        (tmp_path / "c").write_text(f"{PLAIN.replace('ssd', '$mine')}[DEFAULT]\nmine = {pool}\n")
+        files.load([f"--config-file={tmp_path}/c"], conf)
+        assert backends.rbd_backends(conf)[0].pool == pool

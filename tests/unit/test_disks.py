@@ -74,6 +74,8 @@ def usage_of(found):
         ([[[1]], [[1], [1], [1]]], (4, (2, "rack"), (2, "host")), [1, *[2 / 3] * 3]),
         # A rack that is chosen half the time cannot give a host more than half a copy.
         ([[[1], [9]], [[5], [5]]], (2, (1, "rack"), (2, "host")), [0.5] * 4),
+        # The rule could choose all six OSDs, but the pool keeps two copies.
+        ([[[1, 1], [1, 1], [4, 4]]], (2, (3, "host"), (2, "osd")), [*[1 / 6] * 4, 2 / 3, 2 / 3]),
         ([[[0], [1]]], (1, (1, "host")), [None, 1]),
     ],
 )
@@ -278,3 +280,12 @@ def test_2000_osds_and_100000_groups_make_a_small_report_that_loses_nothing():
     held = scheduler.ledger.standings(location(pool.name) for pool in found.layout.pools)
     for pool, standing in zip(found.layout.pools, held.values(), strict=True):
         assert standing.usage.ratios() == pytest.approx(as_scanned.of(pool).ratios(), rel=1e-9)
+
+
+@pytest.mark.parametrize(("parts", "placement"), [({1: 4}, "expected"), ({0: 4, 1: 4}, "measured")])
+def test_an_osd_that_is_down_but_in_keeps_its_share(parts, placement):
+    topology = tree([[[10], [40]]], (2, (2, "host")))
+    rules = {0: replace(topology.rules[0], measured=Shares(parts, 8))}
+    topology = replace(topology, rules=rules, osds={**topology.osds, 0: Osd(10 * GIB, is_up=False)})
+    _, usage = usage_of(report_of(topology, 9.5))
+    assert (usage.pool.placement, usage.storage_ratio) == (placement, pytest.approx(1))

@@ -257,10 +257,11 @@ def test_a_volume_s_changes_are_logged_and_then_forgotten(pool):
     assert (list(count.changes), count.changes_since) == ([volume_id(2)], 106)
 
 
-def test_a_move_to_the_trash_is_no_change_of_a_volume(pool):
+@pytest.mark.parametrize("name", [NAME, f"{NAME}.deleted"])
+def test_a_move_to_the_trash_or_cinder_s_rename_is_no_change_of_a_volume(pool, name):
     pool.put("a", 5, NAME)
     pool.count()
-    pool.put("a", 5, NAME, place=Place.TRASH)
+    pool.put("a", 5, name, place=Place.TRASH)
     assert (pool.count().trash_bytes, pool.inventory.count.changes) == (5, {})
 
 
@@ -299,6 +300,13 @@ class TestLargePool:
             (pool.count(paced=True).provisioned_bytes - self.IMAGES, pool.asked["expected"])
             for _ in range(5)
         ]
+        pool.remove("00007")
+        pool.count(after=0, paced=True)
+        assert pool.inventory.check_cost.rolling_requests == 0
+        pool.count(paced=True)
+        assert pool.inventory.check_cost == Cost(4, 0, rolling_requests=4 * 5)
+        pool.count()
+        pool.count(paced=True)
         assert found == [(10, 4000), (9, 4000), (9, 4000), (109, 2000), (109, 0)]
         assert (pool.asked["entries"], pool.inventory.rolling_since) == (0, None)
 

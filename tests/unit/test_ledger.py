@@ -236,6 +236,10 @@ def test_an_expired_backend_has_its_last_numbers_plus_all_placed_since(
         standing = scheduler.standing("a")
     assert (standing.age_seconds, standing.last.usage.committed_bytes) == (2000, 110 * GIB)
     assert len(scheduler.ledger._pending._entries) == 2
+    neighbour = Reporter(world)
+    del neighbour.counts[0]
+    scheduler.receive(neighbour.message(report=Report(LAYOUT, neighbour.counts, ())))
+    assert scheduler.standing("b").usage.storage_ratio == pytest.approx(102 / (9.5 * 1024))
     report_after(400)
     assert scheduler.total("a") == 100 * GIB
 
@@ -452,9 +456,12 @@ def test_late_messages_that_do_not_agree_never_move_a_sender_s_clock():
     assert offsets == pytest.approx([0.01, 0.02, 0.03, 0.04, 0.1])
 
 
-def test_only_a_sender_s_first_two_seconds_go_by_the_wall_clocks():
+def test_a_sender_goes_by_the_wall_clocks_until_its_messages_keep_their_pace():
     clock = SenderClock()
-    assert [clock.offset_after(at, at, waited=9) for at in (10, 11.5, 12)] == [-9, -9, 0]
+    replayed = [clock.offset_after(sent, at, waited=9) for sent, at in ((0, 10), (1, 15), (2, 20))]
+    assert replayed == pytest.approx([1, 5, 9])
+    live = [clock.offset_after(sent, at, waited=9) for sent, at in ((30, 30), (33, 33.5), (34, 34))]
+    assert live == pytest.approx([-9, -8.5, 0])
     assert [clock.is_newest("f", sequence) for sequence in (0, 0, 2, 1)] == [
         True,
         False,
@@ -470,3 +477,18 @@ def test_a_sender_is_forgotten_after_a_day(world, scheduler):
     world.wait(1)
     scheduler.receive(Reporter(world).report())
     assert len(scheduler.ledger._senders) == 2
+
+
+def test_two_reporters_that_check_seldom_do_not_pass_a_pool_back_and_forth(world):
+    scheduler, first = Scheduler(world), Reporter(world)
+    world.images["a"]["outside"] = GIB
+    second, totals = Reporter(world), set()
+    # Only the second ever finds the image.
+    first.world = World()
+    for second_ in range(0, 200, 4):
+        world.now = first.world.now = 1000 + second_
+        scheduler.receive(first.report(measure=second_ % 24 == 0))
+        if second_ > 24:
+            scheduler.receive(second.report(measure=second_ % 24 == 12))
+        totals.add(scheduler.total("a"))
+    assert totals == {0}

@@ -110,3 +110,18 @@ def test_a_mapping_is_not_used_while_or_after_the_number_of_groups_changes(chang
     assert mapping.shares(pool) == ({1: 4}, 4)
     assert mapping.shares(pool | {changing: 8}) is None
     assert mapping.shares(pool | {changing: 8, changing.removesuffix("_target"): 8}) is None
+
+
+@pytest.mark.parametrize(
+    ("now", "osds"), [([1, 2], {0, 1, 2}), ([], {0, 1, 2}), ([1, 2, 3], {1, 2, 3})]
+)
+def test_the_earlier_mapping_stays_while_copies_are_missing(now, osds):
+    osd_map = captured("worked_example")["osd dump"]
+    pool = osd_map["pools"][-1]
+
+    def mapping(up):
+        groups = [{"pgid": f"{pool['pool']}.{n:x}", "up": up} for n in range(pool["pg_num"])]
+        return PgMapping(json.dumps({"pg_stats": groups}).encode(), osd_map)
+
+    (found := mapping(now)).keep_whole_pools_of(mapping([0, 1, 2]))
+    assert set(found.shares(pool).parts) == osds

@@ -70,3 +70,14 @@ def test_changes_of_a_cast_that_failed_are_sent_again():
     storm.world.wait(1)
     next(storm.outbox.parts(storm.reporter.report().report))
     assert [changes_in(message) for message in storm.publish()] == [900] * 3
+
+
+def test_parts_that_overtake_one_another_are_all_taken():
+    storm = Storm()
+    storm.scheduler.place(9999, "a", 500 * GIB)
+    for number, pool in enumerate(POOLS):
+        storm.create(pool, range(1000 * number, 1000 * number + 900))
+    for message in reversed(storm.publish(lost=True)):
+        storm.scheduler.receive(message)
+    storm.publish()
+    assert storm.scheduler.total("a") == 1400 * GIB

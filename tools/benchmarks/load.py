@@ -171,7 +171,7 @@ def _monitors(bench: Bench) -> None:
         print(f"a snapshot a second, {reporter.version}: {len(own)} audit lines, {dumps} osd dump")
 
 
-_CASES = (_namespaces, _bulk_import, _monitors, _large_pool, _many_pools)
+_CASES = (_large_pool, _bulk_import, _namespaces, _many_pools, _monitors)
 
 
 def run(sandbox: Sandbox) -> None:
