@@ -15,6 +15,7 @@ from capacity_reporter.disks.measured import measured_shares
 from capacity_reporter.disks.placing import placed
 from capacity_reporter.disks.topology import Bucket, Osd, PoolRule, Shares, Step, Take, Topology
 from capacity_reporter.layout import Layout, Pool
+from capacity_reporter.placement.standing import Standing
 from capacity_reporter.planning import what_if
 from capacity_reporter.planning.what_if import Changes
 from capacity_reporter.report import Report
@@ -289,3 +290,15 @@ def test_an_osd_that_is_down_but_in_keeps_its_share(parts, placement):
     topology = replace(topology, rules=rules, osds={**topology.osds, 0: Osd(10 * GIB, is_up=False)})
     _, usage = usage_of(report_of(topology, 9.5))
     assert (usage.pool.placement, usage.storage_ratio) == (placement, pytest.approx(1))
+
+
+def test_a_neighbour_s_load_lowers_what_is_available_and_raises_the_ratio_after():
+    topology = tree([[[10], [10], [20]]], (2, (2, "host")), (1, (1, "host")))
+    layout = report_of(topology).layout
+    # On the large OSD: all 4 GiB of the pool, and half of its neighbour's 10, out of 19.
+    cluster, pool = ClusterUsage(layout, {0: 4 * GIB, 1: 10 * GIB}), layout.pools[0]
+    assert cluster.available_bytes(pool) == pytest.approx(10 * GIB)
+    assert cluster.ratio_after(pool, 5 * GIB) == pytest.approx(14 / 19)
+    standing = Standing(None, pool, cluster.of(pool), cluster, 0, 0)
+    assert standing.refusal(10 * GIB - 2**20, ratio_limit=1) is None
+    assert "would be 1.053, over" in standing.refusal(11 * GIB, ratio_limit=1)
