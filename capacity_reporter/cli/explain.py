@@ -36,6 +36,11 @@ _COLUMNS = (
 )
 _RELEASED_KEYS = ("scheduler", "weighers", "filter_enabled", "by_virtual_usage", "backends")
 _POOLS_NAMED = 4
+_LEGEND = {
+    "own": "(Provisioned + pending + this volume) / the pool's quota or usable capacity.",
+    "OSD": "What all pools have provisioned on its fullest OSD / that OSD's usable capacity. The "
+    "higher of the two ratios counts. The lowest backend wins, and own breaks a tie.",
+}
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -51,8 +56,10 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if arguments.format == "table":
         for backend in answer.backends:
-            print(*map(printable, _working(backend, answer, question)), sep="\n")
+            for line in _working(backend, answer, question):
+                output.print_line(printable(line))
         output.print_notes(_notes(answer, question))
+        output.print_legend(_LEGEND)
         return 0
     rows = [
         {column: getattr(backend, column) for column in _COLUMNS} for backend in answer.backends
@@ -97,7 +104,7 @@ def _arithmetic(backend: BackendAnswer, size_bytes: int) -> Iterator[str]:
     amounts = map(size_text, (backend.committed_bytes, backend.pending_bytes, size_bytes))
     limit = "quota" if backend.own_limit == "quota" else "usable"
     yield (
-        f"   own      {_ratio(backend.own_ratio_after)} = ({' + '.join(amounts)})"
+        f"   own  {_ratio(backend.own_ratio_after)} = ({' + '.join(amounts)})"
         f" / {size_text(backend.own_limit_bytes)} {limit}"
     )
     parts = list((backend.storage_ratio_by_pool or {}).items())
@@ -106,16 +113,18 @@ def _arithmetic(backend: BackendAnswer, size_bytes: int) -> Iterator[str]:
         named = sum(part for _, part in parts[:_POOLS_NAMED])
         terms.append(f"other pools {backend.storage_ratio - named:.3f}")
     osd = "" if backend.limiting_osd is None else f", on osd.{backend.limiting_osd}"
-    total = f"   storage  {_ratio(backend.storage_ratio)}"
+    total = f"   OSD  {_ratio(backend.storage_ratio)}"
     yield " = ".join(filter(None, (total, " + ".join(terms)))) + osd
     if backend.placement == "expected":
-        yield "            by the expected placement of its data, not a measured one"
+        yield "        by the expected placement of its data, not a measured one"
 
 
 def _notes(answer: Answer, question: Question) -> Iterator[str]:
     if answer.filters is None:
-        yield "The plugin is too old to run Cinder's filters and other weighers, so the"
-        yield "scheduler may choose differently. Upgrade capacity-reporter there."
+        yield (
+            "The plugin is too old to run Cinder's filters and other weighers, so the scheduler "
+            "may choose differently. Upgrade capacity-reporter there."
+        )
     else:
         zones = " or ".join(answer.availability_zones)
         yield f"For {question.size_gb} GiB of type {answer.volume_type} in zone {zones}."
@@ -124,12 +133,9 @@ def _notes(answer: Answer, question: Question) -> Iterator[str]:
     elif not any(backend.rank for backend in answer.backends):
         yield "No backend would take this volume."
     elif answer.observe_only:
-        yield "observe_only is set, so this is Cinder's own order. Without it, the volume"
-        yield f"would go to {(answer.would_choose or 'no backend').partition('#')[0]}."
+        winner = (answer.would_choose or "no backend").partition("#")[0]
+        yield f"observe_only is set, so this is Cinder's order. The plugin would choose {winner}."
     elif not answer.by_virtual_usage:
         yield "Ranked by Cinder's own numbers: no report is fresh, or the weigher is off."
     elif answer.weighers != ["VirtualUsageWeigher"]:
         yield f"Ranked by these weighers together: {', '.join(answer.weighers)}."
-    yield "own is (provisioned + pending + this volume) / the pool's limit. storage is"
-    yield "what all pools have provisioned on its fullest OSD / that OSD's usable capacity."
-    yield "The higher of the two counts. The lowest backend wins, and own breaks a tie."

@@ -10,7 +10,7 @@ from oslo_config import cfg
 from capacity_reporter import rpc
 from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
-from capacity_reporter.cli.output import Row, ratio_text, size_text
+from capacity_reporter.cli.output import Row, size_text, times_text
 from capacity_reporter.conf import files
 from capacity_reporter.placement.capabilities import location_of
 from capacity_reporter.text import GIB, some_of
@@ -33,17 +33,18 @@ _COLUMNS = (
     "service",
     "placement",
 )
-_LEGEND = """\
-Provisioned  The size of all images whose data goes to the backend's pool.
-Pending      Volumes that were placed, and that no report shows yet.
-Own          Provisioned and pending / the pool's quota, or its usable capacity.
-Storage      What all pools provisioned / usable capacity, on its fullest OSD.
-             A backend is ranked by the higher of the two. 1.00 is just full
-             once every image is fully written.
-Age          Time since the reporter checked the pool.
-Drift        Cinder's allocated_capacity_gb less Provisioned. Below zero, Ceph
-             holds more than Cinder counts: other images, new volumes, or
-             volumes migrated here. Above zero, volumes were migrated away."""
+_LEGEND = {
+    "Provisioned": "The total size of the images whose data goes to the backend's pool.",
+    "Pending": "Volumes that were placed, and that no report shows yet. The ratios include them.",
+    "Own ratio": "Provisioned / the pool's quota, or its usable capacity.",
+    "OSD ratio": "What all pools have provisioned on its fullest OSD / that OSD's usable capacity. "
+    "A backend is ranked by the higher of its two ratios. At 1.00x it would be just full if "
+    "every image were written to its end.",
+    "Age": "The time since the reporter checked the pool.",
+    "Drift": "Cinder's allocated_capacity_gb less Provisioned. A negative number means that Ceph "
+    "holds more than Cinder counts: other images, new volumes, or volumes that were migrated "
+    "here. Cinder goes on counting a migrated volume where it was.",
+}
 _PROBLEMS_NAMED = 10
 
 
@@ -94,16 +95,16 @@ def _print_table(rows: Sequence[Row], answer: Answer) -> None:
             _name(row) + service + (" *" if row["problems"] else ""),
             size_text(row["committed_bytes"]),
             size_text(row["pending_bytes"]),
-            ratio_text(row["own_ratio"]),
-            ratio_text(row["storage_ratio"]),
+            times_text(row["own_ratio"]),
+            times_text(row["storage_ratio"]),
             f"{row['report_age_seconds']:.0f} s" if fresh else row["report"],
             size_text(row["allocated_drift_bytes"]),
         ]
 
-    headers = ("Backend", "Provisioned", "Pending", "Own ratio", "Storage ratio", "Age", "Drift")
+    headers = ("Backend", "Provisioned", "Pending", "Own ratio", "OSD ratio", "Age", "Drift")
     output.print_table(headers, map(cells, rows), right=range(1, 7))
     output.print_notes(_notes(rows, answer))
-    print("", _LEGEND, sep="\n")
+    output.print_legend(_LEGEND)
 
 
 def _notes(rows: Sequence[Row], answer: Answer) -> Iterator[str]:

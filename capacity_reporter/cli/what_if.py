@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from capacity_reporter.cli import ceph_client, output
-from capacity_reporter.cli.output import Row, ratio_text, size_text
+from capacity_reporter.cli.output import Row, size_text, times_text
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning import what_if
 from capacity_reporter.planning.what_if import Changes, PoolState
@@ -17,13 +17,14 @@ from capacity_reporter.text import some_of
 from capacity_reporter.watch.snapshot import Snapshot
 
 _UNEVEN = 1.05
-_LEGEND = """\
-Ratio      Provisioned / the pool's quota or usable capacity, on its fullest OSD.
-           1.00 is just full once every image is fully written.
-Available  What the pool can still provision before its ratio is 1.00.
-Written    How full its fullest OSD would be with the data written today.
-Recovers   Whether every copy of that data would have a place, below Ceph's
-           backfillfull ratio. It does not say that no copy is lost."""
+_LEGEND = {
+    "Ratio": "Provisioned / capacity. At 1.00x the pool would be just full if every image were "
+    "written to its end.",
+    "Available": "What can still be provisioned before the ratio is 1.00x.",
+    "Written": "How full the pool's fullest OSD would be with the data that is written today.",
+    "Recovers": "Whether every copy of that data would have a place, below Ceph's backfillfull "
+    "ratio. A pool with one copy loses data all the same.",
+}
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -140,7 +141,7 @@ def _print_table(rows: Sequence[Row], shows_worst_loss: bool) -> None:
         return [
             row["name"] + ("" if row["complete"] else " *"),
             *[row["worst_loss"] or "-"] * shows_worst_loss,
-            *(ratio_text(state["virtual_usage_ratio"]) for state in (before, after)),
+            *(times_text(state["virtual_usage_ratio"]) for state in (before, after)),
             *(size_text(state["available_bytes"]) for state in (before, after)),
             "-" if use is None else f"{use:.0%}",
             "yes" if after["recoverable"] else "NO",
@@ -154,7 +155,7 @@ def _print_table(rows: Sequence[Row], shows_worst_loss: bool) -> None:
     ]
     output.print_table(headers, map(cells, rows), right=range(1 + shows_worst_loss, len(headers)))
     output.print_notes(_notes(rows))
-    print("", _LEGEND, sep="\n")
+    output.print_legend(_LEGEND)
 
 
 def _notes(rows: Sequence[Row]) -> Iterator[str]:

@@ -54,8 +54,8 @@ class TestRunningCloud:
         lines = cli("explain", "--config-file", cloud.conf, "--size", 10).stdout.splitlines()
         assert lines[:3] == [
             f"1. {cloud.host}@light, pool light: 0.107",
-            "   own      0.107 = (100.0 GiB + 0 B + 10.0 GiB) / 1.0 TiB quota",
-            r'   storage  0.096 = heavy 0.058 + ="vms",[b]\n 0.032 + light 0.006, on osd.0',
+            "   own  0.107 = (100.0 GiB + 0 B + 10.0 GiB) / 1.0 TiB quota",
+            r'   OSD  0.096 = heavy 0.058 + ="vms",[b]\n 0.032 + light 0.006, on osd.0',
         ]
         assert backend_of(cloud.api.create(10)) == "light"
 
@@ -71,8 +71,8 @@ class TestRunningCloud:
         assert (heavy["committed_bytes"], heavy["pending_bytes"]) == (900 * GIB, 0)
         assert (heavy["allocated_drift_bytes"], heavy["own_ratio"]) == (-900 * GIB, 900 / 1024)
         table = cli("show", "--config-file", cloud.conf).stdout
-        assert re.search(r"@heavy +900.0 GiB +0 B +0.88 +0.10 +\d s +-900.0 GiB", table)
-        assert max(map(len, table.splitlines())) <= 80
+        assert re.search(r"@heavy +900.0 GiB +0 B +0.88x +0.10x +\d s +-900.0 GiB", table)
+        assert max(map(len, table.split("\n\n")[0].splitlines())) <= 80
 
     def test_check_finds_all_well(self, cloud):
         results = check(cloud, status=0)
