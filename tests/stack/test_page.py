@@ -54,7 +54,7 @@ def cinder_facts(names):
     return CinderFacts(
         holders.by_project(images, volumes, "volume-%s", {}, dict.fromkeys(images, 2**29)),
         rows | counts,
-        Plan(1, (move,), tuple(changes), (), (), (), None),
+        Plan(1, (move,), (*changes, PoolChange("hung", "f", None, None, ("uncounted",))), (), (), (), None),
     )
 
 
@@ -125,6 +125,7 @@ def test_all_that_colour_says_is_also_in_words(show):
     rows = [row.split() for row in page.locator(".pools tbody tr").all_inner_texts()]
     assert rows[0][:4] == ["high", "▲", "over", "2x"]
     assert [(row[-1], "▲" in row) for row in rows] == [("2.50x", 1), ("0.50x", 0), ("-", 0)]
+    assert "whose count is incomplete: hung." in page.inner_text("body")
     labels = page.locator(".amounts span").all_inner_texts()
     assert labels == ["Usable capacity", "Provisioned", "Written"]
 
