@@ -54,7 +54,15 @@ def cinder_facts(names):
     return CinderFacts(
         holders.by_project(images, volumes, "volume-%s", {}, dict.fromkeys(images, 2**29)),
         rows | counts,
-        Plan(1, (move,), (*changes, PoolChange("hung", "f", None, None, ("uncounted",))), (), (), (), None),
+        Plan(
+            1,
+            (move,),
+            (*changes, PoolChange("hung", "f", None, None, ("uncounted",))),
+            (),
+            (),
+            (),
+            None,
+        ),
     )
 
 
