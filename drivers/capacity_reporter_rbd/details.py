@@ -3,8 +3,10 @@
 As in `pool_reader`, no image is locked or watched.
 """
 
+import contextlib
 import errno
 import struct
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,10 +15,11 @@ import rbd
 from capacity_reporter.driver import Details, OpenedImage
 from capacity_reporter_rbd import omap
 
-_KEYS = ("size", "order", "features", "flags", "parent", "stripe_unit", "stripe_count")
+_KEYS = ("size", "order", "features", "flags", "parent", "snap_seq", "stripe_unit", "stripe_count")
 _SNAPSHOT_PREFIX = "snapshot_"
 _MAX_SNAPSHOTS = 64
-_IMAGES_IN_FLIGHT = 64
+# Headers, and as many maps.
+_IN_FLIGHT = 64
 # These concern the pool or the session. Any other error is the fault of one image.
 _POOL_ERRORS = (errno.ETIMEDOUT, errno.EPERM, errno.EACCES, errno.ESHUTDOWN, errno.EBADF)
 # Ceph starts each structure with two bytes of version and four of length.
@@ -29,15 +32,24 @@ _MAX_OBJECTS = 256_000_000
 
 
 def read_details(ioctx: Any, image_ids: Sequence[str]) -> Iterator[Details | None]:
-    for start in range(0, len(image_ids), _IMAGES_IN_FLIGHT):
-        batch = image_ids[start : start + _IMAGES_IN_FLIGHT]
-        headers = dict(zip(batch, _read_headers(ioctx, batch), strict=True))
-        maps = _read_maps(ioctx, headers)
-        for image_id in batch:
-            try:
-                yield _details(headers[image_id], maps.get(image_id))
-            except (LookupError, struct.error):
-                yield None
+    """The maps of earlier images are read while the headers of later ones are on their way."""
+    names = (f"rbd_header.{image_id}" for image_id in image_ids)
+    in_flight: deque[_FurtherReads] = deque()
+    try:
+        with contextlib.closing(omap.read_keys(ioctx, names, _KEYS, _IN_FLIGHT)) as headers:
+            for image_id, header in zip(image_ids, headers, strict=True):
+                if len(in_flight) >= _IN_FLIGHT:
+                    yield in_flight.popleft().details()
+                if isinstance(header, int):
+                    _raise_for_the_pool(header)
+                # An image that is gone, damaged or of format 1 gives no values.
+                values = {} if isinstance(header, int) else header
+                in_flight.append(_FurtherReads(ioctx, image_id, values))
+        while in_flight:
+            yield in_flight.popleft().details()
+    finally:
+        for reads in in_flight:
+            reads.wait()
 
 
 def open_image(ioctx: Any, name: str) -> OpenedImage | None:
@@ -50,54 +62,54 @@ def open_image(ioctx: Any, name: str) -> OpenedImage | None:
         return None
 
 
-def _read_headers(ioctx: Any, image_ids: Sequence[str]) -> list[omap.Values]:
-    """An image that is gone, damaged or of format 1 gives no values."""
-    reads = []
-    try:
-        for image_id in image_ids:
-            operation = ioctx.create_read_op()
-            values, _ = ioctx.get_omap_vals_by_keys(operation, _KEYS)
-            snapshots, _ = ioctx.get_omap_vals(operation, "", _SNAPSHOT_PREFIX, _MAX_SNAPSHOTS)
-            completion = ioctx.operate_aio_read_op(operation, f"rbd_header.{image_id}")
-            reads.append((operation, completion, values, snapshots))
-        return [
-            dict(values) | dict(snapshots) if _succeeded(completion) else {}
-            for _, completion, values, snapshots in reads
-        ]
-    finally:
-        for operation, completion, *_ in reads:
-            completion.wait_for_complete()
-            operation.release()
+class _FurtherReads:
+    """An image's object map and its snapshots, if its header says that it may have them."""
 
+    def __init__(self, ioctx: Any, image_id: str, header: omap.Values) -> None:
+        self._header = header
+        maps: list[bytes] = []
+        self._maps = maps
+        self._map_read = self._listing = None
+        if _has_valid_map(header):
+            name, length = (
+                f"rbd_object_map.{image_id}",
+                _MAX_MAP_HEADER + _object_count(header) // 4,
+            )
+            self._map_read = ioctx.aio_read(name, length, 0, lambda _, data: maps.append(data))
+        # It stays 0 until the image's first snapshot.
+        if _number(header, "snap_seq"):
+            self._operation = operation = ioctx.create_read_op()
+            self._snapshots, _ = ioctx.get_omap_vals(
+                operation, "", _SNAPSHOT_PREFIX, _MAX_SNAPSHOTS
+            )
+            self._listing = ioctx.operate_aio_read_op(operation, f"rbd_header.{image_id}")
 
-def _read_maps(ioctx: Any, headers: dict[str, omap.Values]) -> dict[str, bytes]:
-    maps: dict[str, bytes] = {}
-    completions = []
-
-    def start(image_id: str, length: int) -> Any:
-        def keep(_completion: object, data: bytes | None) -> None:
-            maps[image_id] = data or b""
-
-        return ioctx.aio_read(f"rbd_object_map.{image_id}", length, 0, keep)
-
-    try:
-        for image_id, header in headers.items():
-            if _has_valid_map(header):
-                completions.append(start(image_id, _MAX_MAP_HEADER + _object_count(header) // 4))
-    finally:
-        for completion in completions:
+    def wait(self) -> list[int]:
+        """Each read's errno, if positive. No read may be dropped before it has ended."""
+        statuses = []
+        for completion in filter(None, (self._map_read, self._listing)):
             completion.wait_for_complete_and_cb()
-    for completion in completions:
-        _succeeded(completion)
-    return maps
+            statuses.append(-completion.get_return_value())
+        if self._listing:
+            # Iterating over the result of a read that timed out crashes the interpreter.
+            self._header = {} if statuses[-1] > 0 else self._header | dict(self._snapshots)
+            self._operation.release()
+        return statuses
+
+    def details(self) -> Details | None:
+        for number in self.wait():
+            _raise_for_the_pool(number)
+        # For an empty object, the bindings hand over a whole buffer that nothing was read into.
+        has_map = self._map_read and self._map_read.get_return_value() > 0
+        try:
+            return _details(self._header, self._maps[0] if has_map else None)
+        except (LookupError, struct.error):
+            return None
 
 
-def _succeeded(completion: Any) -> bool:
-    completion.wait_for_complete()
-    status: int = completion.get_return_value()
-    if -status in _POOL_ERRORS:
-        raise omap.error_for(-status)
-    return status >= 0
+def _raise_for_the_pool(number: int) -> None:
+    if number in _POOL_ERRORS:
+        raise omap.error_for(number)
 
 
 def _number(header: omap.Values, key: str) -> int:

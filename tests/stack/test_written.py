@@ -82,15 +82,19 @@ def test_without_a_valid_object_map_written_bytes_are_unknown(ceph):
     ceph.rbd(
         "feature", "enable", create(ceph, "p/late", "--image-feature=exclusive-lock"), "object-map"
     )
-    for name in ("lost", "cut", "deleted"):
+    for name in ("lost", "cut", "empty", "deleted"):
         create(ceph, f"p/{name}")
     with ceph.client.open_ioctx(pool) as ioctx:
-        lost, cut = (images.header_object(ioctx, name) for name in ("lost", "cut"))
-        ioctx.remove_object(lost.replace("header", "object_map"))
-        ioctx.trunc(cut.replace("header", "object_map"), 19)
+        lost, cut, empty = (
+            images.header_object(ioctx, name).replace("header", "object_map")
+            for name in ("lost", "cut", "empty")
+        )
+        ioctx.remove_object(lost)
+        ioctx.trunc(cut, 19)
+        ioctx.trunc(empty, 0)
     sessions, found = counted(ceph)
     ceph.rbd("rm", "p/deleted")
-    assert list(written_bytes(sessions, found).values()) == [None] * 6
+    assert list(written_bytes(sessions, found).values()) == [None] * 7
 
 
 @pytest.mark.parametrize("clone_format", [1, 2])
