@@ -56,7 +56,8 @@ def add(command: argparse.ArgumentParser) -> None:
         "--move-timeout",
         type=flags.whole_number(10**7),
         metavar="SECONDS",
-        help="stop if a move takes longer (default: 600, plus 1 for each 10 MiB to copy)",
+        help="stop if a move takes longer (default: 600, plus 1 for each GiB of the volume's size "
+        "and for each 10 MiB to copy)",
     )
 
 

@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from capacity_reporter.cloud.cinder import Cinder
 
 POLL_SECONDS = 1
-# A move's deadline, unless the operator gives one: this long, and then its copy at this rate.
+# A move's deadline, unless the operator gives one: this long, and its bytes at these rates.
 BASE_SECONDS = 600
-_SLOWEST_BYTES_PER_SECOND = 10 * 2**20
+_COPIED_BYTES_PER_SECOND = 10 * 2**20
+# Cinder's copy also reads the objects that do not exist.
+_PROVISIONED_BYTES_PER_SECOND = 2**30
 
 
 class Outcome(enum.Enum):
@@ -109,7 +111,11 @@ class Mover:
                 return self._unfinished(
                     move, "The move failed. The log of cinder-scheduler or cinder-volume says why."
                 )
-        seconds = self._timeout or BASE_SECONDS + move.copy_bytes / _SLOWEST_BYTES_PER_SECOND
+        seconds = self._timeout or (
+            BASE_SECONDS
+            + move.copy_bytes / _COPIED_BYTES_PER_SECOND
+            + move.size_bytes / _PROVISIONED_BYTES_PER_SECOND
+        )
         if time.monotonic() - self._flights[move].started_at > seconds:
             return self._unfinished(move, f"The move did not end in {seconds:.0f} s{cause}.")
         return None
