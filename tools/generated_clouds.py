@@ -22,6 +22,9 @@ from tools.generated_maps import FULL_RATIO, Disk, PoolPlan, layout_of
 
 _SIZES_GB = (10, 10, 20, 20, 40, 50, 100, 200, 500)
 _OBJECT_BYTES = 4 * 2**20
+# Beta distributions of the part of a volume that is written, with means of 0.3 and 0.5.
+MOSTLY_EMPTY = (0.6, 1.4)
+HALF_WRITTEN = (6.0, 6.0)
 
 
 @dataclass
@@ -101,11 +104,16 @@ def backend(section: str) -> str:
     return f"host@{section}#RBD"
 
 
-def seeded(seed: int, pool_count: int, volume_count: int, osds_in_a_pool: int = 1) -> Described:
-    """Unevenly filled pools. Half of the clouds have quotas on shared disks, half separate disks.
+def seeded(
+    seed: int,
+    pool_count: int,
+    volume_count: int,
+    osds_in_a_pool: int = 1,
+    written: tuple[float, float] = MOSTLY_EMPTY,
+) -> Described:
+    """Unevenly filled pools, at a mean ratio of 1.
 
-    The mean ratio is 1. The written part of a volume is drawn from Beta(0.6, 1.4): most volumes are
-    nearly empty, some are nearly full, and the mean is 0.3.
+    Half of the clouds have quotas on shared disks, and half have separate disks.
     """
     chance = random.Random(seed)
     sizes = chance.choices(_SIZES_GB, k=volume_count)
@@ -127,6 +135,6 @@ def seeded(seed: int, pool_count: int, volume_count: int, osds_in_a_pool: int = 
     for size, pool in zip(
         sizes, chance.choices(list(limits), weights, k=volume_count), strict=True
     ):
-        objects = round(size * GIB * chance.betavariate(0.6, 1.4) / _OBJECT_BYTES)
+        objects = round(size * GIB * chance.betavariate(*written) / _OBJECT_BYTES)
         cloud.add(pool, size, objects * _OBJECT_BYTES / GIB)
     return cloud

@@ -7,7 +7,19 @@ from tools.sandbox.processes import Sandbox
 
 parser = argparse.ArgumentParser(prog="tools/test -e benchmark --", description=__doc__)
 parser.add_argument(
-    "name", choices=("walk", "load", "fill", "rest", "churn", "scheduling", "placement", "driver")
+    "name",
+    choices=(
+        "walk",
+        "load",
+        "fill",
+        "rest",
+        "churn",
+        "scheduling",
+        "placement",
+        "driver",
+        "written",
+        "rebalance",
+    ),
 )
 with Sandbox() as sandbox:
     importlib.import_module(f"{__package__}.{parser.parse_args().name}").run(sandbox)
