@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,6 +42,7 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
         self._telling = Fault("telling the other schedulers of a placement")
         self._waiting = Fault("waiting for the turn to choose", "Requests go on without waiting")
         self._lock = threading.Lock()
+        self._turn_began_at = 0.0
         self._current = threading.local()
 
     def _schedule(self, context: Any, request_spec: Any, filter_properties: Any = None) -> Any:
@@ -82,11 +84,19 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
             choice.note_candidates([weighed.obj for weighed in weighed_backends])
         return super()._choose_top_backend(weighed_backends, request_spec)
 
+    def _wait_for_turn(self) -> bool:
+        """A long queue that moves is worth the wait. Only a request that hangs is given up on."""
+        while not self._lock.acquire(timeout=_LOCK_WAIT_SECONDS):
+            if time.monotonic() - self._turn_began_at >= _LOCK_WAIT_SECONDS:
+                return False
+        self._turn_began_at = time.monotonic()
+        return True
+
     @contextlib.contextmanager
     def _choosing(self, context: Any, properties: Properties) -> Iterator[Choice]:
         """`FilterScheduler` takes no lock, so a burst would all choose the same backend."""
         choice = Choice(self.host_manager, self.sender, self.recording, context, properties)
-        locked = self._lock.acquire(timeout=_LOCK_WAIT_SECONDS)
+        locked = self._wait_for_turn()
         self._waiting.set(
             None
             if locked
