@@ -302,3 +302,8 @@ def test_a_neighbour_s_load_lowers_what_is_available_and_raises_the_ratio_after(
     standing = Standing(None, pool, cluster.of(pool), cluster, 0, 0)
     assert standing.refusal(10 * GIB - 2**20, ratio_limit=1) is None
     assert "would be 1.053, over" in standing.refusal(11 * GIB, ratio_limit=1)
+
+
+def test_two_takes_of_the_same_osds_add_up():
+    topology = tree([[[1], [1]]], (1, (1, "host")))
+    assert expected_shares(topology, PoolRule(2, topology.rules[0].takes * 2)).parts == {0: 1, 1: 1}

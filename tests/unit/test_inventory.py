@@ -350,3 +350,20 @@ class TestLargePool:
         pool.remove("00000")
         pool.count(after=3600, paced=True)
         assert 42_000 <= pool.asked["entries"] < 43_500
+
+
+def test_a_volume_that_changes_again_is_the_last_to_be_forgotten(pool):
+    pool.count()
+    for number, size in ((1, 1), (2, 1), (1, 2)):
+        pool.put(str(number), size, f"volume-{volume_id(number)}")
+        count = pool.count(reads=2)
+    assert list(count.changes) == [volume_id(2), volume_id(1)]
+
+
+def test_the_delete_of_a_volume_from_before_the_log_is_a_change(pool):
+    pool.put("a", 5, NAME)
+    pool.put("A", 5, namespace="gone")
+    pool.count()
+    pool.remove("a")
+    del pool.images["gone"]
+    assert (pool.count().changes, len(pool.inventory)) == ({VOLUME: Change(0, 104)}, 0)

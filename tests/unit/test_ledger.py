@@ -492,3 +492,51 @@ def test_two_reporters_that_check_seldom_do_not_pass_a_pool_back_and_forth(world
             scheduler.receive(second.report(measure=second_ % 24 == 12))
         totals.add(scheduler.total("a"))
     assert totals == {0}
+
+
+def test_placements_on_two_backends_of_one_pool_and_extends_add_up(scheduler):
+    scheduler.place(1, "a", GIB)
+    scheduler.place(2, "a", 30 * GIB, from_bytes=10 * GIB)
+    scheduler.place(3, location("a", "twin"), 100 * GIB)
+    scheduler.place(4, replace(location("a"), fsid="another"), TIB)
+    assert scheduler.total("a") == 121 * GIB
+
+
+def test_a_peer_s_placement_times_out_by_our_clock(world, scheduler, report_after):
+    scheduler.receive(Scheduler(world, clock_offset=9000).place(1, "a", GIB))
+    for seconds, total in ((299, GIB), (2, 0)):
+        report_after(seconds)
+        assert scheduler.total("a") == total
+
+
+def test_migrations_to_two_backends_of_one_pool_do_not_take_one_image(
+    world, scheduler, report_after
+):
+    for number, backend in enumerate(("a", "twin")):
+        scheduler.place(number, location("a", backend), GIB, may_change_id=True)
+    world.images["a"][volume_id(99)] = GIB
+    report_after()
+    assert scheduler.total("a") == 2 * GIB
+
+
+def test_a_late_report_changes_neither_routes_nor_a_count_of_the_same_check(reporter, scheduler):
+    late = reporter.report()
+    reporter.routes = (Route("host@a", "b", "b"),)
+    reporter.counts[0] = replace(reporter.counts[0], committed_bytes={0: GIB})
+    scheduler.receive(
+        reporter.message(report=Report(LAYOUT, {0: reporter.counts[0]}, reporter.routes))
+    )
+    scheduler.receive(late)
+    assert scheduler.ledger.backends_on_pool(location("a")) == set()
+    assert scheduler.standing("b").usage.storage_ratio == pytest.approx(GIB / (9.5 * TIB))
+
+
+def test_joined_changes_are_forgotten_once_no_placement_can_need_them(
+    world, reporter, scheduler, report_after
+):
+    for number in range(6):
+        world.images["a"][volume_id(number)] = GIB
+        report_after(100)
+    held = scheduler.ledger._clusters[LAYOUT.fsid].counts[0].count
+    assert list(held.changes) == [volume_id(number) for number in (2, 3, 4, 5)]
+    assert held.changes_since == reporter.clock() - 400

@@ -185,3 +185,10 @@ def test_the_record_says_when_another_weigher_decided():
         "candidates: b (no ratio), a (no ratio); Cinder's own weighers decided, as no report is "
         "fresh or VirtualUsageWeigher is off"
     )
+
+
+def test_a_handicap_alone():
+    assert [ranking.handicap(c) for c in (at("n", 1, nearfull=True), unreported("?"))] == [
+        Handicap.NEARLY_FULL,
+        Handicap.NONE,
+    ]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capacity_reporter.count import PoolCount
-from capacity_reporter.usage import ClusterUsage, gaps
+from capacity_reporter.usage import ClusterUsage, committed_by_pool, gaps
 from tests.unit.builders import GIB, LAYOUT, TIB
 from tools.generated_maps import FULL_RATIO, Disk, PoolPlan, layout_of
 
@@ -46,6 +46,7 @@ def test_a_pool_with_no_room_has_null_ratios(disk, raw_used_bytes):
     )
     assert set(usage.ratios().values()) == {None}
     assert (cluster.available_bytes(usage.pool), cluster.contributions(usage)) == (0, {})
+    assert cluster.limiting_osd(usage) == (0 if disk.reweight else None)
     assert (usage.room_bytes, cluster.ratio_after(usage.pool, 1)) == (0, math.inf)
 
 
@@ -165,3 +166,27 @@ def test_the_largest_contributions_come_first():
     cluster, found = usages(disks, pools, [0.95 * TIB, 3.8 * TIB, 0, 1.9 * TIB])
     assert list(cluster.contributions(found[0])) == ["b", "d", "a"]
     assert cluster.contributions(found[0], 2) == pytest.approx({"b": 0.4, "d": 0.2})
+
+
+def test_pools_that_send_data_to_one_pool_add_up():
+    counts = [PoolCount(1, 0, 0, {7: 1}), PoolCount(1, 0, 0, {7: 2, 8: 4})]
+    assert committed_by_pool(counts) == {7: 3, 8: 4}
+
+
+def test_overheads_and_uncovered_data_of_pools_with_one_rule_add_up():
+    disks = [Disk(10 * TIB, {"r": 1})] * 2
+    pools = [PoolPlan(name, {"r": 2}, raw_used_bytes=TIB // 2) for name in ("rgw", "cephfs")]
+    layout = layout_of(disks, [*pools, PoolPlan("p", {"r": 2}), PoolPlan("single", {"r": 1})])
+    cluster, pool = ClusterUsage(layout, {2: TIB, 3: 4 * TIB}), layout.pools[2]
+    assert cluster.contributions(cluster.of(pool)) == pytest.approx({"single": 2 / 9, "p": 1 / 9})
+    assert cluster.ratio_after(pool, 3 * TIB) == pytest.approx(6 / 9)
+    assert cluster.available_bytes(pool) == pytest.approx(6 * TIB)
+
+
+def test_a_previous_usage_of_other_disks_is_not_built_on():
+    pools = [PoolPlan(name, {"r": 1}) for name in "abc"]
+    small, large = (layout_of([Disk(size * TIB, {"r": 1})], pools) for size in (1, 10))
+    before = ClusterUsage(small, {0: TIB})
+    assert ClusterUsage(large, {0: TIB}, before).of(large.pools[0]).storage_ratio == pytest.approx(
+        1 / 9.5
+    )
