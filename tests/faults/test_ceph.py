@@ -169,7 +169,7 @@ def test_after_a_failover_and_back_the_cluster_in_use_is_reported(
         cloud.api.call("PUT", "/os-services/failover", host | {"backend_id": target})
         comes_to(target == "far", lambda: "far" in str(cloud.services("cinder-volume")))
         # Cinder disables a backend that has failed over.
-        cloud.api.call("PUT", "/os-services/enable", host | {"binary": "cinder-volume"})
+        cloud.set_disabled("a", False)
         comes_to({"a": committed_gib}, lambda: provisioned(cloud))
 
     fail_over("far", 20)

@@ -154,10 +154,9 @@ class TestManyKindsOfBackend:
         assert "no volume type gold; give one of these" in only_line(done, 2)
 
     def test_a_frozen_or_disabled_backend_is_shown_and_is_not_called_down(self, cloud, request):
-        left = {"host": f"{cloud.host}@left", "binary": "cinder-volume"}
+        cloud.set_disabled("left", True)
+        request.addfinalizer(lambda: cloud.set_disabled("left", False))
         busy = {"host": f"{cloud.host}@busy"}
-        cloud.api.call("PUT", "/os-services/disable-log-reason", left | {"disabled_reason": "test"})
-        request.addfinalizer(lambda: cloud.api.call("PUT", "/os-services/enable", left))
         cloud.api.call("PUT", "/os-services/freeze", busy)
         request.addfinalizer(lambda: cloud.api.call("PUT", "/os-services/thaw", busy))
         held = show(cloud)

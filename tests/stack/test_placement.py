@@ -109,10 +109,8 @@ def test_an_extend_a_migration_and_a_retype_are_charged_at_once(cloud, ceph):
 
 def test_draining_a_disabled_backend_into_its_twin_adds_nothing(cloud, ceph, request):
     volume = cloud.api.create(6, volume_type="a")["id"]
-    service = {"host": f"{cloud.host}@a", "binary": "cinder-volume"}
-    # The plain `disable` of Cinder 29.0 does nothing.
-    cloud.api.call("PUT", "/os-services/disable-log-reason", service | {"disabled_reason": "drain"})
-    request.addfinalizer(lambda: cloud.api.call("PUT", "/os-services/enable", service))
+    cloud.set_disabled("a", True)
+    request.addfinalizer(lambda: cloud.set_disabled("a", False))
     # A reporter that never saw the volume appear cannot settle a charge for it.
     cloud.reporter.kill()
     cloud.reporter.start()

@@ -214,6 +214,11 @@ class Cloud:
             reply = session.get(f"{self.api.url}/os-services?binary={binary}", headers=headers)
         return list(reply.json()["services"])
 
+    def set_disabled(self, backend: str, disabled: bool) -> None:
+        """In the database, since the `enable` and `disable` calls of Cinder 29.0 do nothing."""
+        where = f"host = '{self.host}@{backend}'"
+        self._database.execute(f"UPDATE cinder.services SET disabled = {disabled} WHERE {where}")
+
     def reset(self) -> None:
         """End all but the API, and forget their volumes. The images stay in Ceph."""
         while self.daemons:
