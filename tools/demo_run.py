@@ -1,6 +1,7 @@
 """The same burst of volumes under the stock scheduler and under ours. Run it as `tools/demo`."""
 
 import argparse
+import json
 import signal
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from rich.table import Table
 from tools.sandbox import burst
 from tools.sandbox.ceph import TIB, Ceph, Osd
 from tools.sandbox.cloud import BIN, PLUGIN, Cloud
-from tools.sandbox.processes import Sandbox, SandboxError, stop_detached
+from tools.sandbox.processes import Sandbox, SandboxError, run, stop_detached
 
 Outcome = tuple[dict[str, float], int]
 
@@ -20,7 +21,8 @@ def _burst(ceph: Ceph, cloud: Cloud, ours: bool) -> Outcome:
     print(f"Creating {burst.VOLUMES} volumes under {'our' if ours else 'the stock'} scheduler ...")
     cloud.reset()
     ceph.remove_pools()
-    cloud.configure(burst.quota_pools(ceph), PLUGIN if ours else {})
+    # A move reads every object of a volume, even those that do not exist. Large ones are fewer.
+    cloud.configure(burst.quota_pools(ceph, rbd_store_chunk_size=32), PLUGIN if ours else {})
     cloud.start_volume()
     cloud.start_scheduler()
     if ours:
@@ -30,10 +32,20 @@ def _burst(ceph: Ceph, cloud: Cloud, ours: bool) -> Outcome:
     return burst.promised_over_quota(ceph), len(failed)
 
 
+def _rebalance(ceph: Ceph, cloud: Cloud) -> Outcome:
+    print("Rebalancing those volumes ...")
+    command = ("rebalance", "--config-file", cloud.conf, "--apply", "--yes", "--parallel=4")
+    plan = run(BIN / "capacity-reporter", *command, "--format=json", env=cloud.api.login)
+    print(f"Moved {len(json.loads(plan)['moves'])} volumes.")
+    failed = sum(volume["status"] != "available" for volume in cloud.api.volumes())
+    return burst.promised_over_quota(ceph), failed
+
+
 def _print_outcomes(*outcomes: Outcome) -> None:
-    table = Table("Promised / quota", "Stock Cinder", "capacity-reporter", box=None, pad_edge=False)
+    schedulers = ("Stock Cinder", "capacity-reporter", "Stock, rebalanced")
+    table = Table("Provisioned / quota", *schedulers, box=None, pad_edge=False)
     for pool, quota in burst.QUOTAS.items():
-        bars = (f"{ratios[pool]:.2f} {'█' * round(ratios[pool] * 10)}" for ratios, _ in outcomes)
+        bars = (f"{ratios[pool]:.2f} {'█' * round(ratios[pool] * 7)}" for ratios, _ in outcomes)
         table.add_row(f"{pool} ({quota // TIB} TiB)", *bars)
     table.add_row("spread", *(f"{burst.spread(ratios):.2f}" for ratios, _ in outcomes))
     table.add_row("failed volumes", *(str(failed) for _, failed in outcomes))
@@ -42,6 +54,7 @@ def _print_outcomes(*outcomes: Outcome) -> None:
 
 
 def _print_things_to_try(sandbox: Sandbox, ceph: Ceph, cloud: Cloud) -> None:
+    login = " ".join(f"{name}={value}" for name, value in cloud.api.login.items())
     print(
         f"""
 The stack is still up. Try:
@@ -51,6 +64,7 @@ The stack is still up. Try:
   capacity-reporter show --config-file $CONF
   capacity-reporter explain --config-file $CONF --size 100
   capacity-reporter check --config-file $CONF
+  {login} capacity-reporter rebalance --config-file $CONF
   rbd -c {ceph.conf} create small/mine --size 500G
   curl -H 'X-Auth-Token: admin:admin' '{cloud.api.url}/scheduler-stats/get_pools?detail=true'
 
@@ -72,7 +86,8 @@ def main() -> None:
         print("Starting a private Ceph, RabbitMQ, MariaDB and Cinder on loopback ...")
         ceph = Ceph(sandbox, [Osd(16 * TIB, store="memstore")])
         cloud = Cloud(sandbox)
-        _print_outcomes(_burst(ceph, cloud, ours=False), _burst(ceph, cloud, ours=True))
+        stock, rebalanced = _burst(ceph, cloud, ours=False), _rebalance(ceph, cloud)
+        _print_outcomes(stock, _burst(ceph, cloud, ours=True), rebalanced)
         if arguments.keep:
             sandbox.detach()
             _print_things_to_try(sandbox, ceph, cloud)
