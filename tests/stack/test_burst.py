@@ -9,7 +9,7 @@ BACKENDS = {pool: pool for pool in burst.QUOTAS}
 
 @pytest.mark.parametrize(
     "threads",
-    [pytest.param(False, marks=pytest.mark.every_release), True],
+    [pytest.param(False, marks=[pytest.mark.every_release, pytest.mark.slow]), True],
     ids=["eventlet", "threads"],
 )
 def test_a_burst_is_balanced_and_ends_equal_to_ceph(cloud, ceph, threads):
@@ -29,6 +29,7 @@ def test_a_burst_is_balanced_and_ends_equal_to_ceph(cloud, ceph, threads):
     assert "capacity_reporter" not in scheduler.complaints()
 
 
+@pytest.mark.slow
 def test_three_schedulers_keep_the_balance_with_the_reporter_paused(cloud, ceph):
     cloud.configure(burst.quota_pools(ceph), PLUGIN)
     cloud.start_volume()

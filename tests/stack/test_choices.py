@@ -39,6 +39,7 @@ def wait_for_ratios(cloud, *backends):
     comes_to(set(backends), lambda: {b for b, r in show(cloud).items() if r["report"] == "fresh"})
 
 
+@pytest.mark.slow
 def test_beside_another_driver_the_rbd_pools_take_most_of_a_burst_and_are_balanced(cloud, ceph):
     cloud.configure({**burst.quota_pools(ceph), "other": OTHER}, PLUGIN)
     cloud.start_volume()
@@ -54,6 +55,7 @@ def test_beside_another_driver_the_rbd_pools_take_most_of_a_burst_and_are_balanc
     assert line.endswith("the winner has no fresh report, and Cinder's own weigher puts it first")
 
 
+@pytest.mark.slow
 def test_observe_mode_places_a_burst_exactly_as_stock_cinder_does(cloud, ceph):
     def placements(options, **reporter):
         cloud.reset()

@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.looking import assert_equal_to_ceph, by_name, cli, only_line
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
@@ -23,6 +25,7 @@ def installed_files(bin_):
     return {name for name in listing.split() if ".dist-info" not in name}
 
 
+@pytest.mark.slow
 def test_a_wheel_beside_cinder_and_a_git_url_alone_run_the_main_job(cloud, ceph, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(".", source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))

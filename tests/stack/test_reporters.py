@@ -1,3 +1,5 @@
+import pytest
+
 from tests.looking import assert_equal_to_ceph, capability, comes_to
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB
@@ -28,6 +30,7 @@ def test_a_bad_backend_does_not_stop_the_reports_of_the_others(cloud, ceph, tmp_
     assert "Traceback" not in reporter.output()
 
 
+@pytest.mark.slow
 def test_active_active_services_with_a_reporter_beside_each(cloud, ceph):
     pools = {name: name for name in ("a", "b")}
     backends = {name: rbd_backend(ceph, ceph.add_pool(name, quota_bytes=TIB)) for name in pools}

@@ -30,7 +30,7 @@ def backends(ceph, **options):
 
 @pytest.mark.parametrize(
     "threads",
-    [pytest.param(False, marks=pytest.mark.every_release), True],
+    [pytest.param(False, marks=[pytest.mark.every_release, pytest.mark.slow]), True],
     ids=["eventlet", "threads"],
 )
 def test_a_stock_scheduler_gets_the_true_total_through_every_operation(cloud, ceph, threads):
@@ -64,6 +64,7 @@ def test_a_stock_scheduler_gets_the_true_total_through_every_operation(cloud, ce
     assert_totals(0, 0)
 
 
+@pytest.mark.slow
 def test_a_goodness_function_can_use_the_ratios_and_the_slow_count_is_never_made(cloud, ceph):
     # The fuller pool wins, which no stock weigher would choose.
     options = {
@@ -83,6 +84,7 @@ def test_a_goodness_function_can_use_the_ratios_and_the_slow_count_is_never_made
     assert [backend_of(cloud.api.create(1)) for _ in range(3)] == ["a"] * 3
 
 
+@pytest.mark.slow
 def test_the_plugin_counts_once_with_the_service_too_and_heartbeats_outlast_a_freeze(cloud, ceph):
     # With such a sweep, the pool is always in the middle of a walk.
     cloud.configure(
