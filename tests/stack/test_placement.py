@@ -132,31 +132,6 @@ def test_a_migration_between_two_backends_on_one_pool_leaves_nothing_pending(clo
         assert_equal_to_ceph(cloud, ceph, POOL_OF, timeout=0)
 
 
-def test_a_group_made_from_a_source_is_charged_or_refused(cloud, ceph):
-    def post(path, **body):
-        [created] = cloud.api.call("POST", path, body).values()
-        return created["id"]
-
-    def group(path, **body):
-        status = f"/groups/{(group_id := post(path, **body))}"
-        comes_to("available", lambda: cloud.api.call("GET", status)["group"]["status"])
-        return group_id
-
-    kind = post("/group_types", group_type={"name": "any"})
-    cloud.api.add_type("grouped", "grouped")
-    source = group("/groups", group={"group_type": kind, "volume_types": ["grouped"]})
-    for size in (400, 600):
-        cloud.api.create(size, volume_type="grouped", group_id=source)
-    assert_equal_to_ceph(cloud, ceph, {"grouped": "grouped"})
-    copy = {"create-from-src": {"source_group_id": source}}
-    with cloud.reporter.frozen():
-        group("/groups/action", **copy)
-        assert capability(cloud, "pending_capacity_gb")["grouped"] == 1000
-        with pytest.raises(SandboxError, match="No valid host"):
-            post("/groups/action", **copy)
-    assert_equal_to_ceph(cloud, ceph, {"grouped": "grouped"})
-
-
 def test_ten_snapshots_leave_the_total_unchanged(cloud, ceph):
     volume = cloud.api.create(5, volume_type="b")
     assert_equal_to_ceph(cloud, ceph, POOL_OF)
@@ -218,3 +193,28 @@ def test_a_volume_s_whole_life_with_a_restart_at_each_step_ends_equal_to_ceph(cl
     cloud.api.delete(deleted)
     assert (moved["size"], backend_of(moved)) == (7, "b")
     assert_equal_to_ceph(cloud, ceph, POOL_OF)
+
+
+def test_a_group_made_from_a_source_is_charged_or_refused(cloud, ceph):
+    def post(path, **body):
+        [created] = cloud.api.call("POST", path, body).values()
+        return created["id"]
+
+    def group(path, **body):
+        status = f"/groups/{(group_id := post(path, **body))}"
+        comes_to("available", lambda: cloud.api.call("GET", status)["group"]["status"])
+        return group_id
+
+    kind = post("/group_types", group_type={"name": "copied"})
+    cloud.api.add_type("grouped", "grouped")
+    source = group("/groups", group={"group_type": kind, "volume_types": ["grouped"]})
+    for size in (400, 600):
+        cloud.api.create(size, volume_type="grouped", group_id=source)
+    assert_equal_to_ceph(cloud, ceph, {"grouped": "grouped"})
+    copy = {"create-from-src": {"source_group_id": source}}
+    with cloud.reporter.frozen():
+        group("/groups/action", **copy)
+        assert capability(cloud, "pending_capacity_gb")["grouped"] == 1000
+        with pytest.raises(SandboxError, match="No valid host"):
+            post("/groups/action", **copy)
+    assert_equal_to_ceph(cloud, ceph, {"grouped": "grouped"})
