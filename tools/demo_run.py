@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 
 from tools.sandbox import burst
-from tools.sandbox.ceph import TIB, Ceph, Osd
+from tools.sandbox.burst import DEMO_DIVISOR
+from tools.sandbox.ceph import GIB, TIB, Ceph, Osd
 from tools.sandbox.cloud import BIN, PLUGIN, Cloud
 from tools.sandbox.processes import Sandbox, SandboxError, run, stop_detached
 
@@ -21,15 +22,14 @@ def _burst(ceph: Ceph, cloud: Cloud, ours: bool) -> Outcome:
     print(f"Creating {burst.VOLUMES} volumes under {'our' if ours else 'the stock'} scheduler ...")
     cloud.reset()
     ceph.remove_pools()
-    # A move reads every object of a volume, even those that do not exist. Large ones are fewer.
-    cloud.configure(burst.quota_pools(ceph, rbd_store_chunk_size=32), PLUGIN if ours else {})
+    cloud.configure(burst.quota_pools(ceph, divisor=DEMO_DIVISOR), PLUGIN if ours else {})
     cloud.start_volume()
     cloud.start_scheduler()
     if ours:
         cloud.start_reporter()
     cloud.wait_for_backends("virtual_usage_ratio" if ours else "location_info")
-    failed = burst.run(cloud.api)
-    return burst.promised_over_quota(ceph), len(failed)
+    failed = burst.run(cloud.api, divisor=DEMO_DIVISOR)
+    return burst.promised_over_quota(ceph, DEMO_DIVISOR), len(failed)
 
 
 def _rebalance(ceph: Ceph, cloud: Cloud) -> Outcome:
@@ -38,7 +38,7 @@ def _rebalance(ceph: Ceph, cloud: Cloud) -> Outcome:
     plan = run(BIN / "capacity-reporter", *command, "--format=json", env=cloud.api.login)
     print(f"Moved {len(json.loads(plan)['moves'])} volumes.")
     failed = sum(volume["status"] != "available" for volume in cloud.api.volumes())
-    return burst.promised_over_quota(ceph), failed
+    return burst.promised_over_quota(ceph, DEMO_DIVISOR), failed
 
 
 def _print_outcomes(*outcomes: Outcome) -> None:
@@ -46,7 +46,7 @@ def _print_outcomes(*outcomes: Outcome) -> None:
     table = Table("Provisioned / quota", *schedulers, box=None, pad_edge=False)
     for pool, quota in burst.QUOTAS.items():
         bars = (f"{ratios[pool]:.2f} {'█' * round(ratios[pool] * 7)}" for ratios, _ in outcomes)
-        table.add_row(f"{pool} ({quota // TIB} TiB)", *bars)
+        table.add_row(f"{pool} ({quota / DEMO_DIVISOR / GIB:.0f} GiB)", *bars)
     table.add_row("spread", *(f"{burst.spread(ratios):.2f}" for ratios, _ in outcomes))
     table.add_row("failed volumes", *(str(failed) for _, failed in outcomes))
     print()
@@ -62,10 +62,10 @@ The stack is still up. Try:
   export PATH={BIN}:$PATH CONF={cloud.conf}
   capacity-reporter scan --config-file $CONF
   capacity-reporter show --config-file $CONF
-  capacity-reporter explain --config-file $CONF --size 100
+  capacity-reporter explain --config-file $CONF --size 10
   capacity-reporter check --config-file $CONF
   {login} capacity-reporter rebalance --config-file $CONF
-  rbd -c {ceph.conf} create small/mine --size 500G
+  rbd -c {ceph.conf} create small/mine --size 50G
   curl -H 'X-Auth-Token: admin:admin' '{cloud.api.url}/scheduler-stats/get_pools?detail=true'
 
 End it with:
@@ -84,7 +84,7 @@ def main() -> None:
         return
     with Sandbox(detachable=arguments.keep) as sandbox:
         print("Starting a private Ceph, RabbitMQ, MariaDB and Cinder on loopback ...")
-        ceph = Ceph(sandbox, [Osd(16 * TIB, store="memstore")])
+        ceph = Ceph(sandbox, [Osd(16 * TIB // DEMO_DIVISOR, store="memstore")])
         cloud = Cloud(sandbox)
         stock, rebalanced = _burst(ceph, cloud, ours=False), _rebalance(ceph, cloud)
         _print_outcomes(stock, _burst(ceph, cloud, ours=True), rebalanced)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tools.browser import chromium
 from tools.sandbox import burst
+from tools.sandbox.burst import DEMO_DIVISOR
 from tools.sandbox.ceph import TIB, Ceph, Osd
 from tools.sandbox.cloud import BIN, Cloud
 from tools.sandbox.processes import Sandbox, run
@@ -16,12 +17,12 @@ PATH = Path(__file__).parent.parent / "docs" / "report.png"
 
 
 def _write_report(sandbox: Sandbox, path: Path) -> None:
-    ceph, cloud = Ceph(sandbox, [Osd(16 * TIB, store="memstore")]), Cloud(sandbox)
-    cloud.configure(burst.quota_pools(ceph))
+    ceph, cloud = Ceph(sandbox, [Osd(16 * TIB // DEMO_DIVISOR, store="memstore")]), Cloud(sandbox)
+    cloud.configure(burst.quota_pools(ceph, divisor=DEMO_DIVISOR))
     cloud.start_volume()
     cloud.start_scheduler()
     cloud.wait_for_backends()
-    burst.run(cloud.api)
+    burst.run(cloud.api, divisor=DEMO_DIVISOR)
     flags = ("--config-file", cloud.conf, "--output", path)
     run(BIN / "capacity-reporter", "report", *flags, env=cloud.api.login)
 

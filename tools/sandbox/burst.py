@@ -15,24 +15,27 @@ QUOTAS = {"small": 1 * TIB, "medium": 2 * TIB, "large": 4 * TIB}
 # Even a perfect scheduler ends above a spread of 0.10 on about one draw in twenty.
 SEED = 1
 VOLUMES = 100
+# The demo has everything at a tenth of the size. Cinder's copy takes a second for every 10 GiB of a
+# volume, even of an empty one.
+DEMO_DIVISOR = 10
 _SIZES_GB = (10, 10, 20, 20, 40, 50, 100, 200)
 _CLIENTS = 8
 
 
-def quota_pools(ceph: Ceph, **backend_options: object) -> Sections:
+def quota_pools(ceph: Ceph, *, divisor: int = 1, **backend_options: object) -> Sections:
     """Make the pools, the largest already half provisioned by images that Cinder did not make."""
     for name, quota_bytes in QUOTAS.items():
-        ceph.add_pool(name, quota_bytes=quota_bytes)
+        ceph.add_pool(name, quota_bytes=quota_bytes // divisor)
     for number in range(8):
-        images.create(ceph, "large", f"outside-{number}", 256 * GIB)
+        images.create(ceph, "large", f"outside-{number}", 256 * GIB // divisor)
     user = ceph.add_user("cinder")
     return {name: rbd_backend(ceph, name, user, **backend_options) for name in QUOTAS}
 
 
-def run(api: CinderApi, seed: int = SEED) -> list[Any]:
+def run(api: CinderApi, seed: int = SEED, divisor: int = 1) -> list[Any]:
     """Ask for every volume without waiting, then return those that failed."""
     with ThreadPoolExecutor(_CLIENTS) as clients:
-        list(clients.map(api.start_create, _sizes(seed)))
+        list(clients.map(api.start_create, (size // divisor for size in _sizes(seed))))
     return _failed(api)
 
 
@@ -55,8 +58,11 @@ def _failed(api: CinderApi) -> list[Any]:
     return [volume for volume in api.volumes() if volume["status"] != "available"]
 
 
-def promised_over_quota(ceph: Ceph) -> dict[str, float]:
-    return {name: images.provisioned_bytes(ceph, name) / quota for name, quota in QUOTAS.items()}
+def promised_over_quota(ceph: Ceph, divisor: int = 1) -> dict[str, float]:
+    return {
+        name: images.provisioned_bytes(ceph, name) * divisor / quota
+        for name, quota in QUOTAS.items()
+    }
 
 
 def spread(ratios: Mapping[str, float]) -> float:
