@@ -42,8 +42,9 @@ class LastingLogin:
     def client(self, daemon: str, may_wait: bool = False) -> Iterator[rados.Rados]:
         """Only a caller that `may_wait` for the monitors spends its time on a doubt."""
         connection = self._connection = self._connection or self._log_in()
-        if time.monotonic() >= self._next_look_at:
-            self._renew(force=may_wait and self._is_in_doubt)
+        has_doubt = may_wait and self._is_in_doubt
+        if has_doubt or time.monotonic() >= self._next_look_at:
+            self._renew(force=has_doubt)
             connection = self._connection or connection
         try:
             with translated(self.name, daemon, self._timeout):

@@ -166,7 +166,7 @@ def test_after_a_failover_and_back_the_cluster_in_use_is_reported(
 
     def fail_over(target, committed_gib):
         host = {"host": f"{cloud.host}@a"}
-        cloud.api.call("PUT", "/os-services/failover", host | {"backend_id": target})
+        cloud.api.call("PUT", "/os-services/failover_host", host | {"backend_id": target})
         comes_to(target == "far", lambda: "far" in str(cloud.services("cinder-volume")))
         # Cinder disables a backend that has failed over.
         cloud.set_disabled("a", False)
