@@ -1,3 +1,4 @@
+import re
 import time
 
 import pytest
@@ -44,8 +45,10 @@ def test_frozen_osds_leave_the_last_good_numbers_to_grow_old(cloud, ceph, backen
     assert cloud.api.create(1)["status"] == "available"
     comes_to(True, lambda: ages(cloud)["p"] < 5)
     assert provisioned(cloud) == {"p": 101}
-    for line in ("pool p: no answer", "pool p: recovered", "pool busy: no answer"):
-        assert cloud.reporter.output().count(line) == 1
+    for says in ("no answer", "recovered"):
+        # Pools that fail or recover together share a line.
+        lines = re.findall(rf" pools? ([\w, ]+): {says}", cloud.reporter.output())
+        assert sorted(name for line in lines for name in line.split(", ")) == ["busy", "p"]
 
 
 def test_a_hung_pool_and_a_hung_cluster_hold_up_no_other(cloud, ceph, other_ceph, backend):
