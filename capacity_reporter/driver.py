@@ -60,6 +60,9 @@ class PoolReader(Protocol):
     def version(self, namespace: str) -> Hashable:
         """A value that changes whenever an image is added, renamed, moved or removed."""
 
+    def has_same_directory(self, namespace: str, version: Hashable) -> bool:
+        """Whether nothing but the trash has changed since `version`. It costs half as much."""
+
     def entries(self, namespace: str) -> Generator[list[Entry], None, None]:
         """Every image, a page at a time. One that moves may come again: the last entry holds."""
 

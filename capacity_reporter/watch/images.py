@@ -51,6 +51,7 @@ class ImageTable:
         self._order = SortedList()
         self._image_count = self._provisioned = self._trash = 0
         self._committed: Counter[int] = Counter()
+        self._unlisted: Counter[str] = Counter()
 
     def __len__(self) -> int:
         return len(self._records)
@@ -70,15 +71,15 @@ class ImageTable:
             if (old := self._records.get(key)) is None:
                 new.append(key)
             else:
-                self._tally(_unpack(old), -1)
+                self._tally(key, _unpack(old), -1)
             self._records[key] = _pack(image)
-            self._tally(image, 1)
+            self._tally(key, image, 1)
         self._order.update(new)
 
     def pop(self, key: str) -> Known:
         image = _unpack(self._records.pop(key))
         self._order.remove(key)
-        self._tally(image, -1)
+        self._tally(key, image, -1)
         return image
 
     def items(self) -> Iterator[tuple[str, Known]]:
@@ -94,6 +95,10 @@ class ImageTable:
         start = self._order.bisect_left(key_of(namespace, ""))
         return int(self._order.bisect_left(end_of(namespace)) - start)
 
+    def has_trash_in(self, namespace: str) -> bool:
+        """Of any kind, counted or not."""
+        return bool(self._unlisted.get(namespace))
+
     def id_near(self, namespace: str, image_id: str, places: int) -> str | None:
         """The id that many places after one, or before it. None past the namespace's ends."""
         position = self._order.bisect_right(key_of(namespace, image_id)) - 1 + places
@@ -106,8 +111,10 @@ class ImageTable:
         committed = dict(+self._committed)
         return PoolCount(self._image_count, self._provisioned, self._trash, committed)
 
-    def _tally(self, image: Known, sign: int) -> None:
+    def _tally(self, key: str, image: Known, sign: int) -> None:
         _, place, size, data_pool_id = image
+        if place is not Place.LISTED:
+            self._unlisted[parts_of(key)[0]] += sign
         if size is None or place is Place.MIGRATION_SOURCE:
             return
         if place is Place.LISTED:

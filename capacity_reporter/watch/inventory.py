@@ -180,10 +180,14 @@ class Inventory:
         )
 
     def _check(self, reader: PoolReader, namespace: str, now: float, paced: bool) -> Steps:
-        # Taken before the listing, so that a change during it is found by the next check.
-        version = reader.version(namespace)
+        known = self._versions.get(namespace)
         self._cost.requests += 2
-        if version == self._versions.get(namespace):
+        # An image gets into the trash only by leaving the directory.
+        is_trash_empty = known is not None and not self._table.has_trash_in(namespace)
+        if is_trash_empty and reader.has_same_directory(namespace, known):
+            return
+        # Taken before the listing, so that a change during it is found by the next check.
+        if (version := reader.version(namespace)) == known:
             return
         self._versions[namespace] = None
         if not paced or self._table.count_in(namespace) <= WHOLE_LISTING_IMAGES:

@@ -65,6 +65,10 @@ class RbdPoolReader:
             self._stats = namespace, self._stat(_DIRECTORY), self._stat(_TRASH)
         return self._stats[1:]
 
+    def has_same_directory(self, namespace: str, version: Hashable) -> bool:
+        with self._within(namespace):
+            return isinstance(version, tuple) and self._stat(_DIRECTORY) == version[0]
+
     def _stat(self, name: str) -> tuple[int, int]:
         """An object's length and version."""
         try:

@@ -37,22 +37,33 @@ class MemoryPool:
             Stored(name or image_id, header, **fields),
         )
         old = images.get(image_id)
-        self._versions[namespace] += not old or (old.name, old.place) != (new.name, new.place)
+        if not old or (old.name, old.place) != (new.name, new.place):
+            # Even an image that is first seen in the trash was made in the directory.
+            for place in (old.place if old else Place.LISTED, new.place):
+                self._touch(namespace, place)
         images[image_id] = new
 
     def remove(self, image_id, namespace=""):
-        del self.images[namespace][image_id]
-        self._versions[namespace] += 1
+        self._touch(namespace, self.images[namespace].pop(image_id).place)
+
+    def _touch(self, namespace, place):
+        self._versions[namespace, "directory" if place is Place.LISTED else "trash"] += 1
 
     def namespaces(self):
         self.asked["namespaces"] += 1
         return list(self.images)
 
     def version(self, namespace):
-        self.asked["versions"] += 1
+        return self._version_of(namespace, "directory"), self._version_of(namespace, "trash")
+
+    def has_same_directory(self, namespace, version):
+        return self._version_of(namespace, "directory") == version[0]
+
+    def _version_of(self, namespace, listing):
+        self.asked[listing] += 1
         if namespace in self.denied:
             raise AccessDenied("the key may not read it")
-        return self._versions[namespace]
+        return self._versions[namespace, listing]
 
     def entries(self, namespace):
         return self.entries_between(namespace, "", None, 0)

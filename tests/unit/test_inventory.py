@@ -104,11 +104,26 @@ def test_only_what_may_have_changed_is_read(pool):
         pool.put(str(number), 1)
     assert (pool.count().image_count, pool.inventory.check_cost) == (1500, Cost(2))
     pool.count()
-    assert (pool.asked, pool.inventory.check_cost) == ({"namespaces": 1, "versions": 1}, Cost(3))
+    assert (pool.asked, pool.inventory.check_cost) == ({"namespaces": 1, "directory": 1}, Cost(3))
     pool.put("new", 1)
     pool.count()
     assert (pool.asked["entries"], pool.asked["headers"]) == (1501, 1)
     assert pool.inventory.check_cost == Cost(3 + 4 + 2, 1501)
+
+
+@pytest.mark.parametrize("place", [place for place in Place if place is not Place.LISTED])
+def test_a_trash_is_watched_only_while_it_holds_something(pool, place):
+    pool.put("image", 1)
+    pool.put("image", 2, namespace="tenant")
+    pool.count()
+    pool.put("image", 2, namespace="tenant", place=place)
+    assert pool.count().provisioned_bytes == 1
+    pool.count()
+    assert (pool.asked["directory"], pool.asked["trash"]) == (2, 1)
+    pool.remove("image", "tenant")
+    assert (totals(pool.count()), len(pool.inventory)) == ((1, 1, 0, {POOL_ID: 1}), 1)
+    pool.count()
+    assert (pool.asked["directory"], pool.asked["trash"]) == (2, 0)
 
 
 def test_a_paced_check_asks_for_the_namespaces_every_ten_seconds(pool):
