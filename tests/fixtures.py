@@ -51,3 +51,13 @@ def ceph(running_ceph):
 def cloud(running_cloud, ceph):
     yield running_cloud
     running_cloud.reset()
+
+
+@pytest.fixture
+def site(running_site):
+    """Each test module of `rebalance` makes its own `running_site`."""
+    yield running_site
+    try:
+        running_site.assert_no_data_is_lost()
+    finally:
+        running_site.clear()

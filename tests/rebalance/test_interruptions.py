@@ -22,15 +22,6 @@ def running_site(running_cloud, running_ceph):
     ceph.remove_pools()
 
 
-@pytest.fixture
-def site(running_site):
-    yield running_site
-    try:
-        running_site.assert_no_data_is_lost()
-    finally:
-        running_site.clear()
-
-
 def locked(site):
     return [volume["id"] for volume in site.api.volumes() if volume["status"] == "maintenance"]
 

@@ -34,15 +34,6 @@ def running_site(running_cloud, running_ceph, other_ceph):
     ceph.remove_pools()
 
 
-@pytest.fixture
-def site(running_site):
-    yield running_site
-    try:
-        running_site.assert_no_data_is_lost()
-    finally:
-        running_site.clear()
-
-
 def test_a_move_to_a_backend_with_a_data_pool_comes_out_as_planned(site):
     ids = site.fill("a", 20, 20, 20, 20)
     plan = site.plan("--apply", "--yes")

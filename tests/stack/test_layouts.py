@@ -9,22 +9,8 @@ from tests.layouts import EXPECTED, GIB, MIB, TIB, assert_as_expected
 from tests.looking import cli, comes_to, scan
 from tools.sandbox import images
 from tools.sandbox.ceph import Ceph, Osd
+from tools.sandbox.fill import HYBRID_RULE
 from tools.sandbox.processes import Sandbox
-
-HYBRID_RULE = """
-rule hybrid {
-    id 50
-    type replicated
-    min_size 1
-    max_size 10
-    step take default class ssd
-    step choose firstn 1 type osd
-    step emit
-    step take default class hdd
-    step choose firstn -1 type osd
-    step emit
-}
-"""
 
 
 @pytest.fixture(scope="module")

@@ -37,15 +37,6 @@ def running_site(running_cloud, running_ceph):
     ceph.remove_pools()
 
 
-@pytest.fixture
-def site(running_site):
-    yield running_site
-    try:
-        running_site.assert_no_data_is_lost()
-    finally:
-        running_site.clear()
-
-
 def test_a_pile_up_is_levelled_as_planned_and_a_second_run_has_nothing_to_do(site):
     site.fill("a", 16, 16, 8, 8, 4, 4, 2, 2)
     [full] = site.fill("a", 4, objects=30)

@@ -15,7 +15,7 @@ IMAGE_BYTES = 128 * 2**20
 # Objects of 16 KiB: so many that chance moves an OSD's share by only about 2%.
 SMALL_OBJECTS = 14
 _USABLE_BYTES = 0.95 * GIB
-_RULES = """
+_TWO_SITES_RULE = """
 rule two_sites {
     id 60
     type replicated
@@ -27,6 +27,8 @@ rule two_sites {
     step choose firstn 2 type osd
     step emit
 }
+"""
+HYBRID_RULE = """
 rule hybrid {
     id 61
     type replicated
@@ -62,7 +64,7 @@ def start(sandbox: Sandbox) -> Ceph:
     )
     ceph.set_balancer(active=False)
     ceph.add_rule("hosts", domain="host")
-    ceph.add_rule_text(_RULES)
+    ceph.add_rule_text(_TWO_SITES_RULE + HYBRID_RULE)
     return ceph
 
 
