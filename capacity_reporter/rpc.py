@@ -1,6 +1,7 @@
 """The casts and calls, all over Cinder's own broker and scheduler topic."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Iterator
 from datetime import datetime, timezone
@@ -69,12 +70,20 @@ def quieten_driver() -> None:
     logging.getLogger("oslo.messaging._drivers.impl_rabbit").setLevel(logging.CRITICAL)
 
 
+@functools.lru_cache(maxsize=8)
+def _kept_client(transport: Transport, target: oslo_messaging.Target, timeout: float | None) -> Any:
+    """Making a client registers options, which empties oslo.config's cache for all of Cinder."""
+    # Each retry goes to the next node. No more than that: the next report will be newer.
+    retry = 2 * spare_nodes(transport)
+    return oslo_messaging.get_rpc_client(transport, target, retry=retry, timeout=timeout)
+
+
 @contextlib.contextmanager
-def _client(transport: Transport, target: oslo_messaging.Target, **options: Any) -> Iterator[Any]:
+def _client(
+    transport: Transport, target: oslo_messaging.Target, timeout: float | None = None
+) -> Iterator[Any]:
     try:
-        # Each retry goes to the next node. No more than that: the next report will be newer.
-        retry = 2 * spare_nodes(transport)
-        yield oslo_messaging.get_rpc_client(transport, target, retry=retry, **options)
+        yield _kept_client(transport, target, timeout)
     except oslo_messaging.MessagingTimeout:
         raise NoAnswer(
             f"no {target.topic} answers; start it, and check that it uses this broker"

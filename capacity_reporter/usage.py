@@ -31,7 +31,8 @@ def committed_by_pool(counts: Iterable[PoolCount]) -> Counter[int]:
     return committed
 
 
-@dataclass(frozen=True)
+# Not frozen, which would take four times as long to make: each request makes one for every pool.
+@dataclass(unsafe_hash=True)
 class PoolUsage:
     pool: Pool
     committed_bytes: int

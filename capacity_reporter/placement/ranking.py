@@ -81,17 +81,18 @@ def rank(candidates: Sequence[Candidate], cinder_weights: Sequence[float] = ()) 
     those that have a ratio change places among themselves.
     """
     weights = cinder_weights or [0.0] * len(candidates)
-    uses_ratios = has_fresh_report(candidates)
-    scores = [score(candidate) if uses_ratios else None for candidate in candidates]
+    scores = [*map(score, candidates)] if has_fresh_report(candidates) else [None] * len(candidates)
     handicaps = [
         found.handicap if found else _handicap(candidate, None)
         for candidate, found in zip(candidates, scores, strict=True)
     ]
-    cinder_order = sorted(range(len(candidates)), key=weights.__getitem__, reverse=True)
     rated = {index: found for index, found in enumerate(scores) if found}
-    by_score = iter(sorted(rated, key=rated.__getitem__))
-    order = [next(by_score) if scores[index] else index for index in cinder_order]
-    order.sort(key=handicaps.__getitem__)
+    order = sorted(rated, key=rated.__getitem__)
+    if len(rated) < len(candidates):
+        by_score = iter(order)
+        cinder_order = sorted(range(len(candidates)), key=weights.__getitem__, reverse=True)
+        order = [next(by_score) if scores[index] else index for index in cinder_order]
+        order.sort(key=handicaps.__getitem__)
 
     ranked: list[Ranked] = []
     place, last_merit = -1, None

@@ -16,7 +16,8 @@ class Expired:
     last: "Standing | None" = field(default=None, compare=False)
 
 
-@dataclass(frozen=True)
+# Not frozen, for the same reason as `PoolUsage`.
+@dataclass(unsafe_hash=True)
 class Standing:
     route: Route
     image_pool: Pool

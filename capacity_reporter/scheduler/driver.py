@@ -1,6 +1,7 @@
 """`VirtualUsageScheduler`: Cinder's `FilterScheduler`, remembering what it has just placed."""
 
 import contextlib
+import gc
 import logging
 import threading
 import time
@@ -44,6 +45,9 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
         self._lock = threading.Lock()
         self._turn_began_at = 0.0
         self._current = threading.local()
+        # Reports set off Python's full collections. Each would stop the scheduler for over 100 ms,
+        # only to visit the modules that Cinder has imported by now, which stay for good.
+        gc.freeze()
 
     def _schedule(self, context: Any, request_spec: Any, filter_properties: Any = None) -> Any:
         # Cinder fills in the dict that it is given, and that is where the request is read from.

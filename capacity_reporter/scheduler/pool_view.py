@@ -36,6 +36,10 @@ def _ratio_setting(reported: dict[str, Any]) -> Any:
 class PoolView(host_manager.PoolState):
     """A copy for one request. Cinder's own state keeps its own numbers, for when ours expire."""
 
+    ratio_limit: float | None = None
+    # The weigher leaves its work here, for the record of the placement.
+    ranking: Sequence[Ranked] = ()
+
     def __init__(
         self,
         original: Any,
@@ -43,14 +47,11 @@ class PoolView(host_manager.PoolState):
         standing: Standing | Expired | None,
         backends_on_pool: Set[str] | Callable[[Location], Set[str]],
     ) -> None:
-        self.__dict__ = vars(original).copy()
+        self.__dict__ = {**vars(original)}
         self._original = original
         self.location = location
         self.standing = standing
         self._backends_on_pool = backends_on_pool
-        self.ratio_limit: float | None = None
-        # The weigher leaves its work here, for the record of the placement.
-        self.ranking: Sequence[Ranked] = ()
         if isinstance(standing, Standing):
             self._merge(standing)
 
