@@ -1,4 +1,4 @@
-"""What the service costs Ceph and its host on a busy cloud, beside the last release."""
+"""What a busy cloud costs the reporter, Ceph and the scheduler, beside the last release."""
 
 import contextlib
 import json
@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterator
 import rados
 import rbd
 
+from tools.benchmarks import running, scheduling
 from tools.benchmarks.reporters import Bench, Reporter
 from tools.sandbox import images, processes
 from tools.sandbox.ceph import GIB, Ceph
 from tools.sandbox.processes import Sandbox
 
-_CREATES_TIMED = 3
+_CREATES = 5
 
 
 @contextlib.contextmanager
@@ -67,14 +68,28 @@ def _seconds_until_a_create_shows(ceph: Ceph, reporter: Reporter) -> float:
     return time.monotonic() - started
 
 
-def _under_churn(bench: Bench, case: str, churn_alone: Counter[str], creates: int) -> None:
+def _seconds_until_deletes_show(ceph: Ceph, reporter: Reporter) -> float:
+    """They are all over the directory, so the last one to show is about the worst case."""
+    left = reporter.metric("pool_provisioned_bytes") - images.remove_copies(ceph, "p")
+    started = time.monotonic()
+    processes.wait_until(lambda: reporter.metric("pool_provisioned_bytes") == left, "them", 900)
+    return time.monotonic() - started
+
+
+def _under_churn(bench: Bench, case: str, churn_alone: Counter[str], with_deletes: bool) -> None:
+    ceph = bench.ceph
     for reporter in bench.each_version():
-        with _churn(bench.ceph):
+        with _churn(ceph):
             time.sleep(3)
             cost = bench.cost(reporter, less=churn_alone)
-            shown = [_seconds_until_a_create_shows(bench.ceph, reporter) for _ in range(creates)]
-        slowest = f"; a create shows within {max(shown):.1f} s" if shown else ""
-        print(f"{case}, {reporter.version}: {cost}{slowest}")
+            slowest = max(_seconds_until_a_create_shows(ceph, reporter) for _ in range(_CREATES))
+            print(f"{case}, {reporter.version}: {cost}; a create shows within {slowest:.1f} s")
+            if with_deletes:
+                print(
+                    f"{case}, {reporter.version}: a delete shows within "
+                    f"{_seconds_until_deletes_show(ceph, reporter):.0f} s; then "
+                    f"{running.megabytes(reporter.daemon):.0f} MB"
+                )
 
 
 def _first_walks(bench: Bench, case: str, rounds: int, with_librbd: bool = False) -> None:
@@ -97,11 +112,11 @@ def _large_pool(bench: Bench) -> None:
         churn_alone = bench.osd_rates(5)
     images.populate(ceph, "p", 100_000, headers_only=True)
     _first_walks(bench, "100,000 images", rounds=3, with_librbd=True)
-    _under_churn(bench, "100,000 images", churn_alone, _CREATES_TIMED)
+    _under_churn(bench, "100,000 images", churn_alone, with_deletes=True)
     images.populate(ceph, "p", 400_000, headers_only=True)
-    _under_churn(bench, "500,000 images", churn_alone, _CREATES_TIMED)
+    _under_churn(bench, "500,000 images", churn_alone, with_deletes=False)
     images.populate(ceph, "p", 500_000, headers_only=True)
-    _under_churn(bench, "1,000,000 images", churn_alone, creates=0)
+    _under_churn(bench, "1,000,000 images", churn_alone, with_deletes=True)
 
 
 def _bulk_import(bench: Bench) -> None:
@@ -121,10 +136,10 @@ def _bulk_import(bench: Bench) -> None:
 def _namespaces(bench: Bench) -> None:
     ceph = bench.ceph
     images.populate(ceph, ceph.add_pool("p", pg_num=32), 20_000, headers_only=True)
-    _first_walks(bench, "20,000 images in one namespace", rounds=3)
+    _first_walks(bench, "20,000 images in one namespace", rounds=5)
     ceph.remove_pools()
     images.populate(ceph, ceph.add_pool("p", pg_num=32), 20_000, headers_only=True, namespaces=2000)
-    _first_walks(bench, "20,000 images in 2,000 namespaces", rounds=3)
+    _first_walks(bench, "20,000 images in 2,000 namespaces", rounds=5)
     for reporter in bench.each_version():
         print(f"2,000 namespaces, {reporter.version}: {bench.cost(reporter, 22)}")
 
@@ -156,8 +171,8 @@ def _monitors(bench: Bench) -> None:
             lines.append((time.monotonic(), line.decode()))
 
     ceph.client.monitor_log2("debug", note, None)
-    with contextlib.ExitStack() as running, _every_second(snapshot):
-        reporters = [running.enter_context(bench.running(version)) for version in bench.versions]
+    with contextlib.ExitStack() as stack, _every_second(snapshot):
+        reporters = [stack.enter_context(bench.running(version)) for version in bench.versions]
         time.sleep(5)
         started = time.monotonic()
         time.sleep(60)
@@ -179,3 +194,4 @@ def run(sandbox: Sandbox) -> None:
     for case in _CASES:
         with bench.new_cluster():
             case(bench)
+    scheduling.compare(sandbox, bench.broker)

@@ -42,7 +42,7 @@ class Bench:
     ceph: Ceph
 
     def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox, self._broker = sandbox, RabbitMQ(sandbox)
+        self._sandbox, self.broker = sandbox, RabbitMQ(sandbox)
         self.versions = {
             "last release": {"PYTHONPATH": released.python_path(sandbox.directory("released"))},
             "this one": {"PYTHONPATH": os.environ.get("PYTHONPATH", "")},
@@ -53,7 +53,7 @@ class Bench:
         """In memory, where a million images take minutes to make."""
         with Sandbox() as sandbox:
             self.ceph = Ceph(sandbox, [Osd(TIB, store="memstore")])
-            self._broker.wait_until_ready()
+            self.broker.wait_until_ready()
             yield
 
     @contextlib.contextmanager
@@ -61,7 +61,7 @@ class Bench:
         port, user = processes.free_port(), self.ceph.add_user(version.split()[0])
         sections = {
             "DEFAULT": {
-                "transport_url": self._broker.url,
+                "transport_url": self.broker.url,
                 "enabled_backends": "p",
                 "use_stderr": True,
             },

@@ -33,7 +33,10 @@ def _as_released(found: Report) -> Report:
 
 
 def run(sandbox: processes.Sandbox) -> None:
-    broker = RabbitMQ(sandbox)
+    compare(sandbox, RabbitMQ(sandbox))
+
+
+def compare(sandbox: processes.Sandbox, broker: RabbitMQ) -> None:
     conf = sandbox.path / "cinder.conf"
     conf.write_text(f"[DEFAULT]\ntransport_url = {broker.url}\nlog_file = {sandbox.path}/log\n")
     now, sender = time.monotonic(), report.Sender()

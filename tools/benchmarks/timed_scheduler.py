@@ -4,6 +4,7 @@ The lookup of services in the database, the same for both, is left out. The cast
 schedulers goes to a real broker, and the log to a file.
 """
 
+import functools
 import json
 import statistics
 import sys
@@ -143,8 +144,8 @@ def _measure(messages: Any) -> None:
         _compare(f"{count} pending migrations (their report: {taken:.0f} ms)", stock, plugin, 10)
     for count in (1000, 2000):
         scheduler = _Plugin(messages[f"{count} pools"][0]).scheduler
-        question = {"capacity_reporter": {"size_gb": 0}}
-        shown = _milliseconds(lambda: scheduler.get_pools(None, question))  # noqa: B023
+        show = functools.partial(scheduler.get_pools, None, {"capacity_reporter": {"size_gb": 0}})
+        shown = statistics.median(_milliseconds(show) for _ in range(3))
         print(f"the answer to show, {count} pools: {shown:.0f} ms")
 
 

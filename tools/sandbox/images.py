@@ -70,6 +70,28 @@ def populate(
     return sum(sizes)
 
 
+def remove_copies(ceph: Ceph, pool: str) -> int:
+    """Remove 16 of the images from `populate`, spread over all ids, and return their total size."""
+    total = 0
+    with ceph.client.open_ioctx(pool) as ioctx:
+        for digit in "0123456789abcdef":
+            [(key, name)] = _omap(ioctx, "rbd_directory", f"id_{digit}f", 1).items()
+            header = f"rbd_header.{key.removeprefix('id_')}"
+            total += struct.unpack("<Q", _omap(ioctx, header)["size"])[0]
+            ioctx.remove_object(header)
+            with rados.WriteOpCtx() as listing:
+                ioctx.remove_omap_keys(listing, (key, f"name_{name[4:].decode()}"))
+                ioctx.operate_write_op(listing, "rbd_directory")
+    return total
+
+
+def _omap(ioctx: Any, name: str, after: str = "", most: int = 100) -> dict[str, bytes]:
+    with rados.ReadOpCtx() as read:
+        values, _ = ioctx.get_omap_vals(read, after, "", most)
+        ioctx.operate_read_op(read, name)
+        return dict(values)
+
+
 def _encoded(text: str) -> bytes:
     return struct.pack("<I", len(text)) + text.encode()
 
@@ -79,10 +101,7 @@ def _make_template(ioctx: Any, size: int) -> tuple[dict[str, bytes], bytes]:
     rbd.RBD().create(ioctx, name, size, old_format=False)
     with rbd.Image(ioctx, name, read_only=True) as image:
         image_id = image.id()
-    with rados.ReadOpCtx() as read:
-        values, _ = ioctx.get_omap_vals(read, "", "", 100)
-        ioctx.operate_read_op(read, f"rbd_header.{image_id}")
-        return dict(values), ioctx.read(f"rbd_object_map.{image_id}", 2**20)
+    return _omap(ioctx, f"rbd_header.{image_id}"), ioctx.read(f"rbd_object_map.{image_id}", 2**20)
 
 
 def _copy_images(
