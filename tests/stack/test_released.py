@@ -3,8 +3,10 @@
 import json
 
 import pytest
+from cinder import objects
 
 from tests.looking import assert_equal_to_ceph, capability, cli, show
+from tests.unit.builders import Reporter, Scheduler, World, location
 from tools.sandbox import images, released
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend
@@ -38,3 +40,22 @@ def test_old_and_new_work_together(cloud, ceph, old, tmp_path, monkeypatch):
         assert explained.stdout.startswith(f"1. {cloud.host}@p, pool p: 0.049")
         checked = run(lambda: cli("check", "--config-file", cloud.conf, "-f", "json"), is_old)
         assert {row["status"] for row in json.loads(checked.stdout)["checks"]} == {"success"}
+
+
+def test_an_answer_can_still_be_made_from_views_and_a_ledger_alone():
+    objects.register_all()
+    from cinder.scheduler.host_manager import PoolState
+
+    from capacity_reporter.scheduler import inspection
+    from capacity_reporter.scheduler.pool_view import PoolView
+
+    world = World()
+    world.images["a"]["image"] = 512 * GIB
+    scheduler, views = Scheduler(world), []
+    scheduler.receive(Reporter(world).report())
+    for pool in ("a", "b"):
+        state = PoolState(f"host@{pool}", None, {}, "RBD")
+        views.append(PoolView(state, location(pool), scheduler.standing(pool), set()))
+    answer = inspection.answer(views, scheduler.ledger, {"size_gb": 512})
+    found = [(row["name"], row["rank"], row["own_ratio_after"]) for row in answer["backends"]]
+    assert found == [("host@b#RBD", 1, 0.25), ("host@a#RBD", 2, 1.0)]
