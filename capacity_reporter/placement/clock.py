@@ -25,6 +25,8 @@ class SenderClock:
         self._jump: tuple[float, float] | None = None
         self._last_sequences: dict[str, int] = {}
         self._is_live = False
+        # The highest so far, so that a wall clock that is set back makes no message seem old.
+        self._offset_by_wall_clocks = float("-inf")
         # Since when messages have kept their pace, and their offset.
         self._steady = (0.0, float("inf"))
 
@@ -52,4 +54,5 @@ class SenderClock:
         if abs(seen - self._steady[1]) > _LIVE_JITTER_SECONDS:
             self._steady = received_at, seen
         self._is_live |= received_at - self._steady[0] >= _LIVE_SECONDS
-        return self._offset if self._is_live else min(self._offset, seen - waited)
+        self._offset_by_wall_clocks = max(self._offset_by_wall_clocks, seen - waited)
+        return self._offset if self._is_live else min(self._offset, self._offset_by_wall_clocks)

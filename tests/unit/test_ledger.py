@@ -225,6 +225,14 @@ def test_a_wrong_wall_clock_matters_only_until_the_next_report(world, reporter):
     assert scheduler.standing("a").age_seconds == 0
 
 
+def test_a_wall_clock_that_is_set_back_just_after_the_start_expires_nothing(world, reporter):
+    scheduler = Scheduler(world)
+    scheduler.receive(reporter.report())
+    world.wait(1)
+    scheduler.receive(reporter.report(), waited_seconds=3600)
+    assert scheduler.standing("a").age_seconds == 0
+
+
 def test_an_expired_backend_has_its_last_numbers_plus_all_placed_since(
     world, scheduler, report_after
 ):
@@ -458,10 +466,10 @@ def test_late_messages_that_do_not_agree_never_move_a_sender_s_clock():
 
 def test_a_sender_goes_by_the_wall_clocks_until_its_messages_keep_their_pace():
     clock = SenderClock()
-    replayed = [clock.offset_after(sent, at, waited=9) for sent, at in ((0, 10), (1, 15), (2, 20))]
-    assert replayed == pytest.approx([1, 5, 9])
-    live = [clock.offset_after(sent, at, waited=9) for sent, at in ((30, 30), (33, 33.5), (34, 34))]
-    assert live == pytest.approx([-9, -8.5, 0])
+    replayed, live = [(0, 10), (1, 15), (2, 20)], [(30, 30), (33, 33.5), (34, 34)]
+    # Its wall clock is 9 s behind ours.
+    offsets = [clock.offset_after(sent, at, waited=at - sent + 9) for sent, at in replayed + live]
+    assert offsets == pytest.approx([-9, -9, -9, -9, -9, 0])
     assert [clock.is_newest("f", sequence) for sequence in (0, 0, 2, 1)] == [
         True,
         False,
