@@ -1,5 +1,8 @@
+import contextlib
 import re
 import time
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +27,14 @@ def provisioned(cloud):
 
 def ages(cloud):
     return capability(cloud, "capacity_report_age_seconds")
+
+
+def threads_by_name(process):
+    names = Counter()
+    for thread in process.threads():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            names[Path(f"/proc/{process.pid}/task/{thread.id}/comm").read_text().strip()] += 1
+    return names
 
 
 def test_frozen_osds_fail_a_scan_in_time(ceph, backend):
@@ -56,16 +67,20 @@ def test_a_hung_pool_and_a_hung_cluster_hold_up_no_other(cloud, ceph, other_ceph
     backends = backend | {"hung": rbd_backend(ceph, "hung"), "far": rbd_backend(other_ceph, "a")}
     cloud.start_all(backends, ceph_timeout=2)
     worker, operations = cloud.reporter.family()[-1], ceph.osd_counters(1)["op"]
-    threads, most_threads, oldest = worker.num_threads(), 0, 0
+    threads, most_threads, oldest = threads_by_name(worker), Counter(), 0
     with ceph.osds[1].frozen(), other_ceph.osds_frozen(), other_ceph.monitor.frozen():
         images.create(ceph, "p", "meanwhile", GIB)
         while (now := ages(cloud))["hung"] < 30:
-            most_threads, oldest = max(most_threads, worker.num_threads()), max(oldest, now["p"])
+            most_threads, oldest = most_threads | threads_by_name(worker), max(oldest, now["p"])
             time.sleep(0.5)
         assert ages(cloud)["far"] > 25
         assert provisioned(cloud)["p"] == 101
     assert oldest < 10
-    assert most_threads <= threads + 8
+    # librados names its threads. While a monitor is silent, one new login is tried at a time.
+    added = most_threads - threads
+    assert added["ms_dispatch"] <= 1
+    assert added["capacity-report"] <= 8
+    assert threads["ms_dispatch"] == 2
     assert ceph.osd_counters(1)["op"] - operations < 300
     comes_to(True, lambda: max(ages(cloud).values()) < 10, 60)
 
