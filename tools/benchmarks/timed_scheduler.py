@@ -141,11 +141,11 @@ def _measure(messages: Any) -> None:
         changes = {str(uuid.uuid4()): [_GIB, now] for _ in range(count // 2)}
         counts["0"] = counts["0"] | {"changes": changes}
         taken = plugin.take_in(quiet | {"report": quiet["report"] | {"counts": counts}})
-        _compare(f"{count} pending migrations (their report: {taken:.0f} ms)", stock, plugin, 10)
+        _compare(f"{count} pending migrations (their report: {taken:.0f} ms)", stock, plugin, 30)
     for count in (1000, 2000):
         scheduler = _Plugin(messages[f"{count} pools"][0]).scheduler
         show = functools.partial(scheduler.get_pools, None, {"capacity_reporter": {"size_gb": 0}})
-        shown = statistics.median(_milliseconds(show) for _ in range(3))
+        shown = statistics.median(_milliseconds(show) for _ in range(5))
         print(f"the answer to show, {count} pools: {shown:.0f} ms")
 
 
