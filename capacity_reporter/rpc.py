@@ -28,6 +28,10 @@ _OVERRIDES = {
 }
 _SCHEDULER_TOPIC = "cinder-scheduler"
 _REPORTER_TOPIC = "capacity-reporter"
+# Made once, since a target hashes by its identity, and clients are kept by target.
+_EVERY_SCHEDULER = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.3", fanout=True)
+_ANY_SCHEDULER = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.0")
+_ANY_REPORTER = oslo_messaging.Target(topic=_REPORTER_TOPIC)
 # The scheduler raises on any other format, and a sender never learns of it.
 _TIMESTAMP_FORMAT = "%Y-%m-%dT%H:%M:%S.%f"
 
@@ -107,8 +111,7 @@ def cast(transport: Transport, host: str, message: report.Message) -> None:
             f"the report has {size} bytes, and a scheduler takes {report.MAX_MESSAGE_BYTES} at "
             "most; the cluster has too many pools, so please report this as a bug"
         )
-    target = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.3", fanout=True)
-    with _client(transport, target) as client:
+    with _client(transport, _EVERY_SCHEDULER) as client:
         client.cast(
             # Unless it is told this, the scheduler asks its policy, which may not even parse.
             {"is_admin": False},
@@ -123,16 +126,13 @@ def cast(transport: Transport, host: str, message: report.Message) -> None:
 
 def get_pools(transport: Transport, filters: dict[str, Any] | None, timeout: float) -> Any:
     """From any one scheduler."""
-    target = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.0")
-    with _client(transport, target, timeout=timeout) as client:
+    with _client(transport, _ANY_SCHEDULER, timeout=timeout) as client:
         return client.call({"is_admin": True}, "get_pools", filters=filters)
 
 
 def ping_reporter(transport: Transport, timeout: float) -> str:
     """The host of any one running reporter."""
-    with _client(
-        transport, oslo_messaging.Target(topic=_REPORTER_TOPIC), timeout=timeout
-    ) as client:
+    with _client(transport, _ANY_REPORTER, timeout=timeout) as client:
         return str(client.call({}, "ping"))
 
 

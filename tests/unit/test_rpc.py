@@ -1,0 +1,15 @@
+from unittest import mock
+
+import oslo_messaging
+from oslo_config import cfg
+
+from capacity_reporter import report, rpc
+
+
+def test_casts_share_one_client():
+    transport = oslo_messaging.get_rpc_transport(cfg.ConfigOpts(), "fake://")
+    withdrawal = report.Sender().message(placement=report.Placement("volume", "request", 2, None))
+    with mock.patch("oslo_messaging.get_rpc_client", wraps=oslo_messaging.get_rpc_client) as made:
+        for _ in range(3):
+            rpc.cast(transport, "host", withdrawal)
+    assert made.call_count == 1
