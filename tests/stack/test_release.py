@@ -157,22 +157,33 @@ def test_a_missing_file_or_broker_address_is_named_before_any_connection(command
     assert "transport_url names no broker" in only_line(done, 2)
 
 
-def test_a_report_that_a_stream_replays_to_a_new_scheduler_keeps_its_age(cloud, ceph):
-    cloud.configure({"p": rbd_backend(ceph, ceph.add_pool("p"))}, PLUGIN, max_report_age=10)
-    first, reporter = cloud.start_scheduler(), cloud.start_reporter()
-    volume = cloud.start_volume()
-    cloud.wait_for_reports()
+def replace_the_scheduler_after_a_last_report(cloud, ceph, seconds_between, **options):
+    """Returns whether the broker replays that report, of 1 GiB."""
+    cloud.start_all({"p": rbd_backend(ceph, ceph.add_pool("p"))}, **options)
     # So that the last message in the stream is the reporter's.
-    with volume.frozen():
+    with cloud.volume.frozen():
         images.create(ceph, "p", "last", GIB)
         comes_to({"p": 1}, lambda: capability(cloud, "provisioned_capacity_gb"))
-        reporter.kill()
-        first.kill()
-        time.sleep(6)
+        cloud.reporter.kill()
+        cloud.scheduler.kill()
+        time.sleep(seconds_between)
         cloud.start_scheduler()
         comes_to(2, lambda: len(cloud.daemons[-1].output().split("Starting cinder-scheduler")))
         time.sleep(4)
     cloud.wait_for_backends()
     # The oslo.messaging of 2024.1 starts at the end of a stream.
-    replays = cloud.deployed_broker and not version("oslo.messaging").startswith("14.")
+    return cloud.deployed_broker and not version("oslo.messaging").startswith("14.")
+
+
+def test_a_report_that_a_stream_replays_to_a_new_scheduler_keeps_its_age(cloud, ceph):
+    replays = replace_the_scheduler_after_a_last_report(cloud, ceph, 6, max_report_age=10)
     assert show(cloud)["p"]["report"] == ("expired" if replays else "none")
+
+
+def test_a_new_reporter_s_numbers_replace_those_that_a_stream_replays(cloud, ceph):
+    replays = replace_the_scheduler_after_a_last_report(cloud, ceph, 0, max_report_age=300)
+    assert capability(cloud, "provisioned_capacity_gb") == {"p": 1 if replays else None}
+    ceph.remove_pools()
+    images.create(ceph, ceph.add_pool("p"), "new", 5 * GIB)
+    cloud.start_reporter()
+    comes_to({"p": 5}, lambda: capability(cloud, "provisioned_capacity_gb"))

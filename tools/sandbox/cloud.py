@@ -26,6 +26,7 @@ BIN = Path(sys.executable).parent
 Options = Mapping[str, object]
 Sections = Mapping[str, Options]
 NO_OPTIONS: Options = {}
+_SCHEDULERS_STREAM = "cinder-scheduler_fanout"
 
 OUR_DRIVER = {"scheduler_driver": "capacity_reporter.scheduler.driver.VirtualUsageScheduler"}
 OUR_WEIGHER = {"scheduler_default_weighers": "VirtualUsageWeigher"}
@@ -223,6 +224,9 @@ class Cloud:
         """End all but the API, and forget their volumes. The images stay in Ceph."""
         while self.daemons:
             self.daemons.pop().kill()
+        # Otherwise the next scheduler would start with the last report from before.
+        if self.deployed_broker and _SCHEDULERS_STREAM in self.rabbitmq.queues():
+            self.rabbitmq.control("delete_queue", _SCHEDULERS_STREAM)
         tables = (
             "volumes",
             "snapshots",
