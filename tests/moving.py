@@ -98,8 +98,10 @@ class Site:
     def start(self, *arguments, login=None):
         """With the cloud's cinder.conf, unless a ceph.conf is given."""
         conf = () if "--ceph-conf" in arguments else ("--config-file", self.cloud.conf)
+        # A shell that runs the tests in the background hands down an ignored Ctrl-C.
+        command = ["env", "--default-signal=INT", BIN / "capacity-reporter", "rebalance"]
         return subprocess.Popen(
-            [BIN / "capacity-reporter", "rebalance", *map(str, (*conf, *arguments))],
+            [*command, *map(str, (*conf, *arguments))],
             env=environment(self.api.login if login is None else login),
             text=True,
             **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
