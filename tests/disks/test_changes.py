@@ -20,7 +20,8 @@ def osds_of(host, sizes_gib):
 @pytest.fixture(scope="module")
 def ceph():
     with Sandbox() as sandbox:
-        ceph = Ceph(sandbox, [osd for host in HOSTS for osd in osds_of(host, HOSTS[host])])
+        osds = [osd for host in HOSTS for osd in osds_of(host, HOSTS[host])]
+        ceph = Ceph(sandbox, osds, redundant=True)
         ceph.add_pool("p", copies=2, rule=ceph.add_rule("hosts", domain="host"), pg_num=128)
         images.create(ceph, "p", "image", fill.IMAGE_BYTES, order=fill.SMALL_OBJECTS)
         images.write(ceph, "p", "image", fill.IMAGE_BYTES)

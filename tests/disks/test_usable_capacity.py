@@ -18,7 +18,7 @@ def running_ceph():
             Osd(10 * GIB, root="db", db_bytes=5 * GIB),
             Osd(GIB, root="small", store="memstore"),
         ]
-        ceph = Ceph(sandbox, [*hosts, *apart])
+        ceph = Ceph(sandbox, [*hosts, *apart], redundant=True)
         ceph.add_rule("hosts", domain="host")
         for root in ("db", "small"):
             ceph.add_rule(root, root=root)

@@ -16,7 +16,8 @@ from tools.sandbox.processes import Sandbox
 @pytest.fixture(scope="module")
 def running_ceph():
     with Sandbox() as sandbox:
-        ceph = Ceph(sandbox, [*[Osd(10 * TIB)] * 3, Osd(TIB, "ssd"), Osd(8 * GIB, root="archive")])
+        osds = [*[Osd(10 * TIB)] * 3, Osd(TIB, "ssd"), Osd(8 * GIB, root="archive")]
+        ceph = Ceph(sandbox, osds, redundant=True)
         for device_class in ("hdd", "ssd"):
             ceph.add_rule(device_class, device_class=device_class)
         ceph.add_rule("archive", root="archive")

@@ -28,6 +28,11 @@ TIB = 2**40
 
 _OSD_CLASSES = next(Path("/usr/lib").glob("*/rados-classes"), "/usr/lib/rados-classes")
 _PLACES = ("root", "datacenter", "host")
+# A pool with one copy never serves again once a frozen OSD has let its read lease run out.
+_LONG_READ_LEASE_RATIO = 1000
+# With more copies, a placement group that has just moved may serve nothing until its lease is
+# renewed, so the lease must stay as short as Ceph has it.
+_USUAL_READ_LEASE_RATIO = 0.8
 _TIMEOUTS = {"rados_mon_op_timeout": "60", "rados_osd_op_timeout": "60"}
 _CONF = """\
 [global]
@@ -61,8 +66,7 @@ mgr_initial_modules =
 osd_class_dir = {classes}
 # Checking an empty store takes a second for each TiB.
 bluestore_fsck_on_mkfs = false
-# A pool with one copy never serves again once a frozen OSD has let its read lease run out.
-osd_pool_default_read_lease_ratio = 1000
+osd_pool_default_read_lease_ratio = {read_lease_ratio}
 # Tests wait on maps and statistics, so let them travel faster than a large cluster would.
 paxos_propose_interval = 0.05
 mgr_stats_period = 1
@@ -93,7 +97,10 @@ class Osd:
 
 
 class Ceph:
-    def __init__(self, sandbox: Sandbox, osds: Sequence[Osd] = (Osd(),)) -> None:
+    def __init__(
+        self, sandbox: Sandbox, osds: Sequence[Osd] = (Osd(),), *, redundant: bool = False
+    ) -> None:
+        """A `redundant` cluster is for pools with several copies; its OSDs must not be frozen."""
         self._sandbox = sandbox
         self.path = sandbox.directory("ceph")
         self.conf = self.path / "ceph.conf"
@@ -107,6 +114,7 @@ class Ceph:
                 loopback=LOOPBACK,
                 path=self.path,
                 classes=_OSD_CLASSES,
+                read_lease_ratio=_USUAL_READ_LEASE_RATIO if redundant else _LONG_READ_LEASE_RATIO,
             )
         )
         self.monitor = self._start_monitor(address)

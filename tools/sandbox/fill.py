@@ -61,6 +61,7 @@ def start(sandbox: Sandbox) -> Ceph:
             Osd(GIB, kind, store="memstore", host=host, datacenter=site)
             for kind, host, site in places
         ],
+        redundant=True,
     )
     ceph.set_balancer(active=False)
     ceph.add_rule("hosts", domain="host")
