@@ -87,7 +87,12 @@ class Session(Protocol):
     # The disks behind the last `read_layout`.
     topology: Topology | None
 
-    def read_layout(self) -> Layout: ...
+    def read_layout(self, fresh: bool = False) -> Layout:
+        """The pools and disks, and how full they are.
+
+        With `fresh`, nothing comes from an earlier read: the mapping is fetched too, and the read
+        fails if Ceph does not tell what counts against the quotas.
+        """
 
     def data_pool(self, pool: str) -> str:
         """The pool where this client's new images in `pool` would keep their data."""

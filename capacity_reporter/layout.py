@@ -8,8 +8,12 @@ Pools divide their raw bytes among takes, and takes among groups of OSDs.
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
+from capacity_reporter.disks._use import osds_at
 from capacity_reporter.disks.table import Column, Table, unpack
 from capacity_reporter.fields import Amount, Instant, Natural, Overhead, Share
+
+# RBD's default, which turns a quota of objects into one of bytes.
+OBJECT_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,15 @@ class Pool:
     # `quota_bytes` is the tighter of the two quotas.
     quota_objects: Natural = 0
     problems: tuple[str, ...] = ()
+    # What Ceph counts against `quota_bytes`, or would if there were one: each object up to its last
+    # byte, and its snapshots. None from an older reporter, and while Ceph does not tell.
+    quota_used_bytes: Natural | None = None
+    objects: Natural = 0
+
+    @property
+    def counted_bytes(self) -> int:
+        """`quota_used_bytes` or, where that is unknown, the nearest figure that there is."""
+        return self.stored_bytes if self.quota_used_bytes is None else self.quota_used_bytes
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,9 @@ class Layout:
     nearfull_ratio: Amount = 0.85
     # See `disks.table`. An older reporter sends none.
     osd_table: bytes = field(default=b"", repr=False)
+    # See `disks._use`. An older reporter sends none.
+    osd_use: bytes = field(default=b"", repr=False)
+    full_ratio: Share = 0.95
 
     @cached_property
     def table(self) -> Table:
@@ -105,11 +121,19 @@ class Layout:
 
     @cached_property
     def nearly_full_pools(self) -> frozenset[int]:
-        """The ids of those that are nearly full of written data, whatever they have provisioned."""
+        """The ids of those that are nearly full of written data, whatever they have provisioned.
+
+        Ceph flags such a pool full or nearfull, or an OSD or quota of it is at the nearfull ratio.
+        """
+        osds = osds_at(self.osd_use, self.nearfull_ratio)
+        rows = {row for row, osd in enumerate(self.table.osds) if osd in osds} if osds else None
         return frozenset(
             p.id
             for p in self.pools
-            if p.full or p.nearfull or 0 < p.quota_bytes * self.nearfull_ratio <= p.stored_bytes
+            if p.full
+            or p.nearfull
+            or 0 < p.quota_bytes * self.nearfull_ratio <= p.counted_bytes
+            or (rows and not rows.isdisjoint(self.table.column(p.id).reach))
         )
 
     def is_nearly_full(self, pool: Pool) -> bool:

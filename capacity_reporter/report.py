@@ -14,6 +14,7 @@ import msgspec
 
 from capacity_reporter.count import PoolCount
 from capacity_reporter.disks import table
+from capacity_reporter.disks._use import unpack_use
 from capacity_reporter.exception import BadMessage
 from capacity_reporter.fields import Amount, Instant, Natural
 from capacity_reporter.layout import Layout
@@ -103,6 +104,7 @@ def _check_report(report: Report, sent_at: float) -> None:
     if layout.osd_table:
         # Now, so that a damaged table is refused with its report.
         table.unpack(layout.osd_table)
+    unpack_use(layout.osd_use)
     instants = [layout.read_at]
     for count in report.counts.values():
         instants += (count.checked_at, count.oldest_read_at, count.changes_since)

@@ -13,17 +13,19 @@ from typing import Any
 
 import rados
 
+from capacity_reporter.disks._use import OsdUse, pack_use
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import CephError
 from capacity_reporter.layout import Layout
 from capacity_reporter_rbd import maps, pg_mapping
+from capacity_reporter_rbd._pool_stats import PoolStats, parse_pool_stats
 from capacity_reporter_rbd.errors import describe
 from capacity_reporter_rbd.login import LastingLogin
 from capacity_reporter_rbd.pg_mapping import PgMapping
 
 _MONITOR = "a monitor"
 _MANAGER = "the Ceph manager"
-# While nothing moves data, the OSDs' sizes and the mapping are fetched at every fifth read.
+# While nothing moves data, the mapping is fetched at every fifth read.
 _READS_PER_MAPPING = 5
 
 
@@ -35,13 +37,14 @@ class MapReader:
         self._crush_version: int | None = None
         self._sizes: dict[int, int] = {}
         self._reserved: dict[int, int] = {}
+        self._use: dict[int, OsdUse] = {}
         self._mapping = PgMapping()
         self._mapped_for: object = None
         self._reads_until_mapping = 0
         self._has_failed = False
         self._built: tuple[Layout, Topology] | None = None
 
-    def read(self) -> tuple[Layout, Topology]:
+    def read(self, fresh: bool = False) -> tuple[Layout, Topology]:
         started = time.monotonic()
         if self._has_failed:
             # So that retries fetch no map while the manager is away.
@@ -49,6 +52,8 @@ class MapReader:
             self._command("pg stat", _MANAGER)
         self._has_failed = True
         self._read_maps()
+        if fresh:
+            self._reads_until_mapping = 0
         self._read_osds()
         layout, topology = self._built = self._built or maps.layout_and_topology(
             self._osd_map, self._crush_map, self._sizes, self._reserved, self._mapping
@@ -57,10 +62,13 @@ class MapReader:
         if not any(self._sizes.values()) or not df["stats"]["total_bytes"]:
             self._reads_until_mapping = 0
             raise CephError("Ceph knows no OSD's size yet; wait, or look at `ceph osd df`")
-        written = (pool["id"] for pool in df["pools"] if pool["stats"]["stored"])
-        layout = maps.with_statistics(layout, df, self._count_clones(written))
+        if (pool_stats := self._read_pool_stats(fresh)) is None:
+            clones = self._count_clones(p["id"] for p in df["pools"] if p["stats"]["stored"])
+        else:
+            clones = {id_: stats.stat_sum.num_object_clones for id_, stats in pool_stats.items()}
+        layout = maps.with_statistics(layout, df, clones, pool_stats)
         self._has_failed = False
-        return replace(layout, read_at=started), topology
+        return replace(layout, read_at=started, osd_use=pack_use(self._use)), topology
 
     def _read_maps(self) -> None:
         if self._osd_map is None or self._osd_map["epoch"] != self._command("osd stat")["epoch"]:
@@ -71,14 +79,14 @@ class MapReader:
             self._crush_version = self._osd_map["crush_version"]
 
     def _read_osds(self) -> None:
+        # First, since with no manager the monitors go on serving a `df` that no longer moves.
+        osd_df = self._command("osd df", _MANAGER)
+        self._use = maps.osd_use(osd_df, self._use)
         state = pg_mapping.what_moves_data(self._osd_map)
         has_changed = state != self._mapped_for
         self._reads_until_mapping -= 1
         if not has_changed and self._reads_until_mapping > 0:
-            # With no manager, the monitors go on serving a `df` that no longer moves.
-            self._command("pg stat", _MANAGER)
             return
-        osd_df = self._command("osd df", _MANAGER)
         self._sizes = maps.osd_sizes(osd_df, self._sizes)
         self._reserved = maps.reserved_bytes(osd_df, self._reserved)
         # Without the mapping, the last one or the expected placement serves.
@@ -93,6 +101,14 @@ class MapReader:
         )
         self._reads_until_mapping = 1 if is_lagging else _READS_PER_MAPPING
         self._mapped_for, self._built = state, None
+
+    def _read_pool_stats(self, is_needed: bool) -> dict[int, PoolStats] | None:
+        try:
+            return parse_pool_stats(self._output("pg dump", _MANAGER, dumpcontents=["pools"]))
+        except CephError:
+            if is_needed:
+                raise
+            return None
 
     def _count_clones(self, pool_ids: Iterable[int]) -> dict[int, int]:
         """A pool's statistics are a request to a monitor, but not a command."""

@@ -8,11 +8,13 @@ from typing import Any
 
 import msgspec
 
+from capacity_reporter.disks._use import OsdUse
 from capacity_reporter.disks.placing import placed
 from capacity_reporter.disks.topology import Osd, PoolRule, Topology
-from capacity_reporter.layout import Layout, Pool
+from capacity_reporter.layout import OBJECT_BYTES, Layout, Pool
 from capacity_reporter.text import some_of
 from capacity_reporter_rbd import crush
+from capacity_reporter_rbd._pool_stats import PoolStats
 from capacity_reporter_rbd.pg_mapping import PgMapping
 
 Json = Mapping[str, Any]
@@ -20,8 +22,6 @@ Json = Mapping[str, Any]
 _ERASURE_CODED = 3
 _OTHER_APPLICATIONS = {"cephfs", "mgr", "mgr_devicehealth", "nfs", "nvmeof-meta", "rgw", "smb"}
 _STRING_OR_NON_NUMBER = re.compile(rb'("(?:[^"\\]|\\.)*")|-?(?:inf|nan)')
-# RBD's default, which turns a quota of objects into one of bytes.
-_OBJECT_BYTES = 4 * 2**20
 _MAX_QUOTA_BYTES = 2**63 - 1
 _NOT_UNDERSTOOD = (
     ArithmeticError,
@@ -44,6 +44,15 @@ def parse(output: bytes) -> Any:
 def osd_sizes(osd_df: Json, known: Mapping[int, int]) -> dict[int, int]:
     """A manager that has just started, or an OSD that is down, shows 0: keep what was known."""
     return {node["id"]: node["kb"] * 1024 or known.get(node["id"], 0) for node in osd_df["nodes"]}
+
+
+def osd_use(osd_df: Json, known: Mapping[int, OsdUse]) -> dict[int, OsdUse]:
+    """An OSD that shows no size keeps the use that it last had, and is left out if it had none."""
+    return {
+        id_: OsdUse(node["kb"] * 1024, node["kb_used"] * 1024) if node["kb"] else known[id_]
+        for node in osd_df["nodes"]
+        if (id_ := node["id"]) in known or node["kb"]
+    }
 
 
 def reserved_bytes(osd_df: Json, known: Mapping[int, int]) -> dict[int, int]:
@@ -118,12 +127,22 @@ def layout_and_topology(
         groups=(),
         problems=tuple(problems),
         nearfull_ratio=ratio("nearfull_ratio", Layout.nearfull_ratio),
+        full_ratio=min(1, topology.full_ratio),
     )
     return placed(layout, topology), topology
 
 
-def with_statistics(layout: Layout, df: Json, clones: Mapping[int, int] | None = None) -> Layout:
-    """`clones` counts, by pool id, the objects that only snapshots hold."""
+def with_statistics(
+    layout: Layout,
+    df: Json,
+    clones: Mapping[int, int] | None = None,
+    pool_stats: Mapping[int, PoolStats] | None = None,
+) -> Layout:
+    """The layout with what each pool holds.
+
+    `clones` counts, by pool id, the objects that only snapshots hold. Without `pool_stats`, what
+    counts against a quota is unknown.
+    """
     # Unless every OSD accounts by pool, `bytes_used` is not raw: it repeats `stored`.
     used_is_raw = df["stats"].get("num_per_pool_osds") == df["stats"].get("num_osds")
     statistics = {pool["id"]: pool["stats"] for pool in df["pools"]}
@@ -131,7 +150,7 @@ def with_statistics(layout: Layout, df: Json, clones: Mapping[int, int] | None =
     def measured(pool: Pool) -> Pool:
         # `df` leaves out a pool that is too new to have statistics.
         if (stats := statistics.get(pool.id)) is None:
-            return pool
+            return replace(pool, quota_used_bytes=_quota_used(pool, pool_stats))
         stored, objects = max(0, stats["stored"]), stats.get("objects", 0)
         raw_used = stats["bytes_used"] if used_is_raw else round(stored * pool.overhead)
         # Ceph does not say what snapshots hold, so their objects are taken to be of average size.
@@ -143,10 +162,22 @@ def with_statistics(layout: Layout, df: Json, clones: Mapping[int, int] | None =
             max_avail_bytes=max(0, stats["max_avail"]),
             snapshot_bytes=round(stored * in_snapshots),
             nearfull=pool.nearfull or 0 < pool.quota_objects * layout.nearfull_ratio <= objects,
+            quota_used_bytes=_quota_used(pool, pool_stats),
+            objects=max(0, objects),
         )
 
     pools = tuple(map(measured, layout.pools))
     return replace(layout, total_bytes=df["stats"]["total_bytes"], pools=pools)
+
+
+def _quota_used(pool: Pool, pool_stats: Mapping[int, PoolStats] | None) -> int | None:
+    if pool_stats is None:
+        return None
+    if (stats := pool_stats.get(pool.id)) is None:
+        return 0
+    if pool.quota_objects and pool.quota_objects * OBJECT_BYTES == pool.quota_bytes:
+        return max(0, stats.stat_sum.num_objects * OBJECT_BYTES)
+    return max(0, stats.stat_sum.num_bytes)
 
 
 def _pool(pool: Json, osd_map: Json) -> Pool:
@@ -157,7 +188,7 @@ def _pool(pool: Json, osd_map: Json) -> Pool:
         # An LRC profile that was made with `mapping` has a `k` of -1.
         data_chunks = profile.get("mapping", "").count("D") or int(profile["k"])
     quota_objects = pool.get("quota_max_objects", 0)
-    quotas = filter(None, (pool["quota_max_bytes"], quota_objects * _OBJECT_BYTES))
+    quotas = filter(None, (pool["quota_max_bytes"], quota_objects * OBJECT_BYTES))
     flags = pool["flags_names"].split(",")
     return Pool(
         id=pool["pool"],

@@ -32,8 +32,8 @@ class RbdSession:
     def _client(self, daemon: str) -> AbstractContextManager[rados.Rados]:
         return self._login.client(daemon)
 
-    def read_layout(self) -> Layout:
-        layout, self.topology = self._maps.read()
+    def read_layout(self, fresh: bool = False) -> Layout:
+        layout, self.topology = self._maps.read(fresh)
         return layout
 
     def data_pool(self, pool: str) -> str:

@@ -10,6 +10,7 @@ import pytest
 import rados
 import rbd
 
+from capacity_reporter.disks._fill import Fill
 from capacity_reporter.settings import Login, Settings
 from capacity_reporter.watch.inventory import Inventory
 from capacity_reporter.watch.listing import WHOLE_LISTING_IMAGES, listing_seconds
@@ -19,6 +20,7 @@ from capacity_reporter_rbd.session import RbdSession
 from tests.looking import comes_to
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
+from tools.sandbox.processes import wait_until
 
 RBD = rbd.RBD()
 
@@ -223,11 +225,25 @@ def test_the_monitors_get_few_commands_however_many_snapshots_are_made(ceph, ioc
     for number in range(5):
         ceph.rbd("snap", "create", f"p/image@{number}")
         session.read_layout()
-    rounds = Counter(
-        {"osd stat": 5, "osd dump": 5, "df": 5, "pg stat": 4, "osd df": 1, "pg dump": 1}
-    )
-    assert Counter(sent) == rounds
+    # Each read dumps the pools' sums, and every fifth the placement groups too.
+    assert Counter(sent) == {"osd stat": 5, "osd dump": 5, "df": 5, "osd df": 5, "pg dump": 5 + 1}
     ceph.add_pool("new")
     for _ in range(3):
         session.read_layout()
-    assert Counter(sent)["pg dump"] == 3
+    assert Counter(sent)["pg dump"] == 8 + 3
+
+
+def test_a_fresh_layout_has_the_use_of_each_osd_and_quota_as_ceph_counts_it(ceph, ioctx):
+    ceph.set_quota("p", 100 * 2**20)
+    session = RbdSession(Login(str(ceph.conf), ceph.add_user("fresh")), 10)
+    assert not (before := session.read_layout()).is_nearly_full(before.pools_by_name["p"])
+    ioctx.write("sparse", b"x", 90 * 2**20)
+
+    def counted():
+        return ceph.command("osd pool get-quota", pool="p")["current_num_bytes"]
+
+    wait_until(lambda: counted() > 90 * 2**20, "the statistics")
+    layout = session.read_layout(fresh=True)
+    pool, [osd] = layout.pools_by_name["p"], ceph.command("osd df")["nodes"]
+    assert (pool.quota_used_bytes, layout.is_nearly_full(pool)) == (counted(), True)
+    assert Fill(layout).fullest_osd_use(pool) == pytest.approx(osd["utilization"] / 100, abs=1e-5)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from capacity_reporter.count import PoolCount
+from capacity_reporter.disks._use import OsdUse, pack_use
 from capacity_reporter.disks.placing import placed
 from capacity_reporter.disks.topology import Bucket, Osd, PoolRule, Step, Take, Topology
 from capacity_reporter.report import Report, Route
@@ -46,3 +47,15 @@ def on_hosts(report, sizes, copies=1):
     return Snapshot(
         {layout.fsid: replace(report, layout=layout)}, {}, (), (), {layout.fsid: topology}
     )
+
+
+def with_use(layout, *percent):
+    """The layout with each OSD, in order, that full."""
+    sizes = (round(capacity / layout.full_ratio) for capacity in layout.table.capacity_bytes)
+    use = (OsdUse(size, round(size * n / 100)) for size, n in zip(sizes, percent, strict=True))
+    return replace(layout, osd_use=pack_use(dict(zip(layout.table.osds, use, strict=True))))
+
+
+def with_pool(layout, name, **fields):
+    pools = (replace(pool, **fields) if pool.name == name else pool for pool in layout.pools)
+    return replace(layout, pools=tuple(pools))

@@ -100,7 +100,7 @@ class MemoryCluster:
     def connect(self, login, timeout):
         return self
 
-    def read_layout(self):
+    def read_layout(self, fresh=False):
         return replace(self.layout)
 
     def data_pool(self, pool):
