@@ -41,6 +41,13 @@ class Pool:
     # byte, and its snapshots. None from an older reporter, and while Ceph does not tell.
     quota_used_bytes: Natural | None = None
     objects: Natural = 0
+    # Those of its objects that only snapshots hold.
+    clone_objects: Natural = 0
+
+    @property
+    def has_quota_of_objects(self) -> bool:
+        """Whether that is the tighter quota, so that each object counts as `OBJECT_BYTES`."""
+        return 0 < self.quota_objects * OBJECT_BYTES == self.quota_bytes
 
     @property
     def counted_bytes(self) -> int:

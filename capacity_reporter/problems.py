@@ -1,9 +1,12 @@
 """What a pool's numbers may be missing. With no problem, they are complete."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from capacity_reporter.count import PoolCount
 from capacity_reporter.layout import Layout, Pool
+
+# More than the longest map_interval.
+_OLD_MAPS_SECONDS = 300
 
 
 class Problems:
@@ -12,12 +15,31 @@ class Problems:
     def __init__(self, layout: Layout, counts: Mapping[int, PoolCount]) -> None:
         self._layout, self._counts = layout, counts
         self._found: dict[object, list[str]] = {}
+        self._old_maps: list[str] = []
+
+    @classmethod
+    def at_age(
+        cls,
+        layout: Layout,
+        layout_age: float,
+        counts: Iterable[tuple[int, PoolCount, float]],
+        max_age: float,
+    ) -> "Problems":
+        """For numbers that are kept while Ceph does not answer: what has expired is missing too.
+
+        Each of `counts` is a pool's id, its count, and the seconds since that was checked.
+        """
+        problems = cls(layout, {id_: count for id_, count, age in counts if age <= max_age})
+        if layout_age > max(max_age, _OLD_MAPS_SECONDS):
+            problems._old_maps = [f"the cluster's maps are {layout_age:.0f} s old"]
+        return problems
 
     def of(self, pool: Pool) -> list[str]:
         disks = self._layout.groups_of[pool.id] or pool.id
         if disks not in self._found:
             self._found[disks] = self._find(pool)
-        return [*self._found[disks], *(f"pool {pool.name}: {each}" for each in pool.problems)]
+        own = (f"pool {pool.name}: {each}" for each in pool.problems)
+        return [*self._found[disks], *own, *self._old_maps]
 
     def _find(self, pool: Pool) -> list[str]:
         on_its_disks = [pool, *self._layout.neighbours(pool)]

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from capacity_reporter.disks._fill import Fill
 from capacity_reporter.problems import Problems
 from capacity_reporter.report import Report
+from capacity_reporter.settings import Settings
 from capacity_reporter.text import some_of
 from capacity_reporter.usage import ClusterUsage, committed_by_pool
 from capacity_reporter.watch.snapshot import PoolKey, Snapshot, Walk
@@ -37,12 +39,25 @@ def _allowed_ratios(report: Report) -> dict[str, float]:
 
 
 def pool_summaries(
-    report: Report, *, target_ratio: float = 1.0, walks: Mapping[PoolKey, Walk] | None = None
+    report: Report,
+    *,
+    target_ratio: float = 1.0,
+    walks: Mapping[PoolKey, Walk] | None = None,
+    now: float | None = None,
+    max_age: float = Settings.max_report_age,
 ) -> Iterator[dict[str, Any]]:
-    """The order of the keys is that of the CSV columns, so new ones go last."""
+    """One row for each pool that may hold images. `docs/numbers.md` defines the keys.
+
+    With `now`, on the clock of the report's own times, a count older than `max_age` seconds leaves
+    the pools on its disks incomplete, as it does in the scheduler. The order of the keys is that of
+    the CSV columns, so new ones go last.
+    """
     layout, allowed_ratios = report.layout, _allowed_ratios(report)
     cluster = ClusterUsage(layout, committed_by_pool(report.counts.values()))
-    all_problems = Problems(layout, report.counts)
+    fill, all_problems = Fill(layout), Problems(layout, report.counts)
+    if now is not None:
+        counts = ((id_, count, now - count.checked_at) for id_, count in report.counts.items())
+        all_problems = Problems.at_age(layout, now - layout.read_at, counts, max_age)
     # Pools on the same OSDs have the same neighbours, so hundreds of them need one search.
     sharing: dict[frozenset[int], list[str]] = {}
     for pool in layout.pools:
@@ -83,6 +98,10 @@ def pool_summaries(
             "placement": pool.placement,
             "snapshot_bytes": pool.snapshot_bytes,
             "available_bytes": cluster.available_bytes(pool, target_ratio),
+            "fullest_osd_use": fill.fullest_osd_use(pool),
+            "quota_used_bytes": pool.quota_used_bytes,
+            "writable_bytes": fill.writable_bytes(pool),
+            "nearly_full": layout.is_nearly_full(pool),
         }
         yield summary if count else summary | dict.fromkeys(_NEEDS_COUNT)
 

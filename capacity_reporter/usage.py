@@ -7,10 +7,11 @@ from operator import truediv
 
 from capacity_reporter.count import PoolCount
 from capacity_reporter.disks.table import Column
-from capacity_reporter.layout import Layout, Pool
+from capacity_reporter.layout import OBJECT_BYTES, Layout, Pool
 from capacity_reporter.problems import Problems
 
 INFINITY = float("inf")
+_MIB = 2**20
 
 
 def ratio(promised_bytes: float, room_bytes: float) -> float:
@@ -31,6 +32,18 @@ def committed_by_pool(counts: Iterable[PoolCount]) -> Counter[int]:
     return committed
 
 
+def _usable_quota_bytes(pool: Pool, committed_bytes: int) -> int:
+    """A quota less what no image's size covers: snapshots, or all that is used beyond the sizes."""
+    if not (used := pool.quota_used_bytes):
+        return pool.quota_bytes
+    snapshots = pool.snapshot_bytes
+    if pool.clone_objects and pool.has_quota_of_objects:
+        snapshots = pool.clone_objects * OBJECT_BYTES
+    lost = max(min(snapshots, used), used - committed_bytes)
+    # In whole MiB, or RBD's few bytes of its own would keep out a volume that just fits.
+    return max(0, pool.quota_bytes - lost // _MIB * _MIB)
+
+
 # Not frozen, which would take four times as long to make: each request makes one for every pool.
 @dataclass(unsafe_hash=True)
 class PoolUsage:
@@ -45,10 +58,14 @@ class PoolUsage:
 
     @property
     def own_limit_bytes(self) -> float:
-        return self.pool.quota_bytes or self.room_bytes
+        """What `own_ratio` divides by: the usable part of the quota or, with none, of the disks."""
+        pool = self.pool
+        return (
+            _usable_quota_bytes(pool, self.committed_bytes) if pool.quota_bytes else self.room_bytes
+        )
 
     def own_ratio(self, added_bytes: int = 0) -> float:
-        return ratio(self.committed_bytes + added_bytes, self.pool.quota_bytes or self.room_bytes)
+        return ratio(self.committed_bytes + added_bytes, self.own_limit_bytes)
 
     @property
     def virtual_usage_ratio(self) -> float:
@@ -150,9 +167,12 @@ class ClusterUsage:
         return max(usage.own_ratio(added_bytes), usage.storage_ratio, *on_disks)
 
     def available_bytes(self, pool: Pool, ratio: float = 1.0) -> int:
-        """What the pool can still provision before its `virtual_usage_ratio` reaches `ratio`."""
+        """What the pool can still provision before its `virtual_usage_ratio` reaches `ratio`.
+
+        It is 0 for a pool that Ceph has marked full, where no image can be made.
+        """
         usage, column, loads = self.of(pool), self._table.column(pool.id), self._provisioned.by_row
-        if usage.virtual_usage_ratio >= ratio:
+        if pool.full or usage.virtual_usage_ratio >= ratio:
             return 0
         each = min(
             (ratio * self._usable[row] - loads[row]) / parts

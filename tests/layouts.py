@@ -2,8 +2,8 @@
 
 The cluster: under root `default`, osd.0 to osd.2 are 10 TiB hdds and osd.3 is a 1 TiB ssd; under
 root `archive`, osd.4 has 8 GiB. `tests/stack/test_layouts.py` builds each layout on it, and
-`tests/unit/test_maps.py` replays the maps that were captured there. The pools have few
-placement groups and the autoscaler on, so these are the figures of the expected placement.
+`tests/unit/test_maps.py` replays the maps that were captured there. Both take the expected
+placement, since a real mapping of so few placement groups is a matter of chance.
 """
 
 import pytest

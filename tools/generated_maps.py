@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from capacity_reporter.count import PoolCount
+from capacity_reporter.disks._use import OsdUse, pack_use
 from capacity_reporter.layout import Layout
 from capacity_reporter.report import Report, Route
 from capacity_reporter_rbd import maps
@@ -82,7 +83,10 @@ def large_report(read_at: float, pools: int = 200, osds: int = 2000, pgs: int = 
         for id_, size in enumerate(sizes)
     }
     routes = tuple(Route(f"host@{each.name}", each.name, each.name) for each in plans)
-    return Report(replace(layout_of(disks, plans), read_at=read_at), counts, routes)
+    # In whole KiB, as Ceph gives it.
+    used = (1024 * round(draw.uniform(0.5, 0.8) * disk.size_bytes / 1024) for disk in disks)
+    use = pack_use({n: OsdUse(disks[n].size_bytes, raw) for n, raw in enumerate(used)})
+    return Report(replace(layout_of(disks, plans), read_at=read_at, osd_use=use), counts, routes)
 
 
 def _osd_map(disks: Sequence[Disk], pools: Sequence[PoolPlan]) -> dict[str, Any]:

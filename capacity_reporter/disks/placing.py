@@ -10,9 +10,6 @@ from capacity_reporter.disks.groups import Grouping
 from capacity_reporter.disks.topology import PoolRule, Shares, Take, Topology
 from capacity_reporter.layout import Layout, Pool
 
-# With fewer placement-group copies for each OSD, the autoscaler splits a pool long before it can
-# fill its disks. It aims for 100, and acts when it is off by a factor of three.
-_SETTLED_COPIES_PER_OSD = 30
 # Expected shares are sent as whole numbers, the largest being this.
 _EXPECTED_PARTS = 2**24
 
@@ -34,7 +31,8 @@ def placed(layout: Layout, topology: Topology) -> Layout:
         if (rule := topology.rules.get(pool.id)) is None:
             return pool
         by_rule = expected(rule.size, rule.takes)
-        measured = _trusted(rule, topology, by_rule.parts.keys())
+        will_split = pool.id in topology.splitting
+        measured = None if will_split else _trusted(rule, topology, by_rule.parts.keys())
         builder.add(pool.id, by_rule, measured)
         copies, problems = round(sum(by_rule.parts.values())), []
         if copies < rule.size:
@@ -56,8 +54,7 @@ def placed(layout: Layout, topology: Topology) -> Layout:
 
 
 def _trusted(rule: PoolRule, topology: Topology, chosen: Collection[int]) -> Shares | None:
-    pg_num = rule.autoscaled_pg_num
-    if not rule.measured or (pg_num and pg_num * rule.size < _SETTLED_COPIES_PER_OSD * len(chosen)):
+    if not rule.measured:
         return None
     # The manager's mapping can lag behind an OSD that was marked out.
     osds = topology.osds

@@ -49,12 +49,26 @@ class Shares(NamedTuple):
 
 
 @dataclass(frozen=True)
+class AutoscalerHints:
+    """The options of a pool that Ceph's autoscaler reads, even where it is off for that pool."""
+
+    pg_num_min: int = 32
+    # 0 for none, as for both targets.
+    pg_num_max: int = 0
+    bias: float = 1.0
+    target_ratio: float = 0.0
+    target_bytes: int = 0
+    is_bulk: bool = False
+
+
+@dataclass(frozen=True)
 class PoolRule:
     size: int
     takes: tuple[Take, ...]
     measured: Shares | None = None
     # The number of placement groups, if the autoscaler may raise it.
     autoscaled_pg_num: int | None = None
+    hints: AutoscalerHints = AutoscalerHints()
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,10 @@ class Topology:
     rules: Mapping[int, PoolRule]
     full_ratio: float
     backfillfull_ratio: float = 0.9
+    # Ceph's mon_target_pg_per_osd.
+    target_pgs_per_osd: int = 100
+    # The ids of the pools that the autoscaler would split before they fill. See `_autoscaler`.
+    splitting: frozenset[int] = frozenset()
 
     def name_of(self, item: int) -> str:
         return self.buckets[item].name if item < 0 else f"osd.{item}"

@@ -21,8 +21,6 @@ from capacity_reporter.usage import ClusterUsage
 _SENDER_MEMORY_SECONDS = 24 * 3600
 # Each report settles placements. Without reports, they must still time out.
 _RECONCILE_SECONDS = 10
-# More than the longest map_interval.
-_OLD_MAPS_SECONDS = 300
 
 # By fsid: the usage with pending placements, and those placements by pool id.
 _Usages = dict[str, tuple[ClusterUsage, Counter[int]]]
@@ -138,19 +136,13 @@ class Ledger:
             now = self._now()
 
             @functools.cache
-            def finder(usage: ClusterUsage) -> Callable[[Pool], list[str]]:
+            def problems(usage: ClusterUsage) -> Problems:
                 cluster = self._clusters[usage.layout.fsid]
-                fresh = {
-                    pool_id: held.count
-                    for pool_id, held in cluster.counts.items()
-                    if now - held.checked_at <= self._max_age
-                }
-                age, problems = now - cluster.layout_read_at, Problems(usage.layout, fresh)
-                is_old = age > max(self._max_age, _OLD_MAPS_SECONDS)
-                old_maps = [f"the cluster's maps are {age:.0f} s old"] * is_old
-                return lambda pool: problems.of(pool) + old_maps
+                counts = ((id_, h.count, now - h.checked_at) for id_, h in cluster.counts.items())
+                layout_age = now - cluster.layout_read_at
+                return Problems.at_age(usage.layout, layout_age, counts, self._max_age)
 
-            return [finder(standing.cluster)(standing.usage.pool) for standing in standings]
+            return [problems(standing.cluster).of(standing.usage.pool) for standing in standings]
 
     def oldest_read_age(self, location: Location) -> float | None:
         with self._lock:

@@ -67,7 +67,15 @@ def states(
     changes, layout = changes or Changes(), report.layout
     committed = committed_by_pool(report.counts.values())
     committed.update({layout.pools_by_name[name].id: size for name, size in changes.grow.items()})
-    pools = (replace(p, quota_bytes=changes.quota.get(p.name, p.quota_bytes)) for p in layout.pools)
+    pools = (
+        replace(
+            pool,
+            quota_bytes=changes.quota.get(pool.name, pool.quota_bytes),
+            # Ceph's flag is about today's quota and disks.
+            full=pool.full and not (pool.name in changes.quota or changes.add_like),
+        )
+        for pool in layout.pools
+    )
     layout = replace(layout, pools=tuple(pools))
     if changes.without or changes.add_like:
         topology = _changed(topology, changes)

@@ -1,15 +1,17 @@
 """One Ceph cluster: its layout, and one watch for each pool however many backends use it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from capacity_reporter.count import PoolCount
+from capacity_reporter.disks._autoscaler import with_splits
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.driver import Session
 from capacity_reporter.fault import Fault, FaultsAlike
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Settings
 from capacity_reporter.text import some_of
+from capacity_reporter.usage import committed_by_pool
 from capacity_reporter.watch import budget
 from capacity_reporter.watch.inventory import READS_IN_FLIGHT, Inventory
 from capacity_reporter.watch.job import Job, Runner
@@ -22,6 +24,23 @@ _LAYOUT_REQUESTS = 3
 _MIN_READS_IN_FLIGHT = 4
 
 
+class _Maps:
+    """One read of the maps. Which pools the autoscaler would split depends on the counts too."""
+
+    def __init__(self, layout: Layout, topology: Topology | None) -> None:
+        self.layout, self.topology = layout, topology
+        self._known: tuple[frozenset[int], tuple[Layout, Topology]] | None = None
+
+    def with_splits(self, counts: Mapping[int, PoolCount]) -> tuple[Layout, Topology | None]:
+        """Worked out again only when another pool is counted. Other changes wait for a new read."""
+        if self.topology is None:
+            return self.layout, None
+        if (known := self._known) is None or known[0] != counts.keys():
+            found = with_splits(self.layout, self.topology, committed_by_pool(counts.values()))
+            known = self._known = frozenset(counts), found
+        return known[1]
+
+
 class ClusterWatch:
     def __init__(self, fsid: str, settings: Settings, runner: Runner) -> None:
         self._fsid = fsid
@@ -31,7 +50,9 @@ class ClusterWatch:
         self._layout_failures = 0
         self._pool_faults = FaultsAlike("pool")
         self._behind = Fault(f"keeping up with cluster {fsid}")
-        self._latest_layout: Layout | None = None
+        self._incomplete = Fault(f"the maps of cluster {fsid}")
+        self._latest_maps: _Maps | None = None
+        self._maps: _Maps | None = None
         self._sessions: Sequence[Session] = ()
         self.layout: Layout | None = None
         self.topology: Topology | None = None
@@ -58,6 +79,11 @@ class ClusterWatch:
     def counts(self) -> dict[int, PoolCount]:
         return {id_: count for id_, pool in self.pools.items() if (count := pool.inventory.count)}
 
+    def placed(self, counts: Mapping[int, PoolCount]) -> tuple[Layout, Topology | None]:
+        """`layout` and `topology`, which must have been read, with the splits that are to come."""
+        assert self._maps
+        return self._maps.with_splits(counts)
+
     def poll(
         self, sessions: Sequence[Session], named_pools: Collection[str], once: bool = False
     ) -> None:
@@ -75,8 +101,8 @@ class ClusterWatch:
             self._layout_failures += bool(self._layout_job.fault)
             session = sessions[self._layout_failures % len(sessions)]
             self._layout_job.start(lambda: self._read_layout(session, named_pools))
-        if (layout := self._latest_layout) and layout is not self.layout:
-            self._follow(layout)
+        if (maps := self._latest_maps) and maps is not self._maps:
+            self._follow(maps)
         pools, settings = list(self.pools.values()), self._settings
         demands = [pool.demand() for pool in pools]
         allowances = budget.divide(
@@ -103,10 +129,15 @@ class ClusterWatch:
             replace(pool, may_hold_images=True) if pool.name in named_pools else pool
             for pool in layout.pools
         )
-        self.topology = session.topology
-        self._latest_layout = replace(layout, pools=tuple(pools))
+        maps = _Maps(replace(layout, pools=tuple(pools)), session.topology)
+        if counts := self.counts():
+            # Here, so that on a large cluster the thread that reports need not spend time on it.
+            maps.with_splits(counts)
+        self._latest_maps = maps
 
-    def _follow(self, layout: Layout) -> None:
+    def _follow(self, maps: _Maps) -> None:
+        layout = maps.layout
+        self._incomplete.set("; ".join(layout.problems))
         # By id: a renamed pool keeps its inventory, and one made again under its name starts anew.
         self.pools = {
             pool.id: self.pools.get(pool.id) or self._watch(pool.id, pool.name)
@@ -115,7 +146,7 @@ class ClusterWatch:
         }
         for pool_id, watch in self.pools.items():
             watch.name = layout.pools_by_id[pool_id].name
-        self.layout = layout
+        self._maps, self.topology, self.layout = maps, maps.topology, layout
 
     def _watch(self, pool_id: int, name: str) -> PoolWatch:
         inventory = Inventory(pool_id, self._settings.count_trash, self._reads_in_flight)

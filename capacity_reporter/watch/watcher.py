@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from capacity_reporter import driver
+from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.fault import Fault
 from capacity_reporter.report import Report, Route
@@ -120,13 +121,15 @@ class Watcher:
 
     def reports(self) -> dict[str, Report]:
         """By fsid. A cluster is left out until its first walks have all ended."""
-        reports = {}
+        return {fsid: report for fsid, report, _ in self._ready_clusters()}
+
+    def _ready_clusters(self) -> Iterator[tuple[str, Report, Topology | None]]:
         for fsid, cluster in list(self.clusters.items()):
             if cluster.layout and (fsid in self._reported or cluster.was_tried):
                 self._reported.add(fsid)
                 routes = (b.route for b in self._backends if b.route and b.is_on(fsid))
-                reports[fsid] = Report(cluster.layout, cluster.counts(), tuple(routes))
-        return reports
+                layout, topology = cluster.placed(counts := cluster.counts())
+                yield fsid, Report(layout, counts, tuple(routes)), topology
 
     def sessions(self, fsid: str) -> list[driver.Session]:
         """Every login to one cluster. Each may be able to read other pools."""
@@ -147,10 +150,10 @@ class Watcher:
             for image in pool.inventory.records(fsid)
         )
         walks = {key: pool.walk() for key, pool in pools.items()}
-        topologies = {fsid: c.topology for fsid, c in list(self.clusters.items()) if c.topology}
-        return Snapshot(
-            self.reports(), walks, tuple(self._read_faults()), tuple(images), topologies
-        )
+        ready = list(self._ready_clusters())
+        reports = {fsid: report for fsid, report, _ in ready}
+        topologies = {fsid: topology for fsid, _, topology in ready if topology}
+        return Snapshot(reports, walks, tuple(self._read_faults()), tuple(images), topologies)
 
     def _read_faults(self) -> Iterator[ReadFault]:
         for login, link in self._links.items():

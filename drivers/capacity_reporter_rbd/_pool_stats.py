@@ -1,8 +1,13 @@
-"""The sums of `pg dump pools`: what Ceph holds against a quota, which `df` does not tell."""
+"""The sums of `pg dump pools`: what `df` does not tell of quotas and snapshots."""
 
 import msgspec
 
 from capacity_reporter.exception import CephError
+from capacity_reporter.layout import OBJECT_BYTES
+
+# Its header, its id, and an object map for it and for each of a few snapshots. They hold next to
+# nothing, and would lower the average. Only the header has an omap, which is how they are counted.
+_SMALL_OBJECTS_OF_AN_IMAGE = 6
 
 
 class Sums(msgspec.Struct):
@@ -42,3 +47,36 @@ def parse_pool_stats(output: bytes) -> dict[int, PoolStats]:
         # Its sums would be too low.
         raise CephError("the Ceph manager has not yet heard from every OSD; see `ceph status`")
     return {stats.poolid: stats for stats in dump.pool_stats}
+
+
+def snapshot_bytes(stats: PoolStats, overhead: float, is_by_pool: bool) -> int:
+    """An estimate of what deleting a pool's snapshots would free, before replication.
+
+    Ceph counts the clone objects that snapshots hold, but not their bytes. BlueStore counts each
+    clone in full as stored, and allocates only what it does not share with the image. So a clone is
+    taken to be of the average size, and all that is stored but not allocated is taken off.
+    `is_by_pool` says whether every OSD gives these figures.
+    """
+    sums, store = stats.stat_sum, stats.store_stats
+    if sums.num_object_clones <= 0 or sums.num_objects <= 0:
+        return 0
+    stored, shared = float(sums.num_bytes), 0.0
+    if is_by_pool:
+        saved_by_compression = store.data_compressed_original - store.data_compressed_allocated
+        stored = store.data_stored / overhead
+        shared = max(0, store.data_stored - store.allocated - saved_by_compression) / overhead
+    small_objects = _SMALL_OBJECTS_OF_AN_IMAGE * sums.num_objects_omap
+    data_objects = max(sums.num_objects - small_objects, sums.num_object_clones)
+    average = min(stored / data_objects, max(OBJECT_BYTES, stored / sums.num_objects))
+    return max(0, round(sums.num_object_clones * average - shared))
+
+
+def stored_bytes(reported: int, stats: PoolStats, overhead: float) -> int:
+    """`df`'s STORED, which is too high while an OSD is down and not yet out.
+
+    Ceph divides by the copies that are up, while the OSD's last figures are still in the sum.
+    """
+    if not stats.stat_sum.num_objects_degraded:
+        return reported
+    in_every_copy = round(stats.store_stats.data_stored / overhead)
+    return min(reported, max(0, in_every_copy, stats.stat_sum.num_bytes))

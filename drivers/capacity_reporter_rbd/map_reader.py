@@ -7,8 +7,8 @@ Every command writes a line to the audit log through Paxos, and one for the mana
 import contextlib
 import json
 import time
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import rados
@@ -29,6 +29,22 @@ _MANAGER = "the Ceph manager"
 _READS_PER_MAPPING = 5
 
 
+@dataclass(frozen=True)
+class _Failures:
+    """Those of one command, in a row."""
+
+    count: int = 0
+    cause: str = ""
+
+    def after(self, error: CephError) -> "_Failures":
+        return _Failures(self.count + 1, str(error))
+
+    @property
+    def is_lasting(self) -> bool:
+        """One failure is common while a manager starts, and the last answer serves meanwhile."""
+        return self.count > 1
+
+
 class MapReader:
     def __init__(self, login: LastingLogin, timeout: float) -> None:
         self._login, self._timeout = login, timeout
@@ -40,6 +56,10 @@ class MapReader:
         self._use: dict[int, OsdUse] = {}
         self._mapping = PgMapping()
         self._mapped_for: object = None
+        # Data has been moved since the last dump that succeeded.
+        self._mapping_is_outdated = False
+        self._pool_stats: dict[int, PoolStats] | None = None
+        self._mapping_failures = self._stats_failures = _Failures()
         self._reads_until_mapping = 0
         self._has_failed = False
         self._built: tuple[Layout, Topology] | None = None
@@ -52,23 +72,39 @@ class MapReader:
             self._command("pg stat", _MANAGER)
         self._has_failed = True
         self._read_maps()
-        if fresh:
-            self._reads_until_mapping = 0
-        self._read_osds()
-        layout, topology = self._built = self._built or maps.layout_and_topology(
-            self._osd_map, self._crush_map, self._sizes, self._reserved, self._mapping
-        )
+        self._read_osds(fresh)
+        layout, topology = self._built = self._built or self._build()
         df = self._command("df")
         if not any(self._sizes.values()) or not df["stats"]["total_bytes"]:
             self._reads_until_mapping = 0
             raise CephError("Ceph knows no OSD's size yet; wait, or look at `ceph osd df`")
-        if (pool_stats := self._read_pool_stats(fresh)) is None:
-            clones = self._count_clones(p["id"] for p in df["pools"] if p["stats"]["stored"])
-        else:
-            clones = {id_: stats.stat_sum.num_object_clones for id_, stats in pool_stats.items()}
-        layout = maps.with_statistics(layout, df, clones, pool_stats)
+        has_quota = any(pool.quota_bytes for pool in layout.pools)
+        self._read_pool_stats(fresh, is_needed=fresh and has_quota)
+        written = (pool["id"] for pool in df["pools"] if pool["stats"]["stored"])
+        clones = self._count_clones(written) if self._pool_stats is None else None
+        layout = maps.with_statistics(layout, df, clones, self._pool_stats)
+        problems = (*layout.problems, *self._problems(has_quota))
         self._has_failed = False
-        return replace(layout, read_at=started, osd_use=pack_use(self._use)), topology
+        use = pack_use(self._use)
+        return replace(layout, read_at=started, osd_use=use, problems=problems), topology
+
+    def _build(self) -> tuple[Layout, Topology]:
+        layout, topology = maps.layout_and_topology(
+            self._osd_map, self._crush_map, self._sizes, self._reserved, self._mapping
+        )
+        # The monitors send their configuration to every client, so this takes no command.
+        with self._login.client(_MONITOR) as client:
+            target = client.conf_get("mon_target_pg_per_osd")
+        return layout, replace(topology, target_pgs_per_osd=int(target)) if target else topology
+
+    def _problems(self, has_quota: bool) -> Iterator[str]:
+        if self._mapping_failures.is_lasting:
+            result = "expected" if self._mapping_is_outdated else "as it last was"
+            cause = self._mapping_failures.cause
+            yield f"`pg dump` keeps failing, so the placement is {result}: {cause}"
+        if self._stats_failures.is_lasting and has_quota:
+            cause = self._stats_failures.cause
+            yield f"`pg dump pools` keeps failing, so the quotas' use is unknown: {cause}"
 
     def _read_maps(self) -> None:
         if self._osd_map is None or self._osd_map["epoch"] != self._command("osd stat")["epoch"]:
@@ -78,37 +114,51 @@ class MapReader:
             self._crush_map = self._command("osd crush dump")
             self._crush_version = self._osd_map["crush_version"]
 
-    def _read_osds(self) -> None:
+    def _read_osds(self, fresh: bool) -> None:
         # First, since with no manager the monitors go on serving a `df` that no longer moves.
         osd_df = self._command("osd df", _MANAGER)
         self._use = maps.osd_use(osd_df, self._use)
         state = pg_mapping.what_moves_data(self._osd_map)
         has_changed = state != self._mapped_for
         self._reads_until_mapping -= 1
-        if not has_changed and self._reads_until_mapping > 0:
+        if not (fresh or has_changed) and self._reads_until_mapping > 0:
             return
         self._sizes = maps.osd_sizes(osd_df, self._sizes)
         self._reserved = maps.reserved_bytes(osd_df, self._reserved)
-        # Without the mapping, the last one or the expected placement serves.
-        with contextlib.suppress(CephError):
-            dump = self._output("pg dump", _MANAGER, dumpcontents=["pgs_brief"])
-            self._mapping, earlier = PgMapping(dump, self._osd_map), self._mapping
-            if any(osd["weight"] and not osd["up"] for osd in self._osd_map["osds"]):
-                self._mapping.keep_whole_pools_of(earlier)
+        self._mapping_is_outdated |= has_changed
+        self._read_mapping(fresh)
         # The manager learns of a change, and of a new OSD's size, some time after the monitors.
         is_lagging = (has_changed and self._mapped_for is not None) or any(
             osd["up"] and not self._sizes.get(osd["osd"]) for osd in self._osd_map["osds"]
         )
-        self._reads_until_mapping = 1 if is_lagging else _READS_PER_MAPPING
+        is_due_again = is_lagging or self._mapping_failures.count
+        self._reads_until_mapping = 1 if is_due_again else _READS_PER_MAPPING
         self._mapped_for, self._built = state, None
 
-    def _read_pool_stats(self, is_needed: bool) -> dict[int, PoolStats] | None:
+    def _read_mapping(self, fresh: bool) -> None:
         try:
-            return parse_pool_stats(self._output("pg dump", _MANAGER, dumpcontents=["pools"]))
-        except CephError:
+            dump = self._output("pg dump", _MANAGER, dumpcontents=["pgs_brief"])
+        except CephError as error:
+            self._mapping_failures = self._mapping_failures.after(error)
+            if self._mapping_is_outdated and (fresh or self._mapping_failures.is_lasting):
+                self._mapping = PgMapping()
+            return
+        self._mapping, earlier = PgMapping(dump, self._osd_map), self._mapping
+        self._mapping_failures, self._mapping_is_outdated = _Failures(), False
+        self._mapping.keep_splitting_pools_of(earlier)
+        if any(osd["weight"] and not osd["up"] for osd in self._osd_map["osds"]):
+            self._mapping.keep_whole_pools_of(earlier)
+
+    def _read_pool_stats(self, fresh: bool, is_needed: bool) -> None:
+        try:
+            dump = self._output("pg dump", _MANAGER, dumpcontents=["pools"])
+            self._pool_stats, self._stats_failures = parse_pool_stats(dump), _Failures()
+        except CephError as error:
             if is_needed:
                 raise
-            return None
+            self._stats_failures = self._stats_failures.after(error)
+            if fresh or self._stats_failures.is_lasting:
+                self._pool_stats = None
 
     def _count_clones(self, pool_ids: Iterable[int]) -> dict[int, int]:
         """A pool's statistics are a request to a monitor, but not a command."""

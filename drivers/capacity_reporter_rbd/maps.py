@@ -10,10 +10,10 @@ import msgspec
 
 from capacity_reporter.disks._use import OsdUse
 from capacity_reporter.disks.placing import placed
-from capacity_reporter.disks.topology import Osd, PoolRule, Topology
+from capacity_reporter.disks.topology import AutoscalerHints, Osd, PoolRule, Topology
 from capacity_reporter.layout import OBJECT_BYTES, Layout, Pool
 from capacity_reporter.text import some_of
-from capacity_reporter_rbd import crush
+from capacity_reporter_rbd import _pool_stats, crush
 from capacity_reporter_rbd._pool_stats import PoolStats
 from capacity_reporter_rbd.pg_mapping import PgMapping
 
@@ -90,7 +90,11 @@ def layout_and_topology(
             pool = msgspec.convert(msgspec.to_builtins(_pool(dumped, osd_map)), Pool)
             takes = crush.takes(steps[dumped["crush_rule"]], dumped["size"], buckets)
             rules[pool.id] = PoolRule(
-                dumped["size"], takes, mapping.shares(dumped), _autoscaled_pg_num(dumped, osd_map)
+                dumped["size"],
+                takes,
+                mapping.shares(dumped),
+                _autoscaled_pg_num(dumped, osd_map),
+                _autoscaler_hints(dumped),
             )
         except _NOT_UNDERSTOOD as error:
             pool = Pool(dumped["pool"], dumped["pool_name"], 1, {}, placement=None)
@@ -140,20 +144,19 @@ def with_statistics(
 ) -> Layout:
     """The layout with what each pool holds.
 
-    `clones` counts, by pool id, the objects that only snapshots hold. Without `pool_stats`, what
-    counts against a quota is unknown.
+    Without `pool_stats`, what counts against a quota is unknown, and snapshots are judged roughly
+    from `clones`, which counts the objects that only they hold, by pool id.
     """
     # Unless every OSD accounts by pool, `bytes_used` is not raw: it repeats `stored`.
     used_is_raw = df["stats"].get("num_per_pool_osds") == df["stats"].get("num_osds")
     statistics = {pool["id"]: pool["stats"] for pool in df["pools"]}
 
-    def measured(pool: Pool) -> Pool:
+    def from_df(pool: Pool) -> Pool:
         # `df` leaves out a pool that is too new to have statistics.
         if (stats := statistics.get(pool.id)) is None:
-            return replace(pool, quota_used_bytes=_quota_used(pool, pool_stats))
+            return pool
         stored, objects = max(0, stats["stored"]), stats.get("objects", 0)
         raw_used = stats["bytes_used"] if used_is_raw else round(stored * pool.overhead)
-        # Ceph does not say what snapshots hold, so their objects are taken to be of average size.
         in_snapshots = min(1, (clones or {}).get(pool.id, 0) / objects) if objects > 0 else 0
         return replace(
             pool,
@@ -162,22 +165,27 @@ def with_statistics(
             max_avail_bytes=max(0, stats["max_avail"]),
             snapshot_bytes=round(stored * in_snapshots),
             nearfull=pool.nearfull or 0 < pool.quota_objects * layout.nearfull_ratio <= objects,
-            quota_used_bytes=_quota_used(pool, pool_stats),
             objects=max(0, objects),
         )
 
-    pools = tuple(map(measured, layout.pools))
-    return replace(layout, total_bytes=df["stats"]["total_bytes"], pools=pools)
+    pools = [from_df(pool) for pool in layout.pools]
+    if pool_stats is not None:
+        pools = [_with_sums(pool, pool_stats.get(pool.id), used_is_raw) for pool in pools]
+    return replace(layout, total_bytes=df["stats"]["total_bytes"], pools=tuple(pools))
 
 
-def _quota_used(pool: Pool, pool_stats: Mapping[int, PoolStats] | None) -> int | None:
-    if pool_stats is None:
-        return None
-    if (stats := pool_stats.get(pool.id)) is None:
-        return 0
-    if pool.quota_objects and pool.quota_objects * OBJECT_BYTES == pool.quota_bytes:
-        return max(0, stats.stat_sum.num_objects * OBJECT_BYTES)
-    return max(0, stats.stat_sum.num_bytes)
+def _with_sums(pool: Pool, stats: PoolStats | None, is_by_pool: bool) -> Pool:
+    if stats is None:
+        return replace(pool, quota_used_bytes=0)
+    sums = stats.stat_sum
+    counted = sums.num_objects * OBJECT_BYTES if pool.has_quota_of_objects else sums.num_bytes
+    return replace(
+        pool,
+        stored_bytes=_pool_stats.stored_bytes(pool.stored_bytes, stats, pool.overhead),
+        snapshot_bytes=_pool_stats.snapshot_bytes(stats, pool.overhead, is_by_pool),
+        quota_used_bytes=max(0, counted),
+        clone_objects=max(0, sums.num_object_clones),
+    )
 
 
 def _pool(pool: Json, osd_map: Json) -> Pool:
@@ -214,4 +222,18 @@ def _may_hold_images(pool: Json) -> bool:
 
 def _autoscaled_pg_num(pool: Json, osd_map: Json) -> int | None:
     is_on = pool.get("pg_autoscale_mode") == "on" and "noautoscale" not in osd_map.get("flags", "")
-    return pool["pg_num"] if is_on else None
+    # Until a split has ended, the mapping is still that of fewer groups.
+    counts = (pool.get(key, pool["pg_num"]) for key in ("pg_num_target", "pg_placement_num"))
+    return min(counts) if is_on else None
+
+
+def _autoscaler_hints(pool: Json) -> AutoscalerHints:
+    options = pool.get("options", {})
+    return AutoscalerHints(
+        pg_num_min=options.get("pg_num_min", AutoscalerHints.pg_num_min),
+        pg_num_max=options.get("pg_num_max", 0),
+        bias=options.get("pg_autoscale_bias", 1.0),
+        target_ratio=options.get("target_size_ratio", 0.0),
+        target_bytes=options.get("target_size_bytes", 0),
+        is_bulk="bulk" in pool["flags_names"].split(","),
+    )

@@ -1,13 +1,13 @@
 """`what-if`, and the ratio during backfill, against what Ceph then really does."""
 
 import time
-from collections import Counter
 
 import pytest
 
 from tests.looking import by_name, cli, scan
 from tools.sandbox import fill, images
 from tools.sandbox.ceph import GIB, Ceph, Osd
+from tools.sandbox.fill import balance, fullest
 from tools.sandbox.processes import Sandbox
 
 HOSTS = {"a": (1, 1), "b": (1, 1), "c": (2,), "d": (1, 2)}
@@ -27,27 +27,6 @@ def ceph():
         images.write(ceph, "p", "image", fill.IMAGE_BYTES)
         balance(ceph)
         yield ceph
-
-
-def balance(ceph):
-    ceph.set_balancer(active=True)
-    last = None
-    while (upmaps := ceph.command("osd dump")["pg_upmap_items"]) != last:
-        last = upmaps
-        ceph.wait_until_clean()
-        time.sleep(4)
-    assert upmaps
-    ceph.set_balancer(active=False)
-
-
-def fullest(ceph):
-    """From the bytes that each placement group really holds."""
-    ceph.wait_until_clean()
-    held = Counter()
-    for group in ceph.command("pg dump", dumpcontents=["pgs"])["pg_stats"]:
-        held.update(dict.fromkeys(group["acting"], group["stat_sum"]["num_bytes"]))
-    nodes = ceph.command("osd df")["nodes"]
-    return max(held[node["id"]] / (0.95 * 1024 * node["kb"]) for node in nodes if held[node["id"]])
 
 
 def assert_foretold(ceph, flags, change):

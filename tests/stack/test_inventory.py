@@ -11,7 +11,9 @@ import rados
 import rbd
 
 from capacity_reporter.disks._fill import Fill
+from capacity_reporter.exception import CephError
 from capacity_reporter.settings import Login, Settings
+from capacity_reporter.summary import pool_summaries
 from capacity_reporter.watch.inventory import Inventory
 from capacity_reporter.watch.listing import WHOLE_LISTING_IMAGES, listing_seconds
 from capacity_reporter.watch.watcher import Watcher
@@ -231,6 +233,35 @@ def test_the_monitors_get_few_commands_however_many_snapshots_are_made(ceph, ioc
     for _ in range(3):
         session.read_layout()
     assert Counter(sent)["pg dump"] == 8 + 3
+
+
+def test_a_pg_dump_that_keeps_failing_is_a_named_problem(ceph, ioctx, monkeypatch, caplog):
+    ceph.set_quota("p", GIB)
+    ceph.wait_until_clean()
+    watcher = Watcher(Settings(map_interval=1), logins=[Login(str(ceph.conf))])
+    send = MapReader._output
+
+    def pool():
+        watcher.poll()
+        rows = (row for report in watcher.reports().values() for row in pool_summaries(report))
+        row = next(rows, None)
+        return row and (row["placement"], len(row["problems"]), row["quota_used_bytes"] is None)
+
+    def refused(self, prefix, *arguments, **options):
+        if prefix == "pg dump":
+            raise CephError("no answer")
+        return send(self, prefix, *arguments, **options)
+
+    comes_to(("measured", 0, False), pool)
+    with monkeypatch.context() as patch:
+        patch.setattr(MapReader, "_output", refused)
+        ceph.add_rule("new")
+        comes_to(("expected", 2, True), pool)
+        assert "`pg dump` keeps failing, so the placement is expected: no answer" in caplog.text
+        with pytest.raises(CephError):
+            RbdSession(Login(str(ceph.conf)), 10).read_layout(fresh=True)
+    comes_to(("measured", 0, False), pool)
+    watcher.stop(5)
 
 
 def test_a_fresh_layout_has_the_use_of_each_osd_and_quota_as_ceph_counts_it(ceph, ioctx):

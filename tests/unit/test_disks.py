@@ -127,21 +127,19 @@ def test_three_copies_over_two_hosts_is_a_named_problem():
 
 
 @pytest.mark.parametrize(
-    ("autoscaled_pg_num", "on_osd", "placement", "ratio"),
+    ("splitting", "on_osd", "placement", "ratio"),
     [
-        (None, 1, "measured", 1),
-        (60, 1, "measured", 1),
-        (59, 1, "expected", 0.5),
-        (None, 2, "expected", 0.5),
-        (None, 9, "expected", 0.5),
+        (set(), 1, "measured", 1),
+        ({0}, 1, "expected", 0.5),
+        (set(), 2, "expected", 0.5),
+        (set(), 9, "expected", 0.5),
     ],
-    ids=["fixed", "settled", "will split", "on an OSD that is out", "on an unknown OSD"],
+    ids=["settled", "will split", "on an OSD that is out", "on an unknown OSD"],
 )
-def test_which_placement_is_used(autoscaled_pg_num, on_osd, placement, ratio):
+def test_which_placement_is_used(splitting, on_osd, placement, ratio):
     topology = tree([[[10, 10, 10]]], (1, (1, "osd")))
-    rule = replace(
-        topology.rules[0], measured=Shares({on_osd: 4}, 4), autoscaled_pg_num=autoscaled_pg_num
-    )
+    rule = replace(topology.rules[0], measured=Shares({on_osd: 4}, 4))
+    topology = replace(topology, splitting=frozenset(splitting))
     topology = replace(topology, rules={0: rule}, osds={**topology.osds, 2: Osd(GIB, reweight=0)})
     _, usage = usage_of(report_of(topology, 9.5))
     assert (usage.pool.placement, usage.storage_ratio) == (placement, pytest.approx(ratio))

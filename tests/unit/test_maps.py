@@ -102,14 +102,21 @@ def test_an_osd_that_is_down_but_in_and_has_no_size_is_named():
 
 
 @pytest.mark.parametrize("changing", ["pg_num_target", "pg_placement_num_target"])
-def test_a_mapping_is_not_used_while_or_after_the_number_of_groups_changes(changing):
+def test_a_mapping_is_used_while_and_after_the_number_of_groups_changes(changing):
     osd_map = captured("device_classes")["osd dump"]
     pool = osd_map["pools"][-1]
     groups = [{"pgid": f"{pool['pool']}.{n:x}", "up": [1]} for n in range(pool["pg_num"])]
     mapping = PgMapping(json.dumps({"pg_stats": groups}).encode(), osd_map)
     assert mapping.shares(pool) == ({1: 4}, 4)
-    assert mapping.shares(pool | {changing: 8}) is None
-    assert mapping.shares(pool | {changing: 8, changing.removesuffix("_target"): 8}) is None
+    assert mapping.shares(pool | {changing: 2}) == ({1: 4}, 4)
+    assert mapping.shares(pool | {changing: 2, changing.removesuffix("_target"): 2}) == ({1: 4}, 4)
+    assert mapping.shares(pool | {"size": 2}) is None
+
+    pool[changing] = 8
+    groups.append({"pgid": f"{pool['pool']}.4", "up": []})
+    just_split = PgMapping(json.dumps({"pg_stats": groups}).encode(), osd_map)
+    just_split.keep_splitting_pools_of(mapping)
+    assert just_split.shares(pool) == ({1: 4}, 4)
 
 
 @pytest.mark.parametrize(

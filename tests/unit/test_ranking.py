@@ -85,6 +85,8 @@ def test_handicaps_come_in_their_order_whatever_the_ratios():
         ({"full": True}, True),
         ({"quota_bytes": 100, "stored_bytes": 85}, True),
         ({"quota_bytes": 100, "stored_bytes": 84}, False),
+        ({"quota_bytes": 100, "stored_bytes": 2, "quota_used_bytes": 95}, True),
+        ({"quota_bytes": 512, "stored_bytes": 523, "quota_used_bytes": 400}, False),
         ({"quota_bytes": 0, "stored_bytes": TIB}, False),
     ],
 )
@@ -102,6 +104,11 @@ def test_a_backend_with_no_report_keeps_the_place_that_cinder_gives_it(weights, 
     assert ranking.needs_cinder_s_weights(candidates)
     assert not ranking.needs_cinder_s_weights(candidates[:3])
     assert order(candidates, weights) == expected
+
+
+def test_a_quota_that_scattered_writes_have_used_up_ranks_last():
+    scattered = at("s", 1, quota_used_bytes=round(0.95 * TIB), stored_bytes=2**25)
+    assert order([scattered, at("a", 15)]) == "as"
 
 
 def test_handicaps_hold_beside_and_for_a_backend_with_no_report():

@@ -1,6 +1,7 @@
 """The disks as judge: layouts on six small OSDs, and how full an image really makes them."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -124,8 +125,8 @@ def _used_bytes(ceph: Ceph) -> dict[int, int]:
     return {node["id"]: node["kb_used"] * 1024 for node in ceph.command("osd df")["nodes"]}
 
 
-def _settled_use(ceph: Ceph) -> dict[int, int]:
-    """An OSD's statistics lag by a few seconds."""
+def settled_use(ceph: Ceph) -> dict[int, int]:
+    """The bytes in use on each OSD. Its statistics lag by a few seconds."""
     last = _used_bytes(ceph)
     while True:
         time.sleep(3)
@@ -133,6 +134,33 @@ def _settled_use(ceph: Ceph) -> dict[int, int]:
         if all(abs(used[osd] - last[osd]) < 2**16 for osd in used):
             return used
         last = used
+
+
+def balance(ceph: Ceph) -> None:
+    """Run the upmap balancer until it has nothing left to do."""
+    ceph.set_balancer(active=True)
+    last = None
+    while (upmaps := ceph.command("osd dump")["pg_upmap_items"]) != last:
+        last = upmaps
+        ceph.wait_until_clean()
+        time.sleep(4)
+    assert upmaps
+    ceph.set_balancer(active=False)
+
+
+def fullest(ceph: Ceph) -> float:
+    """The fullest OSD's part of its usable capacity, once recovery has ended."""
+    ceph.wait_until_clean()
+    return fullest_by_groups(ceph)
+
+
+def fullest_by_groups(ceph: Ceph) -> float:
+    """From the bytes that each placement group really holds, on the OSDs that it belongs on."""
+    held: Counter[int] = Counter()
+    for group in ceph.command("pg dump", dumpcontents=["pgs"])["pg_stats"]:
+        held.update(dict.fromkeys(group["up"], group["stat_sum"]["num_bytes"]))
+    sizes = {node["id"]: node["kb"] * 1024 for node in ceph.command("osd df")["nodes"]}
+    return float(max(size / (0.95 * sizes[osd]) for osd, size in held.items()))
 
 
 def measure(ceph: Ceph, layout: str) -> Fill:
@@ -149,5 +177,5 @@ def measure(ceph: Ceph, layout: str) -> Fill:
     ours = ClusterUsage(report.layout, committed_by_pool(report.counts.values())).of(pool)
     images.write(ceph, "p", "image", IMAGE_BYTES)
     ceph.wait_for_stored(data_pool, IMAGE_BYTES)
-    real = max(used - before[osd] for osd, used in _settled_use(ceph).items()) / _USABLE_BYTES
+    real = max(used - before[osd] for osd, used in settled_use(ceph).items()) / _USABLE_BYTES
     return Fill(real, ours.storage_ratio, IMAGE_BYTES / pool.max_avail_bytes)
