@@ -56,6 +56,12 @@ class BackendAnswer:
     limiting_osd: int | None = None
     storage_ratio_by_pool: dict[str, float] | None = None
     placement: str | None = None
+    quota_bytes: int | None = None
+    nearly_full: bool | None = None
+    # These are also None when the reporter is too old to tell.
+    fullest_osd_use: float | None = None
+    quota_used_bytes: int | None = None
+    writable_bytes: int | None = None
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class Settings:
     weight_multiplier: float = 1.0
     observe_only: bool = False
     map_interval: int = 60
+    refuse_nearly_full: bool = False
 
     def preference(self, backend: str) -> Preference:
         if not self.ratio_offsets and not self.avoid_backends:

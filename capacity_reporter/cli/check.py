@@ -1,7 +1,7 @@
 """`capacity-reporter check`: named checks, each a success, a warning or a failure."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from oslo_config import cfg
@@ -12,12 +12,11 @@ from capacity_reporter.cli import output, scheduler_client
 from capacity_reporter.conf import backends, files, options
 from capacity_reporter.exception import AccessDenied, CapacityReporterError, NoAnswer
 from capacity_reporter.placement import capabilities
-from capacity_reporter.placement.ledger import Ledger
-from capacity_reporter.placement.standing import Standing
-from capacity_reporter.report import Sender
+from capacity_reporter.planning import _fullness, _limits
+from capacity_reporter.report import Report
 from capacity_reporter.settings import Backend, Settings, names_of
-from capacity_reporter.text import one_safe_line, some_of
-from capacity_reporter.watch.snapshot import PoolKey, Snapshot
+from capacity_reporter.text import human_bytes, one_safe_line, some_of
+from capacity_reporter.watch.snapshot import Snapshot
 from capacity_reporter.watch.watcher import Watcher
 
 _STALE_SECONDS = 30
@@ -59,6 +58,8 @@ def _checks(conf: cfg.ConfigOpts) -> Iterator[Result]:
         watcher.walk_once()
         snapshot = watcher.snapshot(with_images=True)
         yield from _ceph(snapshot)
+        for report in snapshot.reports.values():
+            yield from _written_data(report)
     try:
         reporter = _reporter(transport, found)
     except CapacityReporterError as error:
@@ -75,7 +76,7 @@ def _checks(conf: cfg.ConfigOpts) -> Iterator[Result]:
     if answer.scheduler:
         yield from _report_ages(answer.backends, found)
     if snapshot:
-        yield from _capacity_filter(answer.backends, snapshot, settings)
+        yield from _over_subscription(answer, snapshot, settings)
 
 
 def _ceph(snapshot: Snapshot) -> Iterator[Result]:
@@ -93,6 +94,21 @@ def _ceph(snapshot: Snapshot) -> Iterator[Result]:
     if not snapshot.faults:
         counted = sum(len(report.counts) for report in snapshot.reports.values())
         yield Result("key", "success", f"every RBD pool can be read ({counted} in all)")
+
+
+def _written_data(report: Report) -> Iterator[Result]:
+    layout = report.layout
+    yield from (Result("written data", "warning", line) for line in _fullness.warnings(layout))
+    for disks in _fullness.shared_disks(report):
+        pools = (layout.pools_by_name[name] for name in disks.pools)
+        if disks.fullest_osd is not None and not any(map(layout.is_nearly_full, pools)):
+            yield Result(
+                "written data",
+                "success",
+                f"The fullest disk of {some_of(disks.pools)} is osd.{disks.fullest_osd}, at "
+                f"{disks.fullest_osd_use:.0%}. {human_bytes(disks.writable_bytes)} can be written "
+                "before a disk is nearly full",
+            )
 
 
 def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> Result:
@@ -126,6 +142,13 @@ def _plugin(answer: Answer, settings: Settings) -> Iterator[Result]:
     else:
         mode = ", only observing (observe_only)" if answer.observe_only else ""
         yield Result("plugin", "success", f"enabled on {answer.scheduler}{mode}")
+    if settings.refuse_nearly_full and not (answer.filter_enabled or answer.observe_only):
+        yield Result(
+            "plugin",
+            "warning",
+            "refuse_nearly_full does nothing without VirtualUsageFilter; add that to "
+            "scheduler_default_filters",
+        )
     known = {name for backend in answer.backends for name in names_of(backend.name)}
     if unknown := sorted({*settings.ratio_offsets, *settings.avoid_backends} - known):
         yield Result(
@@ -153,40 +176,10 @@ def _report_ages(held: Sequence[BackendAnswer], found: Sequence[Backend]) -> Ite
             yield Result("report age", "success", f"{name}: {age:.0f} s")
 
 
-def _capacity_filter(
-    held: Sequence[BackendAnswer], snapshot: Snapshot, settings: Settings
-) -> Iterator[Result]:
-    """A snapshot or a clone asks `CapacityFilter` for as much as its volume's size."""
-    ledger, sender = Ledger(settings), Sender()
+def _over_subscription(answer: Answer, snapshot: Snapshot, settings: Settings) -> Iterator[Result]:
+    def results(check: str, verdicts: Iterable[_limits.Verdict]) -> Iterator[Result]:
+        return (Result(check, "warning" if v.is_warning else "success", v.text) for v in verdicts)
+
+    yield from results("capacity filter", _limits.by_own_total(answer, snapshot, settings))
     for report in snapshot.reports.values():
-        ledger.receive(sender.message(report=report))
-    largest: dict[PoolKey, int] = {}
-    for image in snapshot.images:
-        pool = (image.fsid, image.pool_id)
-        largest[pool] = max(largest.get(pool, 1), image.size_bytes)
-    for backend in held:
-        location = capabilities.location_of(backend.name, backend.capabilities)
-        standing = location and ledger.standings([location]).get(location)
-        if not location or not isinstance(standing, Standing):
-            continue
-        merged = backend.capabilities | capabilities.measured(standing)
-        if not capabilities.has_known_size(merged):
-            continue
-        needed = capabilities.whole_gib(largest.get((location.fsid, standing.image_pool.id), 1))
-        headroom = capabilities.headroom_gb(merged)
-        facts = f"{location.backend} has provisioned {merged['provisioned_capacity_gb']} GiB"
-        if headroom >= needed:
-            yield Result(
-                "capacity filter",
-                "success",
-                f"{facts}. Cinder's over-subscription limit allows {headroom:.0f} GiB more, which "
-                "is not free space",
-            )
-            continue
-        refused = "all" if headroom < 1 else f"those over {headroom:.0f} GiB"
-        yield Result(
-            "capacity filter",
-            "warning",
-            f"{facts}, so with the plugin CapacityFilter refuses creates, extends and snapshots "
-            f"({refused}); raise its max_over_subscription_ratio, or add capacity",
-        )
+        yield from results("allowed ratio", _limits.by_all_pools(report, answer.filter_enabled))

@@ -37,7 +37,8 @@ _COLUMNS = (
 _RELEASED_KEYS = ("scheduler", "weighers", "filter_enabled", "by_virtual_usage", "backends")
 _POOLS_NAMED = 4
 _LEGEND = {
-    "own": "(Provisioned + pending + this volume) / the pool's quota or usable capacity.",
+    "own": "(Provisioned + pending + this volume) / the usable part of the pool's quota, or of "
+    "its disks.",
     "OSD": "What all pools have provisioned on its fullest OSD / that OSD's usable capacity. The "
     "higher of the two ratios counts. The lowest backend wins, and own breaks a tie.",
 }

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from capacity_reporter.cli import cloud_client, flags, rebalance_flags
-from capacity_reporter.cli.output import complain
+from capacity_reporter.cli.output import complain, show_legends
 from capacity_reporter.exception import CapacityReporterError
 
 _CONF = "--config-file /etc/cinder/cinder.conf"
@@ -72,6 +72,9 @@ def _parser() -> argparse.ArgumentParser:
                 default="table",
                 help="how to print the result; JSON and CSV are in bytes (default: table)",
             )
+            added.add_argument(
+                "--no-legend", action="store_true", help="leave out what a table's columns mean"
+            )
         return added
 
     serve = command("serve", "report to the schedulers until stopped", _CONF, formats=False)
@@ -97,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     scan.add_argument(
         "--ratio",
         type=flags.ratio,
-        help="count what is available up to this ratio (default: 1)",
+        help="show what can still be provisioned up to this ratio (default: 1, with --size)",
     )
     scan.add_argument(
         "--size", type=flags.size, help="show how many more volumes of this size fit, such as 100G"
@@ -172,7 +175,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     rebalance_flags.add(rebalance)
 
-    command("check", "test the configuration, Ceph, the broker, the plugin and the reports", _CONF)
+    command("check", "test the configuration, Ceph and its disks, the broker and the plugin", _CONF)
     return parser
 
 
@@ -191,6 +194,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         # The commands say what went wrong themselves.
         logging.disable()
+    show_legends(not getattr(arguments, "no_legend", False))
     arguments.config = [*arguments.earlier_config, *arguments.config]
     module = importlib.import_module(f"{__package__}.{arguments.command.replace('-', '_')}")
     try:

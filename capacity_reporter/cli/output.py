@@ -18,6 +18,13 @@ _LEGEND_WIDTH = 79
 _BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[KMGTP]iB|B|s|min|h|days?)\b)")
 # Stands for that space while a line is folded. `printable` lets no such character through.
 _GLUE = "\ue000"
+_shows_legends = True
+
+
+def show_legends(wanted: bool) -> None:
+    """For every table that the command prints."""
+    global _shows_legends
+    _shows_legends = wanted
 
 
 def width() -> int:
@@ -70,6 +77,15 @@ def times_text(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}x"
 
 
+def percent_text(part: float | None) -> str:
+    return "-" if part is None else f"{part:.0%}"
+
+
+def quota_use_text(row: Row) -> str:
+    used, quota = row["quota_used_bytes"], row["quota_bytes"]
+    return "no quota" if not quota else percent_text(used and used / quota)
+
+
 def print_data(form: str, document: Row, rows: Sequence[Row], columns: Sequence[str]) -> None:
     """The whole document as JSON, or just its rows as CSV."""
     if form == "json":
@@ -117,6 +133,14 @@ def print_table(
         print(line.rstrip().replace(_GLUE, " "))
 
 
+def print_warnings(warnings: Iterable[str]) -> None:
+    """Before a table, where they are seen first."""
+    if lines := list(warnings):
+        for line in lines:
+            print_line(f"WARNING: {line}")
+        print()
+
+
 def print_notes(notes: Iterable[str]) -> None:
     if lines := list(dict.fromkeys(notes)):
         print()
@@ -126,6 +150,8 @@ def print_notes(notes: Iterable[str]) -> None:
 
 def print_legend(meanings: Mapping[str, str]) -> None:
     """What each column of the table above means."""
+    if not _shows_legends:
+        return
     indent = max(map(len, meanings)) + 2
     print()
     for column, meaning in meanings.items():

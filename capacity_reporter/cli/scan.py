@@ -7,6 +7,7 @@ from capacity_reporter.cli.scan_groups import print_groups
 from capacity_reporter.cli.scan_images import print_images
 from capacity_reporter.cli.scan_pools import print_pools
 from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.planning._fullness import shared_disks, warnings
 from capacity_reporter.summary import pool_summaries
 from capacity_reporter.text import some_of
 
@@ -33,12 +34,15 @@ def run(arguments: argparse.Namespace) -> int:
         choices = some_of(names, _POOLS_SUGGESTED) or "(there is none)"
         raise ConfigurationError(f"no pool is named {unknown[0]}; give one of: {choices}")
     pools = [pool for pool in pools if not arguments.pool or pool["name"] in arguments.pool]
+    reports = snapshot.reports.values()
+    if arguments.format == "table":
+        output.print_warnings(w for each in reports for w in warnings(each.layout, arguments.pool))
     if arguments.images:
         print_images(pools, snapshot, watcher.sessions, arguments)
     elif arguments.by:
         print_groups(pools, snapshot, watcher.sessions, cinder, arguments)
     else:
-        print_pools(pools, arguments)
+        print_pools(pools, arguments, [disks for each in reports for disks in shared_disks(each)])
     if any(isinstance(fault.error, ConfigurationError) for fault in snapshot.faults):
         return ConfigurationError.exit_status
     all_counted = all(p["complete"] for p in pools) and (arguments.pool or not snapshot.faults)

@@ -1,70 +1,162 @@
-"""`scan`'s table of pools."""
+"""`scan`'s tables of pools, one for each set of disks that they share."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from capacity_reporter.cli import output
-from capacity_reporter.cli.output import Row, count_text, size_text, times_text
+from capacity_reporter.cli.output import Row, count_text, percent_text, size_text, times_text
+from capacity_reporter.planning._fullness import SharedDisks
 from capacity_reporter.summary import placement_line, problem_lines
 from capacity_reporter.text import some_of
 
 _LEGEND = {
     "Provisioned": "The total size of the images whose data goes to the pool.",
     "Written": "The data in the pool today, with snapshots, before replication.",
-    "Ratio": "Provisioned / capacity. At 1.00x the pool would be just full if every image were "
-    "written to its end. The bars compare the pools.",
-    "Limit": "What would be full first: the pool's quota, or this OSD.",
+    "Quota used": "What Ceph counts against the quota, which can be far more than is written.",
+    "Writable": "What can still be written before an OSD or the quota is nearly full. Pools on the "
+    "same disks share it. A pool has a figure of its own where its quota, copies or placement "
+    "make it differ.",
+    "Own ratio": "Provisioned / the usable part of the pool's quota, or of its disks. At 1.00x it "
+    "would be just full if every image were written to its end.",
+    "OSD ratio": "The same for all pools together, on the OSD that they would fill first.",
 }
 _SHARED = "Pools on the same disks share this figure, so do not add it up."
+# Two pools' placement groups are never spread quite alike.
+_SAME_WRITABLE = 0.05
+_BAR = ""
+_BAR_WIDTH = 12
+# A narrow terminal loses these, in this order, before a name is folded to less than this.
+_DISPENSABLE, _NAME_WIDTH = (_BAR, "Images", "Written"), 12
 
 
-def print_pools(pools: Sequence[Row], arguments: argparse.Namespace) -> None:
+def print_pools(
+    pools: Sequence[Row], arguments: argparse.Namespace, disks: Sequence[SharedDisks] = ()
+) -> None:
+    """`pools` are from `pool_summaries`. Without `disks`, they are all in one table."""
     if size := arguments.size:
-        pools = [
-            {**pool, "available_volume_count": (left := pool["available_bytes"]) and left // size}
-            for pool in pools
-        ]
+        pools = [_with_fit(pool, size) for pool in pools]
     if arguments.format != "table":
         columns = list(pools[0]) if pools else ["name"]
         output.print_data(arguments.format, {"pools": pools}, pools, columns)
         return
-    full_bar = max([1, *(pool["virtual_usage_ratio"] or 0 for pool in pools)])
-    bar_width = 6 if output.width() < 100 else 12
-    headers = ["Pool", "Images", "Provisioned", "Written", "Ratio", "", "Limit", "Available"]
-    rows = [_cells(pool, full_bar, bar_width) for pool in pools]
-    left = f"What can still be provisioned before the ratio is {times_text(arguments.ratio or 1)}."
-    legend = _LEGEND | {"Available": f"{left} {_SHARED}"}
-    if size:
-        # It takes the place of Images, as 80 columns do not hold both.
-        headers = [headers[0], *headers[2:], "Fit"]
-        fits = (count_text(pool["available_volume_count"]) for pool in pools)
-        rows = [[name, *cells, fit] for (name, _, *cells), fit in zip(rows, fits, strict=True)]
-        legend["Fit"] = f"How many more volumes of {size_text(size)} fit into what is available."
-    numbers = [position for position, header in enumerate(headers) if position and header]
-    output.print_table(headers, rows, right=numbers)
-    notes = [*_excess_notes(pools), *problem_notes(pools), *_sharing_notes(pools)]
-    output.print_notes(filter(None, [*notes, *_snapshot_notes(pools), placement_line(pools)]))
-    output.print_legend(legend)
+    full_bar = max([1, *(pool["own_ratio"] or 0 for pool in pools)])
+    explained = {"Writable", "OSD ratio"} if disks else set()
+    for number, (shared, members) in enumerate(_by_disks(pools, disks)):
+        if number:
+            print()
+        if shared:
+            _print_heading(shared, names_cluster=disks[0].fsid != disks[-1].fsid)
+        table = _fitted(_columns(members, shared, arguments, full_bar))
+        numbers = [position for position, header in enumerate(table) if position and header]
+        output.print_table(list(table), zip(*table.values(), strict=True), right=numbers)
+        explained.update(table)
+    notes = [*_excess_notes(pools), *problem_notes(pools), *_snapshot_notes(pools)]
+    output.print_notes(filter(None, [*notes, placement_line(pools)]))
+    left = f"What can still be provisioned before a ratio is {times_text(arguments.ratio or 1)}."
+    legend = _LEGEND | {
+        "Available": f"{left} {_SHARED}",
+        "Fit": f"How many more volumes of {size_text(size)} fit into what is available.",
+    }
+    output.print_legend({column: text for column, text in legend.items() if column in explained})
 
 
-def _cells(pool: Row, full_bar: float, bar_width: int) -> list[Any]:
+def _with_fit(pool: Row, size_bytes: int) -> Row:
+    """Right after `available_bytes`, so that no released column of the CSV moves."""
+    items, left = list(pool.items()), pool["available_bytes"]
+    at = list(pool).index("available_bytes") + 1
+    return dict([*items[:at], ("available_volume_count", left and left // size_bytes), *items[at:]])
+
+
+def _by_disks(
+    pools: Sequence[Row], disks: Sequence[SharedDisks]
+) -> Sequence[tuple[SharedDisks | None, Sequence[Row]]]:
+    """The fullest disks first."""
+    rows = {(pool["fsid"], pool["name"]): pool for pool in pools}
+    found = [
+        (shared, members)
+        for shared in sorted(disks, key=lambda shared: -(shared.fullest_osd_use or 0))
+        if (members := [rows[key] for name in shared.pools if (key := (shared.fsid, name)) in rows])
+    ]
+    return found or [(None, pools)]
+
+
+def _print_heading(disks: SharedDisks, names_cluster: bool) -> None:
+    where = f" in cluster {disks.fsid}" * names_cluster
+    if disks.fullest_osd is None:
+        output.print_line(f"Pools with no OSD{where}")
+        return
+    count = f"{disks.osd_count:,} OSD{'s' * (disks.osd_count != 1)}"
+    others = f", also used by {some_of(disks.others)}" if disks.others else ""
+    ratio = "-" if disks.storage_ratio is None else times_text(disks.storage_ratio)
+    output.print_line(f"Disks {disks.name}{where}: {count}{others}")
+    output.print_line(
+        f"Fullest OSD {percent_text(disks.fullest_osd_use)} (osd.{disks.fullest_osd})   "
+        f"Writable {size_text(disks.writable_bytes)}   "
+        f"OSD ratio {ratio} (osd.{disks.limiting_osd})"
+    )
+
+
+def _columns(
+    pools: Sequence[Row], disks: SharedDisks | None, arguments: argparse.Namespace, full_bar: float
+) -> dict[str, list[Any]]:
+    """By header. A column that would say nothing of these pools is left out."""
+
+    def column(key: str, text: Callable[[Any], str]) -> list[Any]:
+        return [text(pool[key]) for pool in pools]
+
+    columns = {
+        "Pool": [_marked_name(pool) for pool in pools],
+        "Images": column("image_count", count_text),
+        "Provisioned": column("committed_bytes", size_text),
+        "Written": column("stored_bytes", size_text),
+    }
+    if any(pool["quota_bytes"] for pool in pools):
+        columns["Quota used"] = [output.quota_use_text(pool) for pool in pools]
+    if any(own := [_own_writable(pool, disks) for pool in pools]):
+        columns["Writable"] = [text or "shared" for text in own]
+    columns["Own ratio"] = column("own_ratio", times_text)
+    columns[_BAR] = [_bar(pool, full_bar) for pool in pools]
+    # Only on request: every thin cloud is past a ratio of 1, where nothing is available.
+    if arguments.ratio or arguments.size:
+        columns["Available"] = column("available_bytes", size_text)
+    if arguments.size:
+        columns["Fit"] = column("available_volume_count", count_text)
+    return columns
+
+
+def _marked_name(pool: Row) -> str:
+    marks = "!" * bool(pool["over_allowed_ratio"]) + "*" * (not pool["complete"])
+    state = "(full)" if pool["full"] else "(nearfull)" * pool["nearly_full"]
+    return " ".join(filter(None, (pool["name"], marks, state)))
+
+
+def _own_writable(pool: Row, disks: SharedDisks | None) -> str | None:
+    own = pool["writable_bytes"]
+    if disks and abs(own - disks.writable_bytes) <= _SAME_WRITABLE * disks.writable_bytes:
+        return None
+    return size_text(own)
+
+
+def _bar(pool: Row, full_bar: float) -> Any:
     from rich.progress_bar import ProgressBar
 
-    ratio, osd = pool["virtual_usage_ratio"], pool["limiting_osd"]
-    limit = {"quota": "quota", "osd": "no OSD" if osd is None else f"osd.{osd}", None: "-"}
     colour = "red" if pool["over_allowed_ratio"] else "blue"
-    marks = "!" * bool(pool["over_allowed_ratio"]) + "*" * (not pool["complete"])
-    return [
-        f"{pool['name']} {marks}" if marks else pool["name"],
-        count_text(pool["image_count"]),
-        size_text(pool["committed_bytes"]),
-        size_text(pool["stored_bytes"]),
-        times_text(ratio),
-        ProgressBar(full_bar, ratio or 0, bar_width, complete_style=colour, finished_style=colour),
-        limit[pool["limited_by"]],
-        size_text(pool["available_bytes"]),
-    ]
+    ratio = pool["own_ratio"] or 0
+    return ProgressBar(full_bar, ratio, _BAR_WIDTH, complete_style=colour, finished_style=colour)
+
+
+def _fitted(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    widths = {
+        header: max(map(len, [header, *cells])) if header else _BAR_WIDTH
+        for header, cells in columns.items()
+    }
+    for header in _DISPENSABLE:
+        if sum(widths.values()) + 2 * (len(widths) - 1) > output.width():
+            del widths[header]
+        # Only the bars are worth less than a name on one line.
+        widths["Pool"] = min(widths["Pool"], _NAME_WIDTH)
+    return {header: columns[header] for header in widths}
 
 
 def _snapshot_notes(pools: Sequence[Row]) -> Iterator[str]:
@@ -74,31 +166,14 @@ def _snapshot_notes(pools: Sequence[Row]) -> Iterator[str]:
 
 
 def _excess_notes(pools: Sequence[Row]) -> Iterator[str]:
-    for allowed in sorted({pool["allowed_ratio"] for pool in pools if pool["over_allowed_ratio"]}):
-        names = [
-            p["name"] for p in pools if p["over_allowed_ratio"] and p["allowed_ratio"] == allowed
-        ]
-        yield (
-            f"! Too much is provisioned in {some_of(names)}: "
-            f"max_over_subscription_ratio allows {allowed:g}x."
-        )
+    over = [pool for pool in pools if pool["over_allowed_ratio"]]
+    for allowed in sorted({pool["allowed_ratio"] for pool in over}):
+        names = some_of([pool["name"] for pool in over if pool["allowed_ratio"] == allowed])
+        yield f"! The own or OSD ratio is above max_over_subscription_ratio ({allowed:g}): {names}."
+    if over:
+        yield "  Only VirtualUsageFilter enforces it on these ratios, and only if it is enabled."
+        yield "  Cinder's CapacityFilter judges each pool by its own total, and may accept more."
 
 
 def problem_notes(pools: Sequence[Row]) -> Iterator[str]:
     return (f"* Incomplete: {line}." for line in problem_lines(pools))
-
-
-def _sharing_notes(pools: Sequence[Row]) -> Iterator[str]:
-    circles: dict[tuple[str, frozenset[str]], list[Row]] = {}
-    for pool in pools:
-        if pool["shares_disks_with"]:
-            circle = frozenset([pool["name"], *pool["shares_disks_with"]])
-            circles.setdefault((pool["fsid"], circle), []).append(pool)
-    for (_, circle), members in circles.items():
-        names = [pool["name"] for pool in members]
-        others = sorted(circle.difference(names))
-        note = f"{some_of(names)} {'shares' if len(names) == 1 else 'share'} disks"
-        note += f" with {some_of(others)}." if others else "."
-        if ratios := [p["storage_ratio"] for p in members if p["storage_ratio"] is not None]:
-            note += f" The ratio of those disks is {times_text(max(ratios))}."
-        yield note

@@ -10,7 +10,7 @@ from oslo_config import cfg
 from capacity_reporter import rpc
 from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
-from capacity_reporter.cli.output import Row, size_text, times_text
+from capacity_reporter.cli.output import Row, percent_text, size_text, times_text
 from capacity_reporter.conf import files
 from capacity_reporter.placement.capabilities import location_of
 from capacity_reporter.text import GIB, some_of
@@ -32,11 +32,16 @@ _COLUMNS = (
     "problems",
     "service",
     "placement",
+    "fullest_osd_use",
+    "quota_used_bytes",
+    "writable_bytes",
+    "nearly_full",
+    "quota_bytes",
 )
 _LEGEND = {
     "Provisioned": "The total size of the images whose data goes to the backend's pool.",
     "Pending": "Volumes that were placed, and that no report shows yet. The ratios include them.",
-    "Own ratio": "Provisioned / the pool's quota, or its usable capacity.",
+    "Own ratio": "Provisioned / the usable part of the pool's quota, or of its disks.",
     "OSD ratio": "What all pools have provisioned on its fullest OSD / that OSD's usable capacity. "
     "A backend is ranked by the higher of its two ratios. At 1.00x it would be just full if "
     "every image were written to its end.",
@@ -44,6 +49,12 @@ _LEGEND = {
     "Drift": "Cinder's allocated_capacity_gb less Provisioned. A negative number means that Ceph "
     "holds more than Cinder counts: other images, new volumes, or volumes that were migrated "
     "here. Cinder goes on counting a migrated volume where it was.",
+}
+_WRITTEN_LEGEND = {
+    "Fullest OSD": "How full the fullest of the pool's OSDs is with written data.",
+    "Quota used": "What Ceph counts against the pool's quota.",
+    "Writable": "What can still be written before an OSD or the quota is nearly full. Pools on the "
+    "same disks share it.",
 }
 _PROBLEMS_NAMED = 10
 
@@ -102,14 +113,37 @@ def _print_table(rows: Sequence[Row], answer: Answer) -> None:
         ]
 
     headers = ("Backend", "Provisioned", "Pending", "Own ratio", "OSD ratio", "Age", "Drift")
+    output.print_warnings(_warnings(rows))
     output.print_table(headers, map(cells, rows), right=range(1, 7))
+    if written := [row for row in rows if row["writable_bytes"] is not None]:
+        print()
+        output.print_table(("Backend", *_WRITTEN_LEGEND), map(_written_cells, written), range(1, 4))
     output.print_notes(_notes(rows, answer))
-    output.print_legend(_LEGEND)
+    output.print_legend(_LEGEND | _WRITTEN_LEGEND if written else _LEGEND)
+
+
+def _written_cells(row: Row) -> list[str]:
+    return [
+        _name(row) + " (nearfull)" * row["nearly_full"],
+        percent_text(row["fullest_osd_use"]),
+        output.quota_use_text(row),
+        size_text(row["writable_bytes"]),
+    ]
+
+
+def _warnings(rows: Sequence[Row]) -> Iterator[str]:
+    if nearly_full := [_name(row) for row in rows if row["nearly_full"]]:
+        yield (
+            f"The disks or the quota of {some_of(nearly_full)} are nearly full of written data. "
+            "`capacity-reporter scan` says which."
+        )
 
 
 def _notes(rows: Sequence[Row], answer: Answer) -> Iterator[str]:
     if answer.observe_only:
         yield "observe_only is set: Cinder places volumes without these numbers."
+    if old := [_name(r) for r in rows if r["report"] == "fresh" and r["writable_bytes"] is None]:
+        yield f"Upgrade the reporter and the plugin to see the written data of {some_of(old)}."
     if expected := [_name(row) for row in rows if row["placement"] == "expected"]:
         yield f"By the expected placement of data, not a measured one: {some_of(expected)}."
     problems = list(dict.fromkeys(problem for row in rows for problem in row["problems"] or ()))

@@ -57,7 +57,7 @@ _OPTIONS: list[cfg.Opt] = [
         min=1,
         max=240,
         help="Seconds between two reads of the cluster's maps and statistics, which show a new "
-        "pool, a quota or a full OSD. Each read writes about five lines to Ceph's audit log.",
+        "pool, a quota or a full OSD. Each read writes six to ten lines to Ceph's audit log.",
     ),
     cfg.IntOpt(
         "watchdog_timeout",
@@ -79,8 +79,8 @@ _OPTIONS: list[cfg.Opt] = [
         "max_report_age",
         default=Settings.max_report_age,
         min=10,
-        help="Read by the scheduler. Seconds after which a report expires, and its backend has "
-        "Cinder's own numbers again.",
+        help="Set it alike for schedulers and reporters. Seconds after which a pool's count "
+        "expires: its backend has Cinder's own numbers again, and its neighbours are incomplete.",
     ),
     cfg.IntOpt(
         "pending_timeout",
@@ -114,6 +114,13 @@ _OPTIONS: list[cfg.Opt] = [
         default=Settings.observe_only,
         help="Read by the scheduler. Place volumes exactly as Cinder would without the plugin, "
         "and log what the plugin would have chosen.",
+    ),
+    cfg.BoolOpt(
+        "refuse_nearly_full",
+        default=Settings.refuse_nearly_full,
+        help="Read by the scheduler. Have VirtualUsageFilter refuse a new volume on a pool whose "
+        "disks or quota are nearly full of written data. Extends, snapshots and deletes still "
+        "pass. When every pool is nearly full, no volume can be created.",
     ),
 ]
 

@@ -9,7 +9,7 @@ import jinja2
 
 from capacity_reporter.page.disks import disk_sets
 from capacity_reporter.page.losses import shared_losses
-from capacity_reporter.planning import audit_rows, holders
+from capacity_reporter.planning import _fullness, audit_rows, holders
 from capacity_reporter.planning.rebalance.plan import Plan
 from capacity_reporter.summary import placement_line, pool_summaries, problem_lines
 from capacity_reporter.text import human_bytes, printable, some_of
@@ -43,6 +43,7 @@ def render(
     ]
     pools = [pool for report in reports for pool in pool_summaries(report)]
     sets = [each for report in reports for each in disk_sets(report)]
+    shared = [each for report in reports for each in _fullness.shared_disks(report)]
     return (
         _environment()
         .get_template("report.html")
@@ -54,12 +55,9 @@ def render(
             losses=sorted(losses, key=lambda each: (each.recoverable, -(each.ratio_after or 0))),
             placement=placement_line(pools),
             problems=[*problems, *faults, *problem_lines(pools)],
-            nearly_full=[
-                pool.name
-                for report in reports
-                for pool in report.layout.pools
-                if pool.may_hold_images and report.layout.is_nearly_full(pool)
-            ],
+            warnings=[line for report in reports for line in _fullness.warnings(report.layout)],
+            # By the cluster and the name of any pool on them.
+            fullness={(each.fsid, name): each for each in shared for name in each.pools},
             cinder=cinder,
         )
     )
@@ -69,10 +67,11 @@ def _or_infinite(ratio: float | None) -> float:
     return INFINITY if ratio is None else ratio
 
 
-def _worst_first(pool: Row) -> tuple[bool, bool, float, int]:
+def _worst_first(pool: Row) -> tuple[bool, bool, bool, float, int]:
     is_counted = pool["committed_bytes"] is not None
     ratio = _or_infinite(pool["virtual_usage_ratio"])
-    return not pool["over_allowed_ratio"], not is_counted, -ratio, -(pool["committed_bytes"] or 0)
+    troubles = not pool["nearly_full"], not pool["over_allowed_ratio"]
+    return *troubles, not is_counted, -ratio, -(pool["committed_bytes"] or 0)
 
 
 def _changed_ratios(plan: Plan) -> list[tuple[str, tuple[float | None, float | None]]]:
@@ -102,6 +101,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "size": lambda size: "-" if size is None else human_bytes(size),
         "times": lambda ratio: "-" if ratio is None else f"{ratio:.2f}x",
+        "percent": lambda part: "-" if part is None else f"{part:.0%}",
         "number": lambda number: "-" if number is None else f"{number:,}",
         "some_of": lambda names: some_of(list(names)),
         "age": audit_rows.age_text,

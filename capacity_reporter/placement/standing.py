@@ -41,12 +41,17 @@ class Standing:
         own_ratio = self.usage.own_ratio(added_bytes)
         return max(own_ratio, self.usage.storage_ratio), own_ratio
 
-    def refusal(self, added_bytes: int, ratio_limit: float | None) -> str | None:
+    def refusal(
+        self, added_bytes: int, ratio_limit: float | None, if_nearly_full: bool = False
+    ) -> str | None:
+        """Why the backend must not provision that much more, if there is a reason."""
         if added_bytes <= 0:
             return None
         for pool in (self.usage.pool, self.image_pool):
             if pool.full:
                 return f"pool {pool.name} takes no more writes: its quota or an OSD is full"
+        if if_nearly_full and self.is_nearly_full:
+            return "its disks or its quota are nearly full, and refuse_nearly_full is set"
         # The ratio cannot rise by more than this, which spares most requests a look at every OSD.
         most_rise = ratio(added_bytes, min(self.usage.room_bytes, self.usage.own_limit_bytes))
         if ratio_limit is not None and self.usage.virtual_usage_ratio + most_rise > ratio_limit:

@@ -7,6 +7,7 @@ from cinder.scheduler import filters
 
 from capacity_reporter.fault import Fault
 from capacity_reporter.placement.standing import Standing
+from capacity_reporter.scheduler import configured
 from capacity_reporter.scheduler.pool_view import PoolView
 from capacity_reporter.scheduler.request import Properties, Request
 from capacity_reporter.text import printable
@@ -17,12 +18,17 @@ _FAULT = Fault("filtering by virtual usage", meanwhile="VirtualUsageFilter passe
 
 def refusal(state: Any, request: Request) -> str | None:
     if isinstance(state, PoolView) and isinstance(state.standing, Standing):
-        return state.standing.refusal(request.added_bytes(state), state.ratio_limit)
+        # A volume that is being extended has nowhere else to go.
+        if_nearly_full = configured.settings().refuse_nearly_full and not request.from_bytes
+        return state.standing.refusal(request.added_bytes(state), state.ratio_limit, if_nearly_full)
     return None
 
 
 class VirtualUsageFilter(filters.BaseBackendFilter):
-    """Refuses a pool that is full, or that the request would take past its allowed ratio."""
+    """Refuses a pool that is full, or that the request would take past its allowed ratio.
+
+    With `refuse_nearly_full`, it also refuses a new volume on a pool that is nearly full.
+    """
 
     # Cinder makes a filter for each request.
     _request: Request | None = None

@@ -1,5 +1,6 @@
 """The scheduler's answer to `show`, `explain` and `check`, from the code that it places with."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from oslo_config import cfg
 
 from capacity_reporter import answer as messages
 from capacity_reporter.answer import Answer, BackendAnswer, Question
+from capacity_reporter.disks._fill import Fill
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.placement import ranking, record
 from capacity_reporter.placement.ledger import Ledger
@@ -123,6 +125,7 @@ def _rows(states: list[Any], ledger: Ledger, size_gb: int) -> Iterator[BackendAn
     request = Request.read(properties)
     fresh = [s.standing for s in states if isinstance(getattr(s, "standing", None), Standing)]
     doubts = iter(ledger.doubts_of_each(fresh))
+    fill_of = functools.cache(lambda cluster: Fill(cluster.layout))
     for state, candidate in zip(states, weigher.candidates(states, properties), strict=True):
         score, standing = ranking.score(candidate), candidate.standing
         row = BackendAnswer(
@@ -137,7 +140,20 @@ def _rows(states: list[Any], ledger: Ledger, size_gb: int) -> Iterator[BackendAn
             row = replace(row, report="expired", report_age_seconds=standing.age_seconds)
         elif standing:
             row = _with_numbers(row, state, standing, ledger, next(doubts), candidate.added_bytes)
+            row = _with_written_data(row, standing, fill_of(standing.cluster))
         yield row
+
+
+def _with_written_data(row: BackendAnswer, standing: Standing, fill: Fill) -> BackendAnswer:
+    pool = standing.usage.pool
+    return replace(
+        row,
+        quota_bytes=pool.quota_bytes or None,
+        nearly_full=standing.is_nearly_full,
+        fullest_osd_use=fill.fullest_osd_use(pool) if fill.is_measured else None,
+        quota_used_bytes=pool.quota_used_bytes,
+        writable_bytes=fill.writable_bytes(pool) if fill.is_measured else None,
+    )
 
 
 def _with_numbers(

@@ -86,6 +86,13 @@ def test_observe_mode_places_a_burst_exactly_as_stock_cinder_does(cloud, ceph):
     assert "observe_only is set" in cli("explain", "--config-file", cloud.conf, "--size", 1).stdout
 
 
+def fill_tiny(cloud, ceph):
+    if "written" not in images.listed_sizes(ceph, "tiny"):
+        images.create(ceph, "tiny", "written", 224 * MIB)
+        images.write(ceph, "tiny", "written", 224 * MIB)
+        comes_to(True, lambda: show(cloud)["tiny"]["fullest_osd_use"] >= 224 / 256)
+
+
 class TestManyKindsOfBackend:
     """`left` and `right` share a disk with a neighbour. `silent` has no reporter."""
 
@@ -138,12 +145,37 @@ class TestManyKindsOfBackend:
             return explain(cloud, 1, "--volume-type", "tiny or busy")["tiny"]
 
         assert tiny()["rank"] == 1
-        images.create(other_ceph, "tiny", "written", 224 * MIB)
-        images.write(other_ceph, "tiny", "written", 224 * MIB)
+        fill_tiny(cloud, other_ceph)
         comes_to(2, lambda: tiny()["rank"])
         assert tiny()["weighed_ratio"] < 15
         assert backend_of(cloud.api.create(1, volume_type="tiny or busy")) == "busy"
         assert records(cloud.scheduler)[-1].endswith("are nearly full of written data")
+
+    def test_scan_show_and_check_warn_of_that_disk_and_exit_as_ever(self, cloud, other_ceph):
+        fill_tiny(cloud, other_ceph)
+        done = {name: cli(name, "--config-file", cloud.conf) for name in ("scan", "show", "check")}
+        print(*(each.stdout for each in done.values()), sep="\n")
+        warning = "The disks of pool tiny are nearly full: osd.1 at 88%."
+        assert done["scan"].stdout.startswith(f"WARNING: {warning}")
+        assert re.search(f"written data +warning +{warning}", done["check"].stdout)
+        assert re.match(r"WARNING: .*@tiny are nearly full", done["show"].stdout)
+        assert not re.search("tiny.*raise", done["scan"].stdout + done["check"].stdout)
+        assert (done["scan"].returncode, done["show"].returncode) == (0, 0)
+
+    def test_on_request_the_filter_refuses_creates_there_and_nothing_else(self, cloud, other_ceph):
+        fill_tiny(cloud, other_ceph)
+        cloud.api.add_type("tiny", "tiny")
+        volume = cloud.api.create(1, volume_type="tiny")
+        assert volume["status"] == "available"
+        cloud.scheduler.kill()
+        cloud.scheduler = cloud.start_scheduler(OUR_FILTER, refuse_nearly_full=True)
+        wait_for_ratios(cloud, "left", "right", "busy", "alone", "tiny")
+        assert cloud.api.create(1, volume_type="tiny")["status"] == "error"
+        assert "refuse_nearly_full is set" in cloud.scheduler.output()
+        assert cloud.api.create(1, volume_type="tiny or busy")["status"] == "available"
+        assert cloud.api.act(volume["id"], "os-extend", new_size=2)["size"] == 2
+        assert cloud.api.snapshot(volume["id"])["status"] == "available"
+        cloud.api.delete(volume["id"])
 
     def test_explain_names_the_filter_that_refuses_each_backend(self, cloud):
         found = explain(cloud, 1, "--volume-type", "right or left", "--availability-zone", "east")

@@ -1,10 +1,16 @@
 """`tests/layouts.py` describes the cluster, and holds the right values."""
 
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from capacity_reporter.disks.placing import placed
+from capacity_reporter.settings import Login, Settings
+from capacity_reporter.summary import pool_summaries
+from capacity_reporter.watch.watcher import Watcher
 from tests.layouts import EXPECTED, GIB, MIB, TIB, assert_as_expected
 from tests.looking import cli, comes_to, scan
 from tools.sandbox import images
@@ -25,7 +31,7 @@ def running_ceph():
 
 
 def provision(ceph, pool, size_gib, **options):
-    images.create(ceph, ceph.add_pool(pool, autoscale=True, **options), "image", size_gib * GIB)
+    images.create(ceph, ceph.add_pool(pool, **options), "image", size_gib * GIB)
 
 
 def worked_example(ceph):
@@ -90,6 +96,15 @@ def quotas(ceph):
     ceph.set_quota("lifted", 0)
 
 
+def with_expected_placement(ceph):
+    watcher = Watcher(Settings(), logins=[Login(str(ceph.conf))])
+    watcher.walk_once()
+    snapshot = watcher.snapshot()
+    report, topology = snapshot.reports[ceph.fsid], snapshot.topologies[ceph.fsid]
+    layout = placed(report.layout, replace(topology, splitting=frozenset(topology.rules)))
+    return {pool["name"]: pool for pool in pool_summaries(replace(report, layout=layout))}
+
+
 def capture(ceph, pools, path):
     maps = {name: ceph.command(name) for name in ("osd dump", "osd crush dump", "osd df", "df")}
     keys = ("id", "image_count", "provisioned_bytes", "committed_bytes")
@@ -102,7 +117,7 @@ def test_a_real_layout(ceph, layout, request):
     for osd in (0, 1):
         request.addfinalizer(lambda osd=osd: ceph.command("osd reweight", id=osd, weight=1.0))
     globals()[layout](ceph)
-    pools = scan(ceph)
+    pools = with_expected_placement(ceph)
     [small] = (node for node in ceph.command("osd df")["nodes"] if node["id"] == 4)
     assert_as_expected(layout, pools, small["kb_used_meta"] / 1024)
     if request.config.getoption("--capture-maps"):
@@ -112,7 +127,6 @@ def test_a_real_layout(ceph, layout, request):
 def test_the_table_says_who_shares_disks_and_what_limits_each(ceph):
     overlapping_roots(ceph)
     ceph.set_quota("bulk", 100 * GIB)
-    lines = cli("scan", "--ceph-conf", ceph.conf).stdout.splitlines()
-    limits = {line.split()[0]: line.split()[-3] for line in lines[1:4]}
-    assert limits == {"anywhere": "osd.3", "fast": "osd.3", "bulk": "quota"}
-    assert any(line.startswith("fast shares disks with anywhere.") for line in lines)
+    table = cli("scan", "--ceph-conf", ceph.conf).stdout
+    assert re.search(r"default~ssd: 1 OSD, also used by anywhere\n.*\(osd.3\)\n.*\nfast ", table)
+    assert re.search(r"\nbulk .* 0% +85.0 GiB +6.00x", table)

@@ -1,4 +1,4 @@
-"""This release beside the last one, in each pairing of reporter, plugin and commands."""
+"""This release beside each earlier one, in each pairing of reporter, plugin and commands."""
 
 import json
 
@@ -12,9 +12,11 @@ from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend
 
 
+@pytest.mark.parametrize("commit", ["d609ac1", pytest.param("b3588aa", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("old", ["reporter", "scheduler"])
-def test_old_and_new_work_together(cloud, ceph, old, tmp_path, monkeypatch):
-    python_path = released.python_path(tmp_path)
+def test_old_and_new_work_together(cloud, ceph, old, commit, tmp_path, monkeypatch):
+    monkeypatch.setattr(released, "COMMIT", commit)
+    python_path, is_first = released.python_path(tmp_path), commit == "b3588aa"
 
     def run(action, is_old):
         with monkeypatch.context() as patch:
@@ -31,11 +33,13 @@ def test_old_and_new_work_together(cloud, ceph, old, tmp_path, monkeypatch):
     assert capability(cloud, "storage_ratio")["p"] == pytest.approx(760 / (16 * 1024 * 0.95), 1e-4)
     assert cloud.api.create(5)["status"] == "available"
     assert_equal_to_ceph(cloud, ceph, {"p": "p"})
-    assert ("Placed volume" in scheduler.output()) == (old == "reporter")
+    assert ("Placed volume" in scheduler.output()) == (old == "reporter" or not is_first)
 
     for is_old in (True, False):
         held = run(lambda: show(cloud), is_old)["p"]
-        assert (held["committed_bytes"], "service" in held) == (765 * GIB, not is_old)
+        assert (held["committed_bytes"], "writable_bytes" in held) == (765 * GIB, not is_old)
+        # It takes both a new reporter and a new plugin, and is never guessed.
+        assert held.get("writable_bytes") is None
         explained = run(lambda: cli("explain", "--config-file", cloud.conf, "--size", 1), is_old)
         assert explained.stdout.startswith(f"1. {cloud.host}@p, pool p: 0.049")
         checked = run(lambda: cli("check", "--config-file", cloud.conf, "-f", "json"), is_old)

@@ -179,6 +179,16 @@ def test_a_configuration_file_may_come_before_the_command(ceph, tmp_path):
     assert by_name(done, "pools")["p"]["allowed_ratio"] == 3
 
 
+def test_a_legend_can_be_left_out(ceph):
+    images.create(ceph, ceph.add_pool("p"), "image", GIB)
+    for flags in ((), ("--images",)):
+        whole, short = (
+            cli("scan", "--ceph-conf", ceph.conf, *flags, *more).stdout.split("\n\n")
+            for more in ((), ("--no-legend",))
+        )
+        assert len(short) == len(whole) - 1
+
+
 def test_a_pool_just_created_is_empty(ceph):
     ceph.command("osd pool create", pool="new", pg_num=1)
     assert totals(scan(ceph)["new"]) == (0, 0, 0, 0)
@@ -200,9 +210,9 @@ def test_names_stay_text(ceph):
 
 def test_a_terminal_gets_a_progress_bar_and_a_table_of_80_columns(ceph):
     images.create(ceph, ceph.add_pool("cinder-volumes-" + "x" * 40, quota_bytes=GIB), "i", GIB)
-    progress, table = on_a_terminal("scan", "--ceph-conf", ceph.conf).split("Pool ")
+    progress, table = on_a_terminal("scan", "--ceph-conf", ceph.conf).split("Disks ")
     assert "pools, " in progress
-    assert re.search(r" 1  +1\.0 GiB  +\d+ B  1\.00x  ━{6}  quota", table)
+    assert re.search(r" 1  +1\.0 GiB  +\d+ B +0% +870\.4 MiB +1\.00x", table)
     assert max(map(len, table.splitlines())) <= 80
 
 

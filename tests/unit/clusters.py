@@ -17,7 +17,10 @@ def report_on(disks, pools, provisioned, written=None, allowed=None):
     """The last three are by pool name. A pool that `provisioned` lacks could not be counted."""
     layout = layout_of(disks, pools)
     stored = [(pool, int((written or {}).get(pool.name, 0))) for pool in layout.pools]
-    pools = (replace(p, stored_bytes=n, raw_used_bytes=int(n * p.overhead)) for p, n in stored)
+    pools = (
+        replace(p, stored_bytes=n, quota_used_bytes=n, raw_used_bytes=int(n * p.overhead))
+        for p, n in stored
+    )
     counts = {
         pool.id: PoolCount(12_345, int(size), 0, {pool.id: int(size)})
         for pool in layout.pools
