@@ -29,8 +29,12 @@ _POOL_GAUGES = {
     "placement_measured": "1 if the ratios use the measured placement, 0 if the expected one.",
     "max_avail_bytes": "What can still be written before an OSD is full: Ceph's MAX AVAIL.",
     "quota_bytes": "The pool's quota, if it has one.",
+    "quota_used_bytes": "What Ceph counts against the pool's quota, or would if it had one.",
+    "fullest_osd_use": "How full the fullest of the pool's OSDs is, from 0 to 1.",
+    "writable_bytes": "What can still be written before an OSD or the quota is nearly full.",
+    "nearly_full": "1 if Ceph flags the pool, or an OSD or quota of it is at the nearfull ratio.",
     "room_bytes": "The usable capacity: what the pool alone could hold before an OSD is full.",
-    "own_ratio": "committed_bytes divided by the quota or, with none, by the usable capacity.",
+    "own_ratio": "committed_bytes divided by the usable part of the quota, or else of the disks.",
     "storage_ratio": (
         "The provisioned bytes of all pools on an OSD, divided by its usable capacity. "
         "The highest value among this pool's OSDs."
@@ -38,7 +42,7 @@ _POOL_GAUGES = {
     "virtual_usage_ratio": "The higher of own_ratio and storage_ratio.",
     "allowed_ratio": "The lowest numeric max_over_subscription_ratio of the pool's backends.",
     "full": "1 if Ceph has stopped writes to the pool, because its quota or an OSD is full.",
-    "complete": "1 if every image that affects the pool's ratios was counted.",
+    "complete": "1 if every image that affects the pool's ratios has a current count.",
     "walk_success": "1 if the last attempt to count the pool succeeded.",
     "walk_duration_seconds": "How long the last successful count took.",
     "report_age_seconds": "The time since the pool's list of images was last checked.",
@@ -46,9 +50,9 @@ _POOL_GAUGES = {
 }
 
 
-def _pools(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
+def _pools(snapshot: Snapshot, max_age: float) -> Iterator[dict[str, Any]]:
     for fsid, report in snapshot.reports.items():
-        for pool in pool_summaries(report):
+        for pool in pool_summaries(report, now=time.monotonic(), max_age=max_age):
             count, walk = report.counts.get(pool["id"]), snapshot.walks.get((fsid, pool["id"]))
             if pool["placement"]:
                 pool["placement_measured"] = pool["placement"] == "measured"
@@ -63,10 +67,10 @@ def _pools(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
             yield pool
 
 
-def _pool_gauges(snapshot: Snapshot) -> Iterator[Metric]:
+def _pool_gauges(snapshot: Snapshot, max_age: float) -> Iterator[Metric]:
     pools = [
         (pool, [pool["fsid"], printable(pool["name"]), str(pool["id"])])
-        for pool in _pools(snapshot)
+        for pool in _pools(snapshot, max_age)
     ]
     for key, text in _POOL_GAUGES.items():
         gauge = GaugeMetricFamily(f"{_PREFIX}pool_{key}", text, labels=_POOL_LABELS)
@@ -74,6 +78,17 @@ def _pool_gauges(snapshot: Snapshot) -> Iterator[Metric]:
             if pool.get(key) is not None:
                 gauge.add_metric(labels, float(pool[key]))
         yield gauge
+
+
+def _nearfull_ratio(snapshot: Snapshot) -> Metric:
+    gauge = GaugeMetricFamily(
+        f"{_PREFIX}nearfull_ratio",
+        "The use at which an OSD or a quota is nearly full: Ceph's nearfull_ratio.",
+        labels=["fsid"],
+    )
+    for fsid, report in snapshot.reports.items():
+        gauge.add_metric([fsid], report.layout.nearfull_ratio)
+    return gauge
 
 
 def _backend_info(snapshot: Snapshot) -> Metric:
@@ -96,7 +111,8 @@ class _Collector:
 
     def collect(self) -> Iterator[Metric]:
         snapshot, published_at = self._manager.watcher.snapshot(), self._manager.published_at
-        yield from _pool_gauges(snapshot)
+        yield from _pool_gauges(snapshot, self._manager.watcher.settings.max_report_age)
+        yield _nearfull_ratio(snapshot)
         yield _backend_info(snapshot)
         yield GaugeMetricFamily(
             f"{_PREFIX}faults",

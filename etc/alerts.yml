@@ -51,14 +51,50 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Pool {{ $labels.pool }} has provisioned {{ $value | humanize }} times its capacity, more than max_over_subscription_ratio allows. Add capacity, or move volumes."
+          summary: "Pool {{ $labels.pool }} has provisioned {{ $value | humanize }} times its capacity, counting every pool on its disks. That is above max_over_subscription_ratio, which only VirtualUsageFilter enforces in this way. Add capacity, or move volumes."
 
-      # 0.85 is where Ceph itself calls an OSD nearly full.
+      # The second half is for an older reporter, which tells neither the quota's use nor the ratio.
       - alert: PoolWrittenNearQuota
         expr: |
-          max by (fsid, pool) (capacity_reporter_pool_stored_bytes / capacity_reporter_pool_quota_bytes)
-            > 0.85
+          (
+            max by (fsid, pool) (capacity_reporter_pool_quota_used_bytes / capacity_reporter_pool_quota_bytes)
+              >= on (fsid) group_left () min by (fsid) (capacity_reporter_nearfull_ratio)
+          ) or (
+            max by (fsid, pool) (capacity_reporter_pool_stored_bytes / capacity_reporter_pool_quota_bytes) > 0.85
+              unless on (fsid, pool) capacity_reporter_pool_quota_used_bytes
+          )
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "Pool {{ $labels.pool }} has written {{ $value | humanizePercentage }} of its quota. Ceph stops all writes at 100%. Raise the quota, or move volumes."
+          summary: "Pool {{ $labels.pool }} has used {{ $value | humanizePercentage }} of its quota. Ceph stops all writes at 100%. Delete data, move volumes, or raise the quota if the disks have room."
+
+      # Every nearly full pool, except one that only its quota makes so: the alert above has that.
+      - alert: PoolNearlyFull
+        expr: |
+          max by (fsid, pool) (capacity_reporter_pool_fullest_osd_use)
+            and max by (fsid, pool) (capacity_reporter_pool_nearly_full) == 1
+            unless (
+              max by (fsid, pool) (capacity_reporter_pool_quota_used_bytes / capacity_reporter_pool_quota_bytes)
+                >= on (fsid) group_left () min by (fsid) (capacity_reporter_nearfull_ratio)
+              and max by (fsid, pool) (capacity_reporter_pool_fullest_osd_use)
+                < on (fsid) group_left () min by (fsid) (capacity_reporter_nearfull_ratio)
+            )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pool {{ $labels.pool }} is nearly full, and its fullest OSD is at {{ $value | humanizePercentage }}. Run `capacity-reporter scan`, which names the disks. Add OSDs, or delete data."
+
+      # These two need recording-rules.yml. At 0 days, the alerts above take over.
+      - alert: PoolNearlyFullSoon
+        expr: pool:capacity_reporter_days_until_nearfull:deriv7d > 0 < 30
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "At the last week's rate of writing, pool {{ $labels.pool }} is nearly full in {{ $value | printf \"%.0f\" }} days. Add capacity, or delete data."
+
+      - alert: PoolFullSoon
+        expr: pool:capacity_reporter_days_until_full:deriv7d > 0 < 30
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "At the last week's rate of writing, Ceph stops all writes to pool {{ $labels.pool }} in {{ $value | printf \"%.0f\" }} days. Add capacity, or delete data."

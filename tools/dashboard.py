@@ -54,7 +54,7 @@ def _counter(title: str, description: str, expression: str) -> Any:
 
 
 def _bars(title: str, description: str, expression: str) -> Any:
-    panel = _panel(bargauge, title, description, columns=12, rows=9)
+    panel = _panel(bargauge, title, description, columns=8, rows=9)
     return (
         panel.with_target(_query(expression).instant())
         .reduce_options(_LATEST)
@@ -62,6 +62,12 @@ def _bars(title: str, description: str, expression: str) -> Any:
         .display_name("${__field.labels.pool}")
         .min(0)
     )
+
+
+def _fullness(title: str, description: str, part: str) -> Any:
+    bars = _bars(title, description, f"sort_desc(topk({_MOST_BARS}, {part}))")
+    # Ceph's default nearfull ratio: a threshold cannot be a query.
+    return bars.unit("percentunit").max(1).thresholds(_colours("blue", (0.85, "red")))
 
 
 def _forecast(title: str, description: str, record: str) -> Any:
@@ -76,22 +82,23 @@ def _forecast(title: str, description: str, record: str) -> Any:
 
 
 def _history(title: str, description: str, name: str, unit: str) -> Any:
-    panel = _panel(timeseries, title, description, columns=8, rows=9)
+    panel = _panel(timeseries, title, description, columns=12, rows=9)
     return panel.with_target(_query(_of_pools(name)).range()).unit(unit).min(0)
 
 
 def _panels() -> Iterator[Any]:
     ratio, allowed = _of_pools("virtual_usage_ratio"), _of_pools("allowed_ratio", "min")
-    written = f"{_of_pools('stored_bytes')} / {_of_pools('quota_bytes')}"
+    quota_use = f"{_of_pools('quota_used_bytes')} / {_of_pools('quota_bytes')}"
     yield _counter(
-        "Pools over their allowed ratio",
-        "They have provisioned more than max_over_subscription_ratio allows.",
-        f"count({ratio} > {allowed}) or vector(0)",
+        "Nearly full pools",
+        "An OSD or a quota of theirs is at Ceph's nearfull ratio, or Ceph has flagged them.",
+        f"count({_of_pools('nearly_full')} == 1) or vector(0)",
     )
     yield _counter(
-        "Pools near their quota",
-        "They have written over 85% of their quota. Ceph stops all writes at 100%.",
-        f"count({written} > 0.85) or vector(0)",
+        "Pools over their allowed ratio",
+        "Counting every pool on the same disks, their ratio is above max_over_subscription_ratio. "
+        "Only VirtualUsageFilter enforces that: Cinder judges each pool by its own total.",
+        f"count({ratio} > {allowed}) or vector(0)",
     )
     yield _counter(
         "Incomplete pools",
@@ -103,6 +110,16 @@ def _panels() -> Iterator[Any]:
         "Logins, clusters, backends and pools that a reporter cannot read now.",
         "sum(capacity_reporter_faults)",
     )
+    yield _fullness(
+        "Fullest OSD, highest pools",
+        "How full the fullest of each pool's OSDs is with written data.",
+        _of_pools("fullest_osd_use"),
+    )
+    yield _fullness(
+        "Quota used, highest pools",
+        "What Ceph counts against the quota. Only pools with one are shown.",
+        quota_use,
+    )
     yield (
         _bars(
             "Provisioned / capacity, highest pools",
@@ -112,25 +129,20 @@ def _panels() -> Iterator[Any]:
         .decimals(2)
         .thresholds(_colours("blue"))
     )
-    yield (
-        _bars(
-            "Written / quota, highest pools",
-            "Only pools with a quota are shown.",
-            f"sort_desc(topk({_MOST_BARS}, {written}))",
-        )
-        .unit("percentunit")
-        .max(1)
-        .thresholds(_colours("blue", (0.85, "red")))
-    )
     yield _forecast(
-        "Days until the allowed ratio is passed",
-        "If provisioning goes on as in the last 7 days.",
-        "days_until_allowed_ratio",
+        "Days until the pool is nearly full",
+        "If writing goes on as in the last 7 days.",
+        "days_until_nearfull",
     )
     yield _forecast(
         "Days until written data fills the pool",
         "If writing goes on as in the last 7 days.",
         "days_until_full",
+    )
+    yield _forecast(
+        "Days until the allowed ratio is passed",
+        "If provisioning goes on as in the last 7 days.",
+        "days_until_allowed_ratio",
     )
     yield _history(
         "Provisioned / capacity",
@@ -142,6 +154,13 @@ def _panels() -> Iterator[Any]:
         "Provisioned", "The size of the images with data in the pool.", "committed_bytes", "bytes"
     )
     yield _history("Written", "The data in the pool, before replication.", "stored_bytes", "bytes")
+    yield _history(
+        "Writable",
+        "What can still be written before an OSD or the quota is nearly full. Pools on the same "
+        "disks share it.",
+        "writable_bytes",
+        "bytes",
+    )
     backends = (
         f"max by (fsid, pool, backend) (capacity_reporter_backend_info{_CHOSEN})"
         f" * on (fsid, pool) group_left () {ratio}"

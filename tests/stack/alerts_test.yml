@@ -63,3 +63,47 @@ tests:
           - {labels: '{alertname="PoolOverPromised",pool="over"}', value: 1}
           - {labels: '{alertname="PoolCountIncomplete",pool="unreadable"}', value: 1}
           - {labels: '{alertname="PoolWrittenNearQuota",pool="nearly full"}', value: 1}
+
+  # This cluster's nearfull ratio is 0.8.
+  - name: written data
+    interval: 1m
+    input_series:
+      - {series: capacity_reporter_faults, values: 0+0x90}
+      - {series: capacity_reporter_nearfull_ratio, values: 0.8+0x90}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="disks"}', values: 0.87+0x90}
+      - {series: 'capacity_reporter_pool_nearly_full{pool="disks"}', values: 1+0x90}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="flagged"}', values: 0.5+0x90}
+      - {series: 'capacity_reporter_pool_nearly_full{pool="flagged"}', values: 1+0x90}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="scattered"}', values: 0.1+0x90}
+      - {series: 'capacity_reporter_pool_nearly_full{pool="scattered"}', values: 1+0x90}
+      - {series: 'capacity_reporter_pool_quota_bytes{pool="scattered"}', values: 100+0x90}
+      - {series: 'capacity_reporter_pool_quota_used_bytes{pool="scattered"}', values: 82+0x90}
+      - {series: 'capacity_reporter_pool_stored_bytes{pool="scattered"}', values: 2+0x90}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="both"}', values: 0.87+0x90}
+      - {series: 'capacity_reporter_pool_nearly_full{pool="both"}', values: 1+0x90}
+      - {series: 'capacity_reporter_pool_quota_bytes{pool="both"}', values: 100+0x90}
+      - {series: 'capacity_reporter_pool_quota_used_bytes{pool="both"}', values: 90+0x90}
+      - {series: 'capacity_reporter_pool_stored_bytes{pool="both"}', values: 90+0x90}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="degraded"}', values: 0.5+0x90}
+      - {series: 'capacity_reporter_pool_nearly_full{pool="degraded"}', values: 0+0x90}
+      - {series: 'capacity_reporter_pool_quota_bytes{pool="degraded"}', values: 100+0x90}
+      - {series: 'capacity_reporter_pool_quota_used_bytes{pool="degraded"}', values: 78+0x90}
+      - {series: 'capacity_reporter_pool_stored_bytes{pool="degraded"}', values: 102+0x90}
+      - {series: 'pool:capacity_reporter_days_until_nearfull:deriv7d{pool="soon"}', values: 29+0x90}
+      - {series: 'pool:capacity_reporter_days_until_nearfull:deriv7d{pool="later"}', values: 31+0x90}
+      - {series: 'pool:capacity_reporter_days_until_nearfull:deriv7d{pool="disks"}', values: 0+0x90}
+      - {series: 'pool:capacity_reporter_days_until_full:deriv7d{pool="soon"}', values: 29+0x90}
+      - {series: 'pool:capacity_reporter_days_until_full:deriv7d{pool="later"}', values: 31+0x90}
+      - {series: 'pool:capacity_reporter_days_until_full:deriv7d{pool="disks"}', values: 0+0x90}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - expr: *firing
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="PoolNearlyFull",pool="disks"}', value: 1}
+          - {labels: '{alertname="PoolNearlyFull",pool="flagged"}', value: 1}
+          - {labels: '{alertname="PoolNearlyFull",pool="both"}', value: 1}
+          - {labels: '{alertname="PoolWrittenNearQuota",pool="both"}', value: 1}
+          - {labels: '{alertname="PoolWrittenNearQuota",pool="scattered"}', value: 1}
+          - {labels: '{alertname="PoolNearlyFullSoon",pool="soon"}', value: 1}
+          - {labels: '{alertname="PoolFullSoon",pool="soon"}', value: 1}

@@ -85,3 +85,41 @@ tests:
       - {expr: *allowed, eval_time: 23h40m, exp_samples: [{labels: '{pool="p"}', value: 401}]}
       - {expr: *allowed, eval_time: 23h50m, exp_samples: [{labels: '{pool="p"}', value: 401}]}
       - {expr: *allowed, eval_time: 24h, exp_samples: [{labels: '{pool="p"}', value: 400}]}
+
+  - name: days until a pool is nearly full
+    interval: 10m
+    input_series:
+      - {series: capacity_reporter_nearfull_ratio, values: 0.85+0x144}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="no quota"}', values: 0.5476+0.0001x144}
+      - {series: 'capacity_reporter_pool_nearly_full{pool="no quota"}', values: 0+0x144}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="scattered"}', values: 0.1+0.000001x144}
+      - {series: 'capacity_reporter_pool_stored_bytes{pool="scattered"}', values: 0+0.01x144}
+      - {series: 'capacity_reporter_pool_quota_used_bytes{pool="scattered"}', values: 116+1x144}
+      - {series: 'capacity_reporter_pool_quota_bytes{pool="scattered"}', values: 2000+0x144}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="there"}', values: 0.87+0x144}
+      - {series: 'capacity_reporter_pool_nearly_full{pool="there"}', values: 1+0x144}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="at rest"}', values: 0.8+0x144}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="just upgraded"}', values: _x126 0.5+0.01x18}
+      - {series: 'capacity_reporter_pool_stored_bytes{pool="just upgraded"}', values: 0+1x144}
+      - {series: 'capacity_reporter_pool_quota_used_bytes{pool="just upgraded"}', values: _x126 380+10x18}
+      - {series: 'capacity_reporter_pool_quota_bytes{pool="just upgraded"}', values: 2000+0x144}
+    promql_expr_test:
+      - expr: round(pool:capacity_reporter_days_until_nearfull:deriv7d * 100)
+        eval_time: 24h
+        exp_samples:
+          - {labels: '{pool="no quota"}', value: 2000}
+          - {labels: '{pool="scattered"}', value: 1000}
+          - {labels: '{pool="there"}', value: 0}
+      - expr: round(pool_limit:capacity_reporter_days_until_nearfull:deriv7d{pool="scattered"})
+        eval_time: 24h
+        exp_samples:
+          - {labels: '{pool="scattered",limit="quota"}', value: 10}
+          - {labels: '{pool="scattered",limit="disks"}', value: 5207}
+      - expr: *full
+        eval_time: 24h
+        exp_samples:
+          - {labels: '{pool="scattered"}', value: 1208}
+          - {labels: '{pool="just upgraded"}', value: 1000}
+      - expr: sum(pool:capacity_reporter_use_history_hours:count7d{pool="just upgraded"})
+        eval_time: 24h
+        exp_samples: [{labels: '{}', value: 4}]

@@ -15,7 +15,7 @@ from tests.looking import assert_equal_to_ceph, cli, comes_to, only_line, show
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB, TIB
-from tools.sandbox.cloud import OUR_FILTER, PLUGIN, rbd_backend
+from tools.sandbox.cloud import OUR_FILTER, PLUGIN, rbd_backend, write_conf
 from tools.sandbox.processes import free_port
 
 METRICS_PORT = free_port()
@@ -70,7 +70,9 @@ class TestRunningCloud:
         heavy = show(cloud)["heavy"]
         assert (heavy["committed_bytes"], heavy["pending_bytes"]) == (900 * GIB, 0)
         assert (heavy["allocated_drift_bytes"], heavy["own_ratio"]) == (-900 * GIB, 900 / 1024)
+        assert heavy["writable_bytes"] == pytest.approx(0.85 * TIB)
         table = cli("show", "--config-file", cloud.conf).stdout
+        assert re.search(r"@heavy +0% +0% +870.4 GiB", table)
         assert re.search(r"@heavy +900.0 GiB +0 B +0.88x +0.10x +\d s +-900.0 GiB", table)
         assert max(map(len, table.split("\n\n")[0].splitlines())) <= 80
 
@@ -83,7 +85,17 @@ class TestRunningCloud:
             "broker",
             "plugin",
             "report age",
+            "written data",
         }
+
+    def test_check_rehearses_the_ratio_in_the_file_that_it_is_given(self, cloud, tmp_path):
+        draft = write_conf(tmp_path / "draft", {"heavy": {"max_over_subscription_ratio": 0.5}})
+        done = cli("check", "--config-file", cloud.conf, "--config-file", draft)
+        print(done.stdout)
+        assert done.returncode == 0
+        assert re.search(r"success .*@heavy .* running max_\w+ of 2, .* 1148 GiB", done.stdout)
+        assert re.search(r"warning .*@heavy .* file's max_\w+ of 0.5, .* refuses", done.stdout)
+        assert re.search(r"warning .* heavy is 0.88x, above .*UsageFilter refuses", done.stdout)
 
     def test_the_metrics_hold_the_numbers_and_all_that_the_alerts_use(self, cloud):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -100,7 +112,8 @@ class TestRunningCloud:
         assert values["pool_virtual_usage_ratio", "heavy"] == 900 / 1024
         assert values["pool_walk_success", "heavy"] == 1
         assert values["process_resident_memory_bytes", None] > 0
-        alerted = set(re.findall(r"capacity_reporter_(\w+)", Path("etc/alerts.yml").read_text()))
+        alerts = Path("etc/alerts.yml").read_text()
+        alerted = set(re.findall(r"(?<!:)capacity_reporter_(\w+)", alerts))
         # Throttling is there only under a cgroup's CPU controller; the fault tests cover it.
         assert alerted - {name for name, _ in values} <= {"cpu_throttled_seconds_total"}
         worker = cloud.reporter.family()[-1]
@@ -126,8 +139,11 @@ def test_before_anything_is_enabled(cloud, ceph):
         "reporter": "failure",
         "plugin": "warning",
         "capacity filter": "warning",
+        "allowed ratio": "warning",
     }
     assert "has provisioned 2500 GiB" in found["capacity filter"][1]
+    assert "today Cinder counts 0 GiB, and allows 2000 GiB more" in found["capacity filter"][1]
+    assert "Nothing enforces that" in found["allowed ratio"][1]
     assert "without the plugin" in only_line(cli("show", "--config-file", cloud.conf), 1)
 
 

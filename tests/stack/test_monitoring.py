@@ -11,7 +11,7 @@ import yaml
 
 from tools import dashboard
 from tools.sandbox import images
-from tools.sandbox.ceph import GIB
+from tools.sandbox.ceph import GIB, TIB
 from tools.sandbox.cloud import BIN, rbd_backend, write_conf
 from tools.sandbox.processes import LOOPBACK, Sandbox, free_port, is_listening, run, wait_until
 
@@ -53,7 +53,8 @@ def write_history(path, fsid):
     """The past hours, from a reporter on another host, while the pool grew to what it is now."""
     now, lines = int(time.time()), []
     labels = f'{{fsid="{fsid}",pool="growing",instance="old"}}'
-    for name, today in (("stored_bytes", 24 * MIB), ("virtual_usage_ratio", 1)):
+    grown = {"stored_bytes": 24 * MIB, "quota_used_bytes": 24 * MIB, "virtual_usage_ratio": 1}
+    for name, today in (grown | {"fullest_osd_use": 24 * MIB / (16 * TIB)}).items():
         for minutes in range(12 * 60, 20, -4):
             value = today * (1 - minutes / (24 * 60))
             lines.append(f"capacity_reporter_pool_{name}{labels} {value} {now - 60 * minutes}")
@@ -87,7 +88,7 @@ def ask(running_ceph):
             assert answer["status"] == "success", answer
             return {r["metric"].get(label): float(r["value"][1]) for r in answer["data"]["result"]}
 
-        wait_until(lambda: ask("pool:capacity_reporter_days_until_full:deriv7d"), "a forecast")
+        wait_until(lambda: ask("pool:capacity_reporter_days_until_nearfull:deriv7d"), "a forecast")
         wait_until(lambda: len(ask("ALERTS", "alertname")) > 1, "the alerts")
         yield ask
     running_ceph.remove_pools()
@@ -99,20 +100,24 @@ def test_every_query_of_the_dashboard_gives_the_cluster_s_numbers(ask):
     }
     ratios = pytest.approx({"over": 3, "growing": 1, MARKUP: 0}, abs=0.001)
     written = {"over": 0, "growing": 24 * MIB, MARKUP: 0}
+    writable = {"over": 0.85 * GIB, "growing": 0.85 * GIB - 24 * MIB, MARKUP: 0.85 * 16 * TIB}
     assert answers.pop("Backends") == ratios
     assert answers == {
         "Pools over their allowed ratio": {None: 1},
-        "Pools near their quota": {None: 0},
+        "Nearly full pools": {None: 0},
         "Incomplete pools": {None: 0},
         "Faults": {None: 1},
         "Provisioned / capacity, highest pools": ratios,
-        "Written / quota, highest pools": pytest.approx({"over": 0, "growing": 0.0234}, abs=0.001),
+        "Fullest OSD, highest pools": pytest.approx(dict.fromkeys(written, 0), abs=0.001),
+        "Quota used, highest pools": pytest.approx({"over": 0, "growing": 0.0234}, abs=0.001),
         # A ratio of 1 grows by 1 a day towards 20. 24 MiB grow by 24 a day towards 1,024.
         "Days until the allowed ratio is passed": pytest.approx({"over": 0, "growing": 19}, 0.01),
+        "Days until the pool is nearly full": pytest.approx({"growing": 846 / 24}, 0.02),
         "Days until written data fills the pool": pytest.approx({"growing": 1000 / 24}, 0.02),
         "Provisioned / capacity": ratios,
         "Provisioned": {"over": 3 * GIB, "growing": GIB, MARKUP: GIB},
         "Written": pytest.approx(written, abs=MIB / 4),
+        "Writable": pytest.approx(writable, 0.001),
     }
 
 
