@@ -15,6 +15,7 @@ from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
+from capacity_reporter.watch._description import Description, PoolOptions
 
 
 class Place(enum.Enum):
@@ -42,7 +43,7 @@ class Details(NamedTuple):
     written_bytes: int | None
     # How far into the image its parent's data can show through. 0 unless it is a clone.
     parent_overlap_bytes: int
-    # The names of the first few, of any kind. An image that has clones has at least one.
+    # Their names, of any kind. An image that has clones has at least one.
     snapshots: tuple[str, ...]
 
 
@@ -97,10 +98,20 @@ class Session(Protocol):
     def data_pool(self, pool: str) -> str:
         """The pool where this client's new images in `pool` would keep their data."""
 
+    def pool_options(self, pool: str) -> PoolOptions: ...
+
     def open_pool(self, pool_id: int) -> AbstractContextManager[PoolReader]: ...
 
     def details(self, pool_id: int, namespace: str, ids: Sequence[str]) -> list[Details | None]:
         """One for each image id, in order: None if it is gone, damaged or of format 1."""
+
+    def describe(
+        self, pool_id: int, namespace: str, ids: Sequence[str]
+    ) -> list[Description | None]:
+        """As `details`, with all that the headers say."""
+
+    def image_ids(self, pool_id: int, names: Sequence[str]) -> dict[str, str]:
+        """By name, the ids of those images that the default namespace lists now."""
 
     def creation_times(self, pool_id: int, ids: Sequence[str]) -> list[int | None]:
         """Seconds since 1970 for each image of the default namespace, if its header says."""

@@ -3,10 +3,12 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from operator import attrgetter, methodcaller
+from typing import Any, TypeVar
 
 from capacity_reporter.driver import Details, Session
 from capacity_reporter.exception import AccessDenied
+from capacity_reporter.watch._description import Description
 from capacity_reporter.watch.snapshot import ImageRecord
 
 T = TypeVar("T")
@@ -28,10 +30,14 @@ def written_bytes(
 def read_details(
     sessions: Sessions, images: Iterable[ImageRecord]
 ) -> dict[ImageRecord, Details | None]:
-    found: dict[ImageRecord, Details | None] = {}
-    for _, together in itertools.groupby(sorted(images, key=_namespace), _namespace):
-        found |= _read_namespace(sessions, list(together))
-    return found
+    return _read_each(sessions, images, "details")
+
+
+def read_descriptions(
+    sessions: Sessions, images: Iterable[ImageRecord]
+) -> dict[ImageRecord, Description | None]:
+    """None for an image that is gone, damaged or of format 1. Raises `CephError`."""
+    return _read_each(sessions, images, "describe")
 
 
 def with_any_key(sessions: Sequence[Session], read: Callable[[Session], T]) -> T:
@@ -42,14 +48,13 @@ def with_any_key(sessions: Sequence[Session], read: Callable[[Session], T]) -> T
     return read(sessions[-1])
 
 
-def _namespace(image: ImageRecord) -> tuple[str, int, str]:
-    return image.fsid, image.pool_id, image.namespace
-
-
-def _read_namespace(
-    sessions: Sessions, images: Sequence[ImageRecord]
-) -> dict[ImageRecord, Details | None]:
-    fsid, pool_id, namespace = _namespace(images[0])
-    ids = [image.id for image in images]
-    details = with_any_key(sessions(fsid), lambda key: key.details(pool_id, namespace, ids))
-    return dict(zip(images, details, strict=True))
+def _read_each(
+    sessions: Sessions, images: Iterable[ImageRecord], method: str
+) -> dict[ImageRecord, Any]:
+    found: dict[ImageRecord, Any] = {}
+    where = attrgetter("fsid", "pool_id", "namespace")
+    for (fsid, pool_id, namespace), group in itertools.groupby(sorted(images, key=where), where):
+        together = list(group)
+        read = methodcaller(method, pool_id, namespace, [image.id for image in together])
+        found.update(zip(together, with_any_key(sessions(fsid), read), strict=True))
+    return found

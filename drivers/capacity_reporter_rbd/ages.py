@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from capacity_reporter_rbd import omap
+from capacity_reporter_rbd import _header, omap
 
 _KEY = "create_timestamp"
 _READS_IN_FLIGHT = 64
@@ -18,5 +18,4 @@ def read_creation_times(ioctx: Any, image_ids: Sequence[str]) -> Iterator[int | 
         elif isinstance(values, int):
             raise omap.error_for(values)
         else:
-            # 32 bits of seconds, then the nanoseconds.
-            yield int.from_bytes(values.get(_KEY, b"")[:4], "little") or None
+            yield _header.seconds(values.get(_KEY))

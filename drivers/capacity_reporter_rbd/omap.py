@@ -1,9 +1,11 @@
 """Asynchronous omap reads, with the care that the bindings need."""
 
+import contextlib
 import errno
+import itertools
 import os
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import rados
@@ -11,6 +13,10 @@ import rados
 # An OSD returns no more than this by default, however many are asked for.
 PAGE_SIZE = 1024
 _SPARE_KEYS = 24
+# Far below any limit that an OSD is given, so that fewer than this are all that there are.
+_FIRST_KEYS = 100
+# The object does not exist, or is in an erasure-coded pool.
+_NO_OMAP = (errno.ENOENT, errno.EOPNOTSUPP)
 
 # The operation, its iterator and its completion, which must all live until the read has ended.
 _Read = tuple[Any, Any, Any]
@@ -39,6 +45,9 @@ def _finish(read: _Read) -> Values | int:
     status: int = completion.get_return_value()
     try:
         return -status if status < 0 else dict(values)
+    except UnicodeDecodeError:
+        # The bindings cannot hand over a key that is not UTF-8.
+        return errno.EILSEQ
     finally:
         operation.release()
 
@@ -58,13 +67,51 @@ def read_keys(
     ioctx: Any, objects: Iterable[str], keys: tuple[str, ...], reads_in_flight: int
 ) -> Generator[Values | int, None, None]:
     """The same keys of many objects, in order: each object's values, or a positive errno."""
+    return _read_each(ioctx, objects, reads_in_flight, ioctx.get_omap_vals_by_keys, keys)
+
+
+def read_whole(
+    ioctx: Any, objects: Iterable[str], reads_in_flight: int
+) -> Generator[Values | int, None, None]:
+    """As `read_keys`, with every key of objects that seldom have many."""
+    names, again = itertools.tee(objects)
+    firsts = _read_each(ioctx, names, reads_in_flight, ioctx.get_omap_vals, "", "", _FIRST_KEYS)
+    with contextlib.closing(firsts):
+        for name, values in zip(again, firsts, strict=True):
+            if isinstance(values, dict) and len(values) == _FIRST_KEYS:
+                for page in pages(ioctx, name, "", Keys(after=next(reversed(values)))):
+                    values.update(page)
+            yield values
+
+
+def look_up(ioctx: Any, name: str, prefix: str, keys: Sequence[str]) -> Values:
+    """The values that one object has for these keys, which it keeps behind a prefix."""
+    found: Values = {}
+    for start in range(0, len(keys), PAGE_SIZE):
+        batch = tuple(prefix + key for key in keys[start : start + PAGE_SIZE])
+        [values] = read_keys(ioctx, [name], batch, 1)
+        if isinstance(values, int):
+            if values in _NO_OMAP:
+                break
+            raise error_for(values)
+        found |= {key.removeprefix(prefix): value for key, value in values.items()}
+    return found
+
+
+def _read_each(
+    ioctx: Any,
+    objects: Iterable[str],
+    reads_in_flight: int,
+    ask: Callable[..., Any],
+    *arguments: object,
+) -> Generator[Values | int, None, None]:
     in_flight: deque[_Read] = deque()
     try:
         for name in objects:
             if len(in_flight) >= reads_in_flight:
                 yield _finish(in_flight.popleft())
             operation = ioctx.create_read_op()
-            values, _ = ioctx.get_omap_vals_by_keys(operation, keys)
+            values, _ = ask(operation, *arguments)
             in_flight.append((operation, values, ioctx.operate_aio_read_op(operation, name)))
         while in_flight:
             yield _finish(in_flight.popleft())
@@ -85,8 +132,7 @@ def pages(ioctx: Any, name: str, prefix: str, keys: Keys = _ALL_KEYS) -> Iterato
         # A page may be cut short without a sign, so only an empty one is the end.
         while page := _finish(ahead.pop()):
             if isinstance(page, int):
-                # An erasure-coded pool has no omap.
-                if page in (errno.ENOENT, errno.EOPNOTSUPP):
+                if page in _NO_OMAP:
                     return
                 raise error_for(page)
             last = next(reversed(page))

@@ -12,8 +12,10 @@ from capacity_reporter.driver import Details, OpenedImage
 from capacity_reporter.exception import CephError, ConfigurationError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
+from capacity_reporter.watch._description import Description, PoolOptions
+from capacity_reporter_rbd import _header, omap
 from capacity_reporter_rbd.ages import read_creation_times
-from capacity_reporter_rbd.details import open_image, read_details
+from capacity_reporter_rbd.details import describe, open_image, read_details
 from capacity_reporter_rbd.id_hints import IdHints
 from capacity_reporter_rbd.login import LastingLogin
 from capacity_reporter_rbd.map_reader import MapReader
@@ -42,15 +44,18 @@ class RbdSession:
                 raise ConfigurationError(
                     f"the cluster has no pool {pool}; set rbd_pool to one from `ceph osd pool ls`"
                 )
-            with client.open_ioctx(pool) as ioctx:
-                # librbd's own view: the ceph.conf, the monitors' database, and the pool's override.
-                options = {o["name"]: o["value"] for o in rbd.RBD().config_list(ioctx)}
-            data_pool: str = options["rbd_default_data_pool"] or pool
+            data_pool = _librbd_options(client, pool)["rbd_default_data_pool"] or pool
             if not client.pool_exists(data_pool):
                 raise ConfigurationError(
                     f"the cluster has no pool {data_pool}; correct rbd_default_data_pool"
                 )
             return data_pool
+
+    def pool_options(self, pool: str) -> PoolOptions:
+        with self._client("an OSD") as client:
+            options = _librbd_options(client, pool)
+        limits = {name: n for name, n in _header.qos_limits(options.items()).items() if n}
+        return PoolOptions(options["rbd_move_to_trash_on_remove"] == "true", limits)
 
     @contextlib.contextmanager
     def open_pool(self, pool_id: int) -> Iterator[RbdPoolReader]:
@@ -70,6 +75,19 @@ class RbdSession:
             ioctx.set_namespace(namespace)
             return list(read_details(ioctx, ids))
 
+    def describe(
+        self, pool_id: int, namespace: str, ids: Sequence[str]
+    ) -> list[Description | None]:
+        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+            ioctx.set_namespace(namespace)
+            return list(describe(ioctx, ids))
+
+    def image_ids(self, pool_id: int, names: Sequence[str]) -> dict[str, str]:
+        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+            found = omap.look_up(ioctx, "rbd_directory", "name_", names)
+        # Each id comes after its length.
+        return {name: value[4:].decode() for name, value in found.items()}
+
     def creation_times(self, pool_id: int, ids: Sequence[str]) -> list[int | None]:
         with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
             return list(read_creation_times(ioctx, ids))
@@ -77,3 +95,9 @@ class RbdSession:
     def open_image(self, pool: str, name: str) -> OpenedImage | None:
         with self._client("an OSD") as client, client.open_ioctx(pool) as ioctx:
             return open_image(ioctx, name)
+
+
+def _librbd_options(client: rados.Rados, pool: str) -> dict[str, str]:
+    """librbd's own view: the ceph.conf, the monitors' database, and the pool's overrides."""
+    with client.open_ioctx(pool) as ioctx:
+        return {option["name"]: option["value"] for option in rbd.RBD().config_list(ioctx)}

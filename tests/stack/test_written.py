@@ -2,12 +2,13 @@
 
 import json
 import random
+import time
 
 import pytest
 import rbd
 
 from capacity_reporter.settings import Login, Settings
-from capacity_reporter.watch.details import read_details, written_bytes
+from capacity_reporter.watch.details import read_descriptions, read_details, written_bytes
 from capacity_reporter.watch.watcher import Watcher
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB
@@ -134,3 +135,49 @@ def test_a_read_only_key_sees_that_a_client_has_an_image_open(ceph):
     assert session.open_image("p", "disk") == (GIB, (), False)
     with ceph.client.open_ioctx("p") as ioctx, rbd.Image(ioctx, "disk"):
         assert session.open_image("p", "disk").is_watched
+
+
+def test_a_description_is_what_rbd_says_of_the_image(ceph):
+    ceph.add_pool("p")
+    ceph.rbd("mirror", "pool", "enable", "p", "image")
+    create(ceph, "p/bare", "--image-feature=layering", "--object-size=1M")
+    ceph.rbd("mirror", "image", "enable", create(ceph, "p/mirrored"), "snapshot")
+    ceph.rbd("feature", "enable", create(ceph, "p/journaled"), "journaling")
+    ceph.rbd("group", "create", "p/g")
+    ceph.rbd("group", "image", "add", "p/g", create(ceph, "p/grouped"))
+    ceph.rbd("group", "snap", "create", "p/g@s")
+    ceph.rbd("config", "image", "set", create(ceph, "p/slow"), "rbd_qos_bps_limit", "10M")
+    create(ceph, "p/parent")
+    with ceph.client.open_ioctx("p") as ioctx, rbd.Image(ioctx, "parent") as parent:
+        # More keys than the first read of a header takes.
+        for number in range(110):
+            parent.metadata_set(f"key{number}", "value")
+        for name in ("kept", "removed"):
+            parent.create_snap(name)
+        parent.protect_snap("kept")
+    ceph.rbd("clone", "p/parent@removed", "p/child", "--rbd-default-clone-format=2")
+    ceph.rbd("snap", "rm", "p/parent@removed")
+
+    found = by_name(read_descriptions, ceph)
+    for name, ours in found.items():
+        info = json.loads(ceph.rbd("info", "--format=json", f"p/{name}"))
+        assert ours.features == (*info["features"], *info["op_features"])
+        assert ours.object_bytes == info["object_size"]
+        assert ours.has_valid_fast_diff == ("fast-diff" in info["features"])
+        assert ours.is_mirrored == (info.get("mirroring", {}).get("state") == "enabled")
+        assert ours.is_in_group == ("group" in info)
+        assert time.ctime(ours.created_at) == info["create_timestamp"]
+        snapshots = json.loads(ceph.rbd("snap", "ls", "--all", "--format=json", f"p/{name}"))
+        assert [
+            (s.id, s.name, s.kind.value, str(s.is_protected).lower(), time.ctime(s.created_at))
+            for s in ours.snapshots
+        ] == [
+            (s["id"], s["name"], s["namespace"]["type"], s["protected"], s["timestamp"])
+            for s in snapshots
+        ]
+    assert {name: dict(ours.qos) for name, ours in found.items() if ours.qos} == {
+        "slow": {"rbd_qos_bps_limit": 10 * MIB}
+    }
+    kept, removed = found["parent"].snapshots
+    assert (kept.child_count, removed.child_count) == (0, 1)
+    assert found["child"].parent.snapshot_id == removed.id
