@@ -76,3 +76,5 @@ class Backend:
     # Its max_over_subscription_ratio, unless that is `auto`.
     allowed_ratio: float | None = None
     replication_targets: tuple[Login, ...] = ()
+    volume_driver: str | None = field(default=None, compare=False)
+    disk_geometry: str | None = field(default=None, compare=False)

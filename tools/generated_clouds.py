@@ -11,7 +11,7 @@ from typing import Any
 from capacity_reporter.cloud.records import Catalog, Service, Volume
 from capacity_reporter.count import PoolCount
 from capacity_reporter.driver import Details, Place
-from capacity_reporter.layout import Layout
+from capacity_reporter.layout import Layout, Pool
 from capacity_reporter.planning.rebalance.facts import Facts
 from capacity_reporter.planning.rebalance.plan import Move
 from capacity_reporter.report import Report
@@ -73,6 +73,20 @@ class Described:
         for move in moves:
             volume = self.volumes[move.volume_id]
             self.volumes[volume.id] = replace(volume, backend=move.destination)
+            self.write(self._pool_of[move.destination], move.copy_bytes)
+
+    def write(self, name: str, size_bytes: int) -> None:
+        """Add to a pool's statistics, which do not follow from its volumes."""
+
+        def grown(pool: Pool) -> Pool:
+            stored = pool.stored_bytes + size_bytes
+            raw = pool.raw_used_bytes + round(size_bytes * pool.overhead)
+            return replace(pool, stored_bytes=stored, raw_used_bytes=raw)
+
+        self.layouts = [
+            replace(layout, pools=tuple(grown(p) if p.name == name else p for p in layout.pools))
+            for layout in self.layouts
+        ]
 
     def facts(self) -> Facts:
         images = {id_: [self._image(volume)] for id_, volume in self.volumes.items()}

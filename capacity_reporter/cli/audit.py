@@ -4,10 +4,9 @@ import argparse
 import itertools
 from collections.abc import Sequence
 
-from capacity_reporter.cli import ceph_client, cloud_client, output
-from capacity_reporter.cli.auditor import run_audit
+from capacity_reporter.cli import _source, ceph_client, output
 from capacity_reporter.cli.output import Row, size_text
-from capacity_reporter.planning import audit_rows
+from capacity_reporter.planning import _audited, audit_rows
 from capacity_reporter.watch.snapshot import FaultKind
 
 _COLUMNS = (
@@ -29,12 +28,11 @@ _LEGEND = {
 
 
 def run(arguments: argparse.Namespace) -> int:
-    cinder = cloud_client.log_in(arguments)
-    watcher = ceph_client.watcher_for(arguments)
-    snapshot = ceph_client.count(watcher, with_images=True)
+    survey = _source.surveyor_for(arguments).read(_audited.PARTS)
+    _source.print_faults(snapshot := survey.snapshot)
     if not snapshot.reports:
         return ceph_client.failure_status(snapshot)
-    document = run_audit(arguments, cinder, watcher.sessions, snapshot, cinder.volumes())
+    document = _audited.audit_document(survey)
     rows = audit_rows.all_rows(document)
     if arguments.format == "table":
         _print_tables(rows)

@@ -3,46 +3,42 @@
 import argparse
 from collections.abc import Collection, Sequence
 
-from capacity_reporter.cli import (
-    ceph_client,
-    cloud_client,
-    rebalance_apply,
-    rebalance_facts,
-    rebalance_flags,
-)
+from capacity_reporter.cli import _source, ceph_client, rebalance_apply, rebalance_flags
 from capacity_reporter.cli.rebalance_output import print_plan
 from capacity_reporter.cloud.records import Catalog, Volume
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.planning.rebalance import recheck
+from capacity_reporter.planning.rebalance import _surveyed, recheck
 from capacity_reporter.planning.rebalance.backends import service_of
 from capacity_reporter.planning.rebalance.facts import Limits
 from capacity_reporter.planning.rebalance.plan import Plan, decode
+from capacity_reporter.planning.rebalance.planner import make_plan
+from capacity_reporter.survey._value import Part
 from capacity_reporter.text import human_bytes, some_of
 
 # About ten times the plan for a cloud of 100,000 volumes.
 _MAX_PLAN_BYTES = 512 * 2**20
+# The check before each move reads the rest for that one volume.
+_TO_APPLY = frozenset({Part.IMAGES, Part.VOLUMES, Part.BACKENDS})
 
 
 def run(arguments: argparse.Namespace) -> int:
     rebalance_flags.check(arguments)
     plan = None if arguments.plan is None else _load(arguments.plan)
-    cinder = cloud_client.log_in(arguments)
-    catalog, volumes = cinder.catalog(), cinder.volumes()
-    limits = _limits(arguments, catalog, volumes)
-    pools = {where.pool for where in rebalance_facts.locations(catalog)}
-    watcher = ceph_client.watcher_for(arguments, pools)
-    if arguments.apply and rebalance_apply.wait_for_earlier_moves(arguments, cinder, volumes):
-        catalog, volumes = cinder.catalog(), cinder.volumes()
-    snapshot = ceph_client.count(watcher, with_images=True)
+    surveyor = _source.surveyor_for(arguments)
+    if arguments.apply:
+        locked = surveyor.cinder.volumes_with_status(["maintenance"])
+        rebalance_apply.wait_for_earlier_moves(arguments, surveyor.cinder, locked)
+    survey = surveyor.read(_TO_APPLY if plan else _surveyed.PARTS)
+    _source.print_faults(snapshot := survey.snapshot)
     if not snapshot.reports:
         return ceph_client.failure_status(snapshot)
-    facts = rebalance_facts.match(arguments, watcher, snapshot, catalog, volumes)
+    facts = _surveyed.facts_of(survey)
     if plan:
         recheck.check_cloud(plan, facts)
     else:
-        plan = rebalance_facts.plan(facts, limits, watcher, cinder)
+        plan = make_plan(facts, _limits(arguments, facts.catalog, facts.volumes))
     print_plan(plan, arguments.format, is_applied=arguments.apply)
-    if arguments.apply and not rebalance_apply.apply(arguments, plan, facts, watcher, cinder):
+    if arguments.apply and not rebalance_apply.make_moves(arguments, plan, surveyor, survey):
         return 1
     is_incomplete = snapshot.faults or any(pool.problems for pool in plan.pools)
     return ceph_client.failure_status(snapshot) if is_incomplete else 0

@@ -6,23 +6,27 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timezone
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from capacity_reporter.cli import output, rebalance_facts
+from capacity_reporter.cli import output
+from capacity_reporter.cli._source import access_of
 from capacity_reporter.cli.rebalance_flags import DEFAULT_PARALLEL
 from capacity_reporter.cli.rebalance_output import counted
 from capacity_reporter.cloud.mover import BASE_SECONDS, POLL_SECONDS, Mover, Outcome, Result
 from capacity_reporter.cloud.records import Volume
-from capacity_reporter.driver import OpenedImage
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning.rebalance.backends import service_of
 from capacity_reporter.planning.rebalance.facts import Facts
 from capacity_reporter.planning.rebalance.plan import Move, Plan
-from capacity_reporter.planning.rebalance.recheck import Clearance, Rechecker
 from capacity_reporter.planning.rebalance.search import CHARGE_FOR_A_MOVE
+from capacity_reporter.survey._access import configuration_of
+from capacity_reporter.survey._backends import read_backends
+from capacity_reporter.survey._guard import Guard
+from capacity_reporter.survey._reading import Surveyor
+from capacity_reporter.survey._turn import turn
+from capacity_reporter.survey._value import Survey
 from capacity_reporter.text import human_bytes, some_of
-from capacity_reporter.watch.details import with_any_key
 from capacity_reporter.watch.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -33,7 +37,7 @@ def wait_for_earlier_moves(
     arguments: argparse.Namespace, cinder: "Cinder", volumes: Sequence[Volume]
 ) -> bool:
     """Say whether there were any. A volume on its way has two images, which would both count."""
-    seconds, now = arguments.move_timeout or BASE_SECONDS, datetime.now(timezone.utc)
+    seconds, now = arguments.move_timeout or BASE_SECONDS, cinder.now
     # One that has been locked for longer may never finish, and must not hold up every run.
     moving = [
         volume.id
@@ -50,8 +54,8 @@ def wait_for_earlier_moves(
     return bool(moving)
 
 
-def apply(
-    arguments: argparse.Namespace, plan: Plan, facts: Facts, watcher: Watcher, cinder: "Cinder"
+def make_moves(
+    arguments: argparse.Namespace, plan: Plan, surveyor: Surveyor, survey: Survey
 ) -> bool:
     """Say whether it did what was asked."""
     sys.stdout.flush()
@@ -60,11 +64,24 @@ def apply(
         if not arguments.yes and not _agrees(moves):
             _say("Nothing was moved.")
             return False
-        clear = _checker(plan, facts, watcher, cinder)
-        mover = Mover(cinder, clear, arguments.parallel or DEFAULT_PARALLEL, arguments.move_timeout)
+        guard, parallel = Guard(plan, surveyor, survey), arguments.parallel or DEFAULT_PARALLEL
+        mover = Mover(
+            surveyor.cinder, guard.clear, parallel, arguments.move_timeout, guard, turn, _tell_wait
+        )
         if not _make(moves, mover):
             return False
-    return not plan.drained or _is_empty(plan.drained, cinder)
+    return not plan.drained or _is_empty(plan.drained, surveyor.cinder)
+
+
+def apply(
+    arguments: argparse.Namespace, plan: Plan, facts: Facts, watcher: Watcher, cinder: "Cinder"
+) -> bool:
+    """As `make_moves`. Kept for programs that call it."""
+    surveyor = Surveyor(access_of(arguments), watcher=watcher, cinder=cinder)
+    survey = surveyor.count(configuration_of(watcher, surveyor.access.name_template()))
+    backends = read_backends(survey, facts.catalog, watcher, cinder)
+    survey = replace(survey, volumes=tuple(facts.volumes), backends=backends)
+    return make_moves(arguments, plan, surveyor, survey)
 
 
 def _agrees(moves: Sequence[Move]) -> bool:
@@ -77,20 +94,6 @@ def _agrees(moves: Sequence[Move]) -> bool:
             "there was no answer, so nothing was moved; in a script, add --yes"
         )
     return answer.strip().lower() in ("y", "yes")
-
-
-def _checker(
-    plan: Plan, facts: Facts, watcher: Watcher, cinder: "Cinder"
-) -> Callable[[Move], Clearance]:
-    def open_image(fsid: str, pool: str, name: str) -> OpenedImage | None:
-        return with_any_key(watcher.sessions(fsid), lambda session: session.open_image(pool, name))
-
-    def clear(move: Move) -> Clearance:
-        fresh = rebalance_facts.refreshed(facts, move.volume_id, watcher, cinder)
-        return rechecker.clear(move, fresh)
-
-    rechecker = Rechecker(plan, open_image)
-    return clear
 
 
 def _make(moves: Sequence[Move], mover: Mover) -> bool:
@@ -109,17 +112,24 @@ def _make(moves: Sequence[Move], mover: Mover) -> bool:
         )
         if ids := ", ".join(move.volume_id for move in mover.in_flight):
             _say(f"Cinder is still moving {ids}. Run the command again to go on.")
+        for move in mover.in_flight:
+            for sentence in mover.suspect_clones(move):
+                output.complain(f"look at volume {move.volume_id}. {sentence}")
     return not outcomes[Outcome.FAILED]
 
 
 def _tell(result: Result) -> None:
     move = result.move
     if result.outcome is Outcome.MOVED:
-        _say(f"Moved {move.volume_id} to {move.destination}.")
+        _say(f"Moved {move.volume_id} to {move.destination}. {result.explanation}".rstrip())
     elif result.outcome is Outcome.SKIPPED:
         _say(f"Skipped {move.volume_id}. {result.explanation}")
     else:
         output.complain(f"stopped at volume {move.volume_id}. {result.explanation}")
+
+
+def _tell_wait(move: Move, why: str) -> None:
+    _say(f"Waiting to move {move.volume_id}. {why}")
 
 
 def _is_empty(drained: Sequence[str], cinder: "Cinder") -> bool:

@@ -1,22 +1,25 @@
-"""Reading from Cinder and Ceph what a plan is made from."""
+"""Kept for programs that call it. `api.plan` makes a plan from a survey."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timezone
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
-from capacity_reporter.cli import cloud_client
+from capacity_reporter.cli._source import access_of
 from capacity_reporter.cloud.records import Catalog, Volume
-from capacity_reporter.driver import Place
-from capacity_reporter.placement.capabilities import location_of
-from capacity_reporter.planning.rebalance import reasons
+from capacity_reporter.planning.rebalance._surveyed import facts_of
 from capacity_reporter.planning.rebalance.facts import Facts, Limits
 from capacity_reporter.planning.rebalance.plan import Plan
 from capacity_reporter.planning.rebalance.planner import make_plan
-from capacity_reporter.report import Location
-from capacity_reporter.watch.details import read_details, with_any_key
-from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
+from capacity_reporter.survey._access import configuration_of
+from capacity_reporter.survey._backends import backend_homes, read_pools, read_protocols
+from capacity_reporter.survey._backends import locations as locations
+from capacity_reporter.survey._reading import survey_of
+from capacity_reporter.survey._value import CinderBackends
+from capacity_reporter.watch.details import read_descriptions, with_any_key
+from capacity_reporter.watch.snapshot import Snapshot
 from capacity_reporter.watch.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -35,10 +38,6 @@ def default_plan(
     return plan(facts, Limits(), watcher, cinder)
 
 
-def locations(catalog: Catalog) -> Iterator[Location]:
-    return filter(None, (location_of(*backend) for backend in catalog.capabilities.items()))
-
-
 def match(
     arguments: argparse.Namespace,
     watcher: Watcher,
@@ -47,35 +46,23 @@ def match(
     volumes: Sequence[Volume],
 ) -> Facts:
     """Each volume with its image, and each backend with its data pool."""
-    template = cloud_client.name_template(arguments)
-    by_name: dict[str, list[ImageRecord]] = {}
-    images = {volume.id: by_name.setdefault(template % volume.name_id, []) for volume in volumes}
-    for image in snapshot.images:
-        if image.name in by_name and image.place is Place.LISTED and not image.namespace:
-            by_name[image.name].append(image)
-    data_pools = {
-        (fsid, pool): with_any_key(watcher.sessions(fsid), methodcaller("data_pool", pool))
-        for fsid, pool in {(where.fsid, where.pool) for where in locations(catalog)}
-        if (report := snapshot.reports.get(fsid))
-        if (found := report.layout.pools_by_name.get(pool)) and found.id in report.counts
-        if not any(route.pool == pool for route in report.routes)
-    }
-    return Facts(
-        snapshot.reports, catalog, volumes, images, data_pools=data_pools, settings=watcher.settings
-    )
+    configuration = configuration_of(watcher, access_of(arguments).name_template())
+    survey = survey_of(snapshot, configuration, datetime.now(timezone.utc))
+    homes = backend_homes(survey, catalog, watcher.clusters_by_backend())
+    backends = CinderBackends(catalog, tuple(read_pools(survey, homes, watcher.sessions)))
+    return facts_of(replace(survey, volumes=tuple(volumes), backends=backends))
 
 
 def plan(facts: Facts, limits: Limits, watcher: Watcher, cinder: "Cinder") -> Plan:
-    """Read the snapshots, and the details of the images that might move, and then plan."""
-    snapshotted = cinder.snapshotted_volumes()
-    wanted = (
-        image
-        for volume in facts.volumes
-        if not reasons.in_cinder(volume, volume.id in snapshotted, limits.includes_attached)
-        for image in facts.images[volume.id]
+    """Read the snapshots and the volumes' images, and then plan."""
+    images = (image for found in facts.images.values() for image in found)
+    facts = replace(
+        facts,
+        snapshotted=cinder.snapshotted_volumes(),
+        descriptions=read_descriptions(watcher.sessions, images),
+        storage_protocols=read_protocols(facts.catalog, cinder),
     )
-    details = read_details(watcher.sessions, wanted)
-    return make_plan(replace(facts, snapshotted=snapshotted, details=details), limits)
+    return make_plan(facts, limits)
 
 
 def refreshed(facts: Facts, volume_id: str, watcher: Watcher, cinder: "Cinder") -> Facts:

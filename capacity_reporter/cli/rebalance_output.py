@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from capacity_reporter.cli import output
 from capacity_reporter.cli.output import size_text, times_text
+from capacity_reporter.planning.audit_rows import age_text
 from capacity_reporter.planning.rebalance.plan import Figures, Move, Plan, Skipped, encode
 from capacity_reporter.text import printable, some_of
 
@@ -113,8 +114,15 @@ def _summary(plan: Plan, is_applied: bool) -> Iterator[str]:
         )
     elif plan.drained:
         yield f"No volume can be moved off {some_of(plan.drained)}."
-    else:
-        yield "No move is worth making."
+    elif not plan.notes:
+        yield "The plan has no moves."
+    yield from plan.notes
+    if slowed := [move for move in plan.moves if move.qos_seconds]:
+        slowest = max(slowed, key=lambda move: move.qos_seconds or 0)
+        yield (
+            f"QoS limits slow {counted(len(slowed), 'move')} down. That of {slowest.volume_id} "
+            f"takes at least {age_text(slowest.qos_seconds)}, and locks the volume for as long."
+        )
     if plan.target_ratio and not plan.drained:
         above = [
             pool.name
@@ -124,4 +132,5 @@ def _summary(plan: Plan, is_applied: bool) -> Iterator[str]:
         if above:
             yield f"These pools stay above the target of {plan.target_ratio:g}: {some_of(above)}."
     if plan.moves and not is_applied:
-        yield "Nothing was changed. Add --apply to make the moves."
+        can_apply = any(move.command is None for move in plan.moves)
+        yield "Nothing was changed." + " Add --apply to make the moves." * can_apply

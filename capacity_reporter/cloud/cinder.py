@@ -6,16 +6,24 @@ fields that we need, and their listings end in an error when a volume is deleted
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
-from typing import Any, cast
+from email.utils import parsedate_to_datetime
+from typing import Any
 from urllib.parse import quote
 
 import openstack
-from keystoneauth1.exceptions import BadRequest, InternalServerError, NotFound
+from keystoneauth1.exceptions import BadRequest, HttpError, InternalServerError, NotFound
 
 from capacity_reporter.cloud import errors
-from capacity_reporter.cloud.records import Catalog, CloudError, Refused, Service, Volume
+from capacity_reporter.cloud.records import (
+    Catalog,
+    CloudError,
+    Refused,
+    Service,
+    Volume,
+    VolumeChanged,
+)
 from capacity_reporter.text import GIB
 
 # The first that shows a volume's cluster.
@@ -25,6 +33,13 @@ _SERVICES_MICROVERSION = "3.7"
 # Above Cinder's own rpc_response_timeout, so that its error is the one that is shown.
 _DEFAULT_TIMEOUT_SECONDS = 120
 _TRIES_FOR_A_PAGE = 5
+# A read is sent again after these, and after a lost connection: in all for about 7 s.
+_RETRIES = {
+    "connect_retries": 2,
+    "status_code_retries": 4,
+    "retriable_status_codes": [429, 502, 503, 504],
+}
+_MIGRATING = ["starting", "migrating", "completing"]
 _NOT_REPLICATED = (None, "disabled", "not-capable")
 
 
@@ -47,11 +62,34 @@ class Cinder:
 
     def __init__(self, proxy: Any) -> None:
         self._proxy = proxy
+        # By Cinder's own clock, as of its last answer.
+        self.now = datetime.now(timezone.utc)
 
     def volumes(self) -> list[Volume]:
         """Those of all projects. Only one that comes or goes meanwhile may be missed."""
-        with _asking():
-            return list(map(_volume, self._list("/volumes/detail", "volumes", all_tenants=True)))
+        return self._volumes()
+
+    def volumes_with_status(self, statuses: Sequence[str]) -> list[Volume]:
+        # Cinder reads an admin's filter as a Python literal, and a list matches any of its items.
+        return self._volumes(status=repr(list(statuses)))
+
+    def migrating_volumes(self, with_targets: bool = True) -> list[Volume]:
+        """A copy through Nova or a host has a temporary volume as its target."""
+        sources = self._volumes(migration_status=repr(_MIGRATING))
+        if not with_targets:
+            return sources
+        # In batches, to keep the URL short.
+        marks = [f"target:{volume.id}" for volume in sources]
+        batches = (marks[start : start + 50] for start in range(0, len(marks), 50))
+        return sources + [
+            v for batch in batches for v in self._volumes(migration_status=repr(batch))
+        ]
+
+    def volumes_changed_since(self, moment: datetime) -> list[Volume]:
+        return self._volumes(updated_at=f"gte:{moment:%Y-%m-%dT%H:%M:%SZ}")
+
+    def clones_of(self, volume_id: str) -> list[Volume]:
+        return self._volumes(source_volid=repr(volume_id))
 
     def volume(self, volume_id: str) -> Volume | None:
         with _asking(), contextlib.suppress(NotFound):
@@ -80,28 +118,52 @@ class Cinder:
                 {each["name"]: each["extra_specs"] for each in types},
             )
 
+    def storage_protocol(self, host: str) -> str | None:
+        """As the backend's own cinder-volume tells it. None if that does not answer."""
+        with contextlib.suppress(CloudError), _asking():
+            return str(self._get(f"/capabilities/{quote(host, safe='@')}")["storage_protocol"])
+        return None
+
     def migrate(self, volume_id: str, host: str) -> None:
         """Start a move, with the volume locked. After any error but `Refused`, it may have."""
-        request = {"host": host, "lock_volume": True}
+        self._act(volume_id, {"os-migrate_volume": {"host": host, "lock_volume": True}})
+
+    def _act(self, volume_id: str, request: object) -> None:
+        """The request is sent once, whatever the login's settings say."""
         with _asking():
             try:
                 self._proxy.post(
                     f"/volumes/{quote(volume_id, safe='')}/action",
-                    json={"os-migrate_volume": request},
+                    json=request,
                     microversion=_MICROVERSION,
                     raise_exc=True,
                     connect_retries=0,
+                    status_code_retries=0,
                 )
-            except (BadRequest, NotFound) as error:
-                # Cinder wraps its reason in a key that keystoneauth does not know.
-                [fault] = cast(Any, error.response).json().values()
-                raise Refused(fault["message"]) from None
+            except HttpError as error:
+                if not 400 <= error.http_status < 500 or error.http_status == 408:
+                    raise
+                reason = errors.reason_of(error)
+                is_volume = error.http_status == 404 or reason.startswith("Invalid volume:")
+                raise (VolumeChanged if is_volume else Refused)(reason) from None
+
+    def _volumes(self, **filters: str) -> list[Volume]:
+        with _asking():
+            found = self._list("/volumes/detail", "volumes", all_tenants=True, **filters)
+            return list(map(_volume, found))
 
     def _get(self, path: str, microversion: str = _MICROVERSION, **query: object) -> Any:
         # clouds.yaml can turn on a cache, which would hide a change.
-        return self._proxy.get(
-            path, params=query, microversion=microversion, raise_exc=True, skip_cache=True
-        ).json()
+        response = self._proxy.get(
+            path,
+            params=query,
+            microversion=microversion,
+            raise_exc=True,
+            skip_cache=True,
+            **_RETRIES,
+        )
+        self.now = parsedate_to_datetime(response.headers["Date"])
+        return response.json()
 
     def _list(self, path: str, key: str, **query: Any) -> Iterator[Any]:
         """Pages follow a marker, since Cinder's own links are often wrong behind a proxy."""
@@ -110,7 +172,7 @@ class Cinder:
         failures = 0
         while True:
             try:
-                page = self._get(path, marker=markers[-1], **query)[key]
+                answer = self._get(path, marker=markers[-1], **query)
             except (BadRequest, NotFound, InternalServerError):
                 # The marker, or an item of this page, may have been deleted just now. Each try
                 # goes further back for a marker, as volumes are often deleted many at a time.
@@ -120,14 +182,15 @@ class Cinder:
                 del markers[max(1, len(markers) - 10**failures) :]
                 time.sleep(0.2)
                 continue
-            if not page:
-                return
-            for item in page:
+            for item in answer[key]:
                 markers.append(item["id"])
                 if item["id"] not in seen:
                     seen.add(item["id"])
                     failures = 0
                     yield item
+            # Only a full page has links. Those of the volume types have a name of their own.
+            if not answer[key] or not any(name.endswith("_links") for name in answer):
+                return
 
 
 @contextlib.contextmanager
@@ -162,6 +225,8 @@ def _volume(found: Any) -> Volume:
         is_encrypted=found["encrypted"],
         created_at=_time(found["created_at"]),
         updated_at=_time(found["updated_at"]),
+        source_volume_id=found["source_volid"],
+        source_snapshot_id=found["snapshot_id"],
     )
 
 
@@ -170,6 +235,7 @@ def _time(text: str | None) -> datetime | None:
 
 
 def _service(found: Any) -> Service:
+    active = found.get("active_backend_id")
     return Service(
         name=found["cluster"] or found["host"],
         host=found["host"],
@@ -177,4 +243,5 @@ def _service(found: Any) -> Service:
         is_up=found["state"] == "up",
         is_disabled=found["status"] == "disabled",
         is_frozen=bool(found.get("frozen")),
+        active_backend_id=active if active and active != "default" else None,
     )

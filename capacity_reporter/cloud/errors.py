@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any, cast
 
 import yaml
 from keystoneauth1 import exceptions as keystoneauth
@@ -61,6 +62,14 @@ def translated() -> Iterator[None]:
             f"a request to OpenStack failed ({_brief(error)}); check that `openstack volume "
             "service list` works with the same login"
         ) from None
+
+
+def reason_of(error: keystoneauth.HttpError) -> str:
+    """Cinder wraps its reason in a key that keystoneauth does not know. A proxy may give none."""
+    with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+        [fault] = cast(Any, error.response).json().values()
+        return str(fault["message"])
+    return f"HTTP {error.http_status}"
 
 
 def _brief(error: Exception) -> str:

@@ -18,6 +18,23 @@ class Refused(CloudError):
     """Cinder turned a request down, and changed nothing."""
 
 
+class VolumeChanged(Refused):
+    """The volume is gone, or no longer in a state that allows the request."""
+
+
+class Objection(Exception):
+    """Why a move is skipped, as a sentence about the volume."""
+
+
+class NotYet(Objection):
+    """An objection that may pass if the move waits."""
+
+
+def service_of(backend: str) -> str:
+    """`host@section`. The name after the `#` changes with `volume_backend_name`."""
+    return backend.partition("#")[0]
+
+
 @dataclass(frozen=True, slots=True)
 class Volume:
     id: str
@@ -41,6 +58,15 @@ class Volume:
     # In UTC, by Cinder's clock.
     created_at: datetime | None = None
     updated_at: datetime | None = None
+    # What it was made from, if from a volume or a snapshot.
+    source_volume_id: str | None = None
+    source_snapshot_id: str | None = None
+
+    @property
+    def migration_target_of(self) -> str | None:
+        """The volume that is being copied into this temporary one."""
+        kind, _, volume_id = (self.migration_status or "").partition(":")
+        return volume_id if kind == "target" else None
 
     @property
     def is_migrating(self) -> bool:
@@ -58,6 +84,8 @@ class Service:
     is_up: bool = True
     is_disabled: bool = False
     is_frozen: bool = False
+    # The `backend_id` of the replication target that it has failed over to.
+    active_backend_id: str | None = None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ _DEFAULT_ALLOWED_RATIO = "20.0"
 _CINDER_DEFAULTS = {
     "volume_driver": "cinder.volume.drivers.lvm.LVMVolumeDriver",
     "volume_backend_name": None,
+    "disk_geometry": None,
     "rbd_pool": "rbd",
     "rbd_user": None,
     "rbd_ceph_conf": "",
@@ -81,6 +82,8 @@ def _backend(conf: cfg.ConfigOpts, section: str) -> Backend:
         replication_targets=replication_logins(
             _option(conf, section, "replication_device") or (), _option(conf, section, "rbd_user")
         ),
+        volume_driver=_option(conf, section, "volume_driver"),
+        disk_geometry=_option(conf, section, "disk_geometry") or None,
     )
 
 

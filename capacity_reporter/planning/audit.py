@@ -6,8 +6,6 @@ order, and believe only what `Findings.confirmed_by` leaves. An orphan then exis
 first listing of volumes, and a volume stood unchanged all through the second count of images.
 """
 
-import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,10 +13,9 @@ from typing import NamedTuple
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Place
 from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.survey._owners import UUID, VolumeImages
 from capacity_reporter.text import GIB
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
-
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Orphan(NamedTuple):
@@ -71,7 +68,7 @@ def compare(
     name_template: str,
 ) -> Findings:
     """`homes` has the counted pool of each `host@section`. Other pools may be another cloud's."""
-    named = _by_volume_id(images, name_template)
+    named = VolumeImages(images, name_template).by_name_id
     at_rest = [volume for volume in volumes if _is_at_rest(volume)]
     placed = {volume: home for volume in at_rest if (home := homes.get(_backend(volume)))}
     own_images = {
@@ -103,7 +100,7 @@ def check_name_template(
     name_ids = {volume.name_id for volume in volumes}
     for image in images:
         # A backup is named after its volume, whatever the template.
-        found = None if ".backup." in image.name else _UUID.search(image.name)
+        found = None if ".backup." in image.name else UUID.search(image.name)
         if found and found[0] in name_ids and not image.name.startswith(name_template % found[0]):
             raise ConfigurationError(
                 f"volumes' images are named like {image.name.replace(found[0], '%s')}, not "
@@ -122,17 +119,6 @@ def _backend(volume: Volume) -> str:
 def _is_at_rest(volume: Volume) -> bool:
     """In any other state, an error too, it may rightly have no image, two, or another size."""
     return volume.status in ("available", "in-use") and not volume.is_migrating
-
-
-def _by_volume_id(images: Sequence[ImageRecord], template: str) -> dict[str, list[ImageRecord]]:
-    """The whole name must fit, unlike those of backups, `.deleted` parents and Nova's disks."""
-    before, _, after = template.partition("%s")
-    pattern = re.compile(f"{re.escape(before)}({_UUID.pattern}){re.escape(after)}")
-    named = defaultdict(list)
-    for image in images:
-        if not image.namespace and (found := pattern.fullmatch(image.name)):
-            named[found[1]].append(image)
-    return named
 
 
 def _orphans(

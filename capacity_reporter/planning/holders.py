@@ -7,6 +7,7 @@ from typing import Any
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Place
 from capacity_reporter.planning.audit import check_name_template
+from capacity_reporter.survey._owners import VolumeImages
 from capacity_reporter.text import human_bytes
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 
@@ -25,11 +26,11 @@ def by_project(
     written: Written | None = None,
 ) -> list[Group]:
     """Every image is in one group, so they add up to the pools. One group has no project."""
-    owners = {name_template % volume.name_id: volume.project_id for volume in volumes}
+    named = VolumeImages(images, name_template)
+    owners = {image: volume.project_id for volume in volumes for image in named.of(volume)}
     held: dict[str | None, list[ImageRecord]] = defaultdict(list, {None: []})
     for image in images:
-        is_volume = image.place is Place.LISTED and not image.namespace
-        held[(owners.get(image.name) or None) if is_volume else None].append(image)
+        held[owners.get(image) or None].append(image)
     if len(held) == 1:
         check_name_template(images, volumes, name_template)
     return _largest_first(

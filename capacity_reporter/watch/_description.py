@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from capacity_reporter.fields import Natural
-
-DEFAULT_OBJECT_BYTES = 4 * 2**20
+from capacity_reporter.layout import OBJECT_BYTES
 
 
 class SnapshotKind(enum.Enum):
@@ -54,7 +53,7 @@ class Description:
     # As `rbd info` names them, with its `op_features`.
     features: tuple[str, ...] = ()
     has_valid_fast_diff: bool = False
-    object_bytes: Natural = DEFAULT_OBJECT_BYTES
+    object_bytes: Natural = OBJECT_BYTES
     parent: Parent | None = None
     # The oldest first.
     snapshots: tuple[RbdSnapshot, ...] = ()

@@ -1,19 +1,21 @@
 """What is read about images only on request, as it costs two more reads for each."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter, methodcaller
 from typing import Any, TypeVar
 
-from capacity_reporter.driver import Details, Session
+from capacity_reporter.driver import Details, Place, Session, Unreadable
 from capacity_reporter.exception import AccessDenied
 from capacity_reporter.watch._description import Description
-from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 
 T = TypeVar("T")
 # By fsid, as `Watcher.sessions`.
 Sessions = Callable[[str], Sequence[Session]]
+_READS_IN_FLIGHT = 64
 
 
 def written_bytes(
@@ -38,6 +40,44 @@ def read_descriptions(
 ) -> dict[ImageRecord, Description | None]:
     """None for an image that is gone, damaged or of format 1. Raises `CephError`."""
     return _read_each(sessions, images, "describe")
+
+
+def find_images(
+    sessions: Sessions, pools: Iterable[PoolKey], names: Sequence[str]
+) -> list[ImageRecord]:
+    """The images of those names that the pools' default namespaces list now."""
+
+    def find(session: Session, pool_id: int) -> list[ImageRecord]:
+        if not (ids := session.image_ids(pool_id, names)):
+            return []
+        with session.open_pool(pool_id) as reader:
+            headers = list(reader.headers("", list(ids.values()), _READS_IN_FLIGHT))
+        found = []
+        for (name, id_), header in zip(ids.items(), headers, strict=True):
+            # librbd lists an image before it writes the header, and its name is taken by then.
+            size, data_pool = (0, None) if isinstance(header, Unreadable) else header
+            data_pool = pool_id if data_pool is None else data_pool
+            found.append(
+                ImageRecord(session.fsid, pool_id, "", id_, name, size, data_pool, Place.LISTED)
+            )
+        return found
+
+    return [
+        image
+        for fsid, pool_id in pools
+        for image in with_any_key(sessions(fsid), functools.partial(find, pool_id=pool_id))
+    ]
+
+
+def locate(sessions: Sessions, image: ImageRecord) -> tuple[str, Place] | None:
+    """An image's name and place now. None if it has been removed."""
+
+    def look(session: Session) -> tuple[str, Place] | None:
+        with session.open_pool(image.pool_id) as reader:
+            pages = reader.entries_between(image.namespace, image.id[:-1], image.id, 1)
+            return {id_: (name, place) for page in pages for id_, name, place in page}.get(image.id)
+
+    return with_any_key(sessions(image.fsid), look)
 
 
 def with_any_key(sessions: Sequence[Session], read: Callable[[Session], T]) -> T:

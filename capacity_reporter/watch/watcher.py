@@ -92,9 +92,12 @@ class Watcher:
             logins = [*(replace(login, user=user, keyring=keyring) for login in logins), *logins]
         elif settings.ceph_keyring:
             raise ConfigurationError("ceph_keyring is set without ceph_user; set both, or neither")
+        self._once = False
+        self._begin(logins, backends)
+
+    def _begin(self, logins: Sequence[Login], backends: Sequence[Backend]) -> None:
         self._links = {login: self._link(login) for login in logins}
         self._backends = [_BackendWatch(b, self._links[b.login], self._runner) for b in backends]
-        self._once = False
         self._reported: set[str] = set()
         self.clusters: dict[str, ClusterWatch] = {}
 
@@ -135,6 +138,15 @@ class Watcher:
         """Every login to one cluster. Each may be able to read other pools."""
         found = (link.session for link in self._links.values())
         return [session for session in found if session and session.fsid == fsid]
+
+    def clusters_by_backend(self) -> dict[tuple[str, str | None], str]:
+        """Each fsid, by a backend's name and the `backend_id` of a replication target, or None."""
+        return {
+            (backend.name, None if login is backend.login else login.cluster_name): session.fsid
+            for backend in self.backends
+            for login in (backend.login, *backend.replication_targets)
+            if (session := self._links[login].session)
+        }
 
     def snapshot(self, with_images: bool = False) -> Snapshot:
         """Safe to call from any thread."""
@@ -202,7 +214,10 @@ class Watcher:
         return max((pool.seconds_since_check for pool in pools if not pool.job.fault), default=0)
 
     def walk_once(self, on_progress: Callable[[], None] = lambda: None) -> None:
-        """Poll until everything was tried once."""
+        """Poll until everything was tried once. A second call reads everything again."""
+        if self._once:
+            self._runner = Runner(self._runner.offload)
+            self._begin(list(self._links), [watch.backend for watch in self._backends])
         self._once = True
         while True:
             self._runner.job_finished.clear()

@@ -30,6 +30,7 @@ _SNAPSHOT_KINDS = dict(enumerate(SnapshotKind))
 _SNAPSHOT_PREFIX = "snapshot_"
 _CONF_PREFIX = "metadata_conf_"
 _QOS_LIMIT = re.compile(r"rbd_qos_(read_|write_)?(iops|bps)_limit")
+_SI_NUMBER = re.compile(r"([0-9]{1,20})([KMGT]?)")
 # Ceph starts each structure with its version, the oldest version that can read it, and its length.
 _PREAMBLE = 6
 # An object map starts with the length of its header, then a preamble and its number of objects.
@@ -94,10 +95,11 @@ def description(header: Values, object_map: bytes | None, is_mirrored: bool) -> 
 
 
 def qos_limits(settings: Iterable[tuple[str, str]]) -> dict[str, int]:
+    """An image keeps a setting as it was typed, such as `10M`. Ceph reads that as ten million."""
     return {
-        name: int(value)
+        name: min(int(found[1]) * 1000 ** " KMGT".index(found[2] or " "), 2**63 - 1)
         for name, value in settings
-        if _QOS_LIMIT.fullmatch(name) and value.isdecimal() and len(value) < 19
+        if _QOS_LIMIT.fullmatch(name) and (found := _SI_NUMBER.fullmatch(value))
     }
 
 

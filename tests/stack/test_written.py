@@ -12,6 +12,7 @@ from capacity_reporter.watch.details import read_descriptions, read_details, wri
 from capacity_reporter.watch.watcher import Watcher
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB
+from tools.sandbox.processes import run
 
 MIB = 2**20
 
@@ -175,9 +176,13 @@ def test_a_description_is_what_rbd_says_of_the_image(ceph):
             (s["id"], s["name"], s["namespace"]["type"], s["protected"], s["timestamp"])
             for s in snapshots
         ]
-    assert {name: dict(ours.qos) for name, ours in found.items() if ours.qos} == {
-        "slow": {"rbd_qos_bps_limit": 10 * MIB}
+    limit = "rbd_qos_bps_limit"
+    own = {
+        limit: int(
+            run("ceph-conf", "-c", ceph.conf, f"--{limit}=10M", "--show-config-value", limit)
+        )
     }
+    assert {name: ours.qos for name, ours in found.items() if ours.qos} == {"slow": own}
     kept, removed = found["parent"].snapshots
     assert (kept.child_count, removed.child_count) == (0, 1)
     assert found["child"].parent.snapshot_id == removed.id

@@ -295,7 +295,8 @@ def test_the_copies_together_leave_the_disks_short_of_nearly_full():
     pools = [PoolPlan("a", {"old": 1}), PoolPlan("b", {"new": 1}), PoolPlan("objects", {"new": 1})]
     layout = layout_of(disks, pools)
     a, b, objects = layout.pools
-    b, objects = replace(b, max_avail_bytes=1850 * GIB), replace(objects, raw_used_bytes=8150 * GIB)
+    # The disk is nearly full at 8,704 GiB.
+    objects = replace(objects, raw_used_bytes=8400 * GIB)
     cloud = pile(replace(layout, pools=(a, b, objects)), written_gb=100)
     del cloud.services["objects"]
     assert len(planned(cloud, **DRAIN_A).moves) == 3

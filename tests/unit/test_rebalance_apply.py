@@ -35,12 +35,18 @@ class TestSavedPlan:
         assert [bool(move.command) for move in plan.moves] == [False, True]
 
     def test_every_key_of_version_1_is_still_written(self):
-        def shape(value):
-            if isinstance(value, dict):
-                return [(key, shape(item)) for key, item in value.items()]
-            return shape(value[0]) if isinstance(value, list | tuple) and value else None
+        def assert_starts_with(new, old):
+            if isinstance(old, dict):
+                assert list(new)[: len(old)] == list(old)
+                for key in old:
+                    assert_starts_with(new[key], old[key])
+            elif isinstance(old, list):
+                for pair in zip(new, old, strict=True):
+                    assert_starts_with(*pair)
+            else:
+                assert new == old
 
-        assert shape(encode(decode(SAMPLE.read_bytes()))) == shape(json.loads(SAMPLE.read_text()))
+        assert_starts_with(encode(decode(SAMPLE.read_bytes())), json.loads(SAMPLE.read_text()))
 
     @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
     def test_a_plan_may_have_been_saved_on_windows(self, encoding):

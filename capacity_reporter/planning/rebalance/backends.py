@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from capacity_reporter.cloud.records import Service, Volume
+from capacity_reporter.cloud.records import service_of as service_of
 from capacity_reporter.layout import Pool
 from capacity_reporter.placement.capabilities import has_known_size, location_of
 from capacity_reporter.planning.rebalance import extra_specs
@@ -14,6 +15,12 @@ from capacity_reporter.report import Location, Route
 from capacity_reporter.settings import Preference
 from capacity_reporter.usage import gaps
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
+
+# Those that the tests move volumes between. Any other may make or copy its images in another way.
+_TESTED_DRIVERS = (
+    "cinder.volume.drivers.rbd.RBDDriver",
+    "capacity_reporter_rbd.cinder_driver.VirtualUsageRBDDriver",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +44,6 @@ class Destination:
 
 class _Closed(Exception):
     """Why a backend takes no volume."""
-
-
-def service_of(backend: str) -> str:
-    """`host@section`. The name after the `#` changes with `volume_backend_name`."""
-    return backend.partition("#")[0]
 
 
 class Backends:
@@ -89,6 +91,8 @@ class Backends:
         # Cinder would lock the volume, and leave it so until the service came back.
         if not service or not service.is_up or service.is_frozen:
             return Reason.SOURCE_DOWN
+        if images and not self._has_tested_driver(name):
+            return Reason.UNTESTED_DRIVER
         # When a copy finds its name taken, Cinder removes the image that has it.
         if len(images) > 1:
             return Reason.TWO_IMAGES
@@ -102,6 +106,23 @@ class Backends:
         return Reason.NOT_COUNTED if any(map(self.problems, pools)) else None
 
     def suited_to(self, volume: Volume) -> list[Destination]:
+        """Those that take the volume's type in its zone, and show its guest the same sectors."""
+        geometry = self.geometry_of(volume.backend)
+        return [to for to in self.taking_type_of(volume) if self.geometry_of(to.name) == geometry]
+
+    def geometry_of(self, backend: str | None) -> str | None:
+        return self._facts.disk_geometries.get(service_of(backend or ""))
+
+    def data_pool_of(self, backend: str | None) -> PoolKey | None:
+        """Where a backend's new data goes, as far as that is known."""
+        name = service_of(backend or "")
+        if name in self.open:
+            return self.open[name].key
+        location = self._locations.get(name)
+        pool = location and self._pool_at(location)
+        return (location.fsid, pool.id) if location and pool else None
+
+    def taking_type_of(self, volume: Volume) -> list[Destination]:
         """Cinder's scheduler would refuse another type, and silently change the zone."""
         specs = self._facts.catalog.extra_specs.get(volume.volume_type or "")
         return [
@@ -115,6 +136,16 @@ class Backends:
     def is_thick(self, volume: Volume) -> bool:
         specs = self._facts.catalog.extra_specs.get(volume.volume_type or "", {})
         return specs.get("provisioning:type") == "thick"
+
+    def _has_tested_driver(self, name: str) -> bool:
+        """Ceph-iSCSI's driver has RBD's `location_info`, but its volumes get the generic copy."""
+        facts = self._facts
+        if name in self._names:
+            protocol = facts.catalog.capabilities[self._names[name]].get("storage_protocol")
+        else:
+            protocol = facts.storage_protocols.get(name, "ceph")
+        driver = facts.volume_drivers.get(name)
+        return protocol == "ceph" and (driver is None or driver in _TESTED_DRIVERS)
 
     def _pool_at(self, location: Location) -> Pool | None:
         report = self._facts.reports.get(location.fsid)
@@ -134,6 +165,8 @@ class Backends:
             raise _Closed("It has not reported to the scheduler, or its cluster is disabled.")
         if not location or capabilities.get("storage_protocol") != "ceph":
             raise _Closed("It is not an RBD backend.")
+        if not self._has_tested_driver(service.name):
+            raise _Closed("No move has been tested with its volume_driver.")
         _check_driver(capabilities)
         image_pool = self._pool_at(location)
         if not image_pool:

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from capacity_reporter.cloud.records import Catalog, Volume
 from capacity_reporter.driver import Details
 from capacity_reporter.report import Report
 from capacity_reporter.settings import Settings
-from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.watch._description import Description, Parent, PoolOptions, RbdSnapshot
+from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
+
+_USUAL_OPTIONS = PoolOptions()
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Facts:
     volumes: Sequence[Volume]
     # By volume id, every image that has the volume's name. A healthy volume has one.
     images: Mapping[str, Sequence[ImageRecord]]
+    # For callers that have no `descriptions`.
     details: Mapping[ImageRecord, Details | None] = field(default_factory=dict)
     # The ids of the volumes that have a snapshot in Cinder.
     snapshotted: frozenset[str] = frozenset()
@@ -40,3 +45,30 @@ class Facts:
     # the route of a backend that no cinder.conf described.
     data_pools: Mapping[tuple[str, str], str] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
+    descriptions: Mapping[ImageRecord, Description | None] = field(default_factory=dict)
+    # Every snapshot that has a clone: its fsid, pool id, image id and own id. None if unknown.
+    parents: frozenset[tuple[str, int, str, int]] | None = None
+    # The images in a trash that have the name of a volume which is now in another pool.
+    trashed_sources: Sequence[ImageRecord] = ()
+    pool_options: Mapping[PoolKey, PoolOptions] = field(default_factory=dict)
+    # These three are by `host@section`. The first two come from a cinder.conf.
+    volume_drivers: Mapping[str, str] = field(default_factory=dict)
+    disk_geometries: Mapping[str, str] = field(default_factory=dict)
+    # Of the backends that the scheduler does not list. None for one that did not answer.
+    storage_protocols: Mapping[str, str | None] = field(default_factory=dict)
+    # By Cinder's clock. Only with this are the volumes' copies in flight counted.
+    read_at: datetime | None = None
+
+    def description(self, image: ImageRecord) -> Description | None:
+        if not (details := self.details.get(image)):
+            return self.descriptions.get(image)
+        size, written, overlap, names = details
+        return Description(
+            size,
+            written,
+            parent=Parent(image.pool_id, "", "", 0, overlap) if overlap else None,
+            snapshots=tuple(RbdSnapshot(0, name, size) for name in names),
+        )
+
+    def options_of(self, pool: PoolKey) -> PoolOptions:
+        return self.pool_options.get(pool, _USUAL_OPTIONS)

@@ -30,6 +30,8 @@ class Move:
     volume_name: str
     # None if `--apply` makes the move. Otherwise the command that an operator can run.
     command: str | None
+    # The least time that the image's QoS limits allow for the copy. None if it has none.
+    qos_seconds: Natural | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Skipped:
     # The name of a `Reason` in lower case, and its sentence.
     reason: str
     explanation: str
+    # What is particular to this volume: the limit that it met, or what to remove.
+    detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,9 @@ class Plan:
     # Backends that the plan empties, as `host@section`.
     drained: tuple[str, ...]
     target_ratio: Amount | None
+    max_bytes: Natural | None = None
+    # Why the plan is empty or ends where it does, and what to do next.
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if len({move.volume_id for move in self.moves}) < len(self.moves):

@@ -1,9 +1,13 @@
 """Why a volume stays where it is. Each rule holds both in a plan and just before a move."""
 
 import enum
+import re
 from collections.abc import Sequence
 
 from capacity_reporter.cloud.records import Volume
+
+# Cinder's image cache and Glance's Cinder store both name their volumes like this.
+_IMAGE_VOLUME = re.compile(r"image-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Reason(enum.Enum):
@@ -25,7 +29,21 @@ class Reason(enum.Enum):
     HAS_RBD_SNAPSHOT = "A move would destroy its RBD snapshots, such as a backup's."
     NO_DESTINATION = "No other backend takes its volume type in its availability zone."
     OTHER_CLUSTER = "Only another cluster takes it. --between-clusters plans such moves."
-    DOES_NOT_FIT = "No backend can take it within its capacity and your limits."
+    DOES_NOT_FIT = "It would pass a limit on every backend that takes it."
+    BEING_CLONED = "It is being cloned, and a move could leave the clone without its data."
+    HOLDS_IMAGE = "It holds an image for Cinder's image cache or for Glance, which a move breaks."
+    ENCRYPTED = "It is encrypted, so it can move only within its cluster, and while detached."
+    UNTESTED_DRIVER = "Its backend is not known to run Cinder's own RBD driver."
+    MIRRORED = "Its image has journaling or mirroring, and a move would lose the remote copy."
+    IN_RBD_GROUP = "Its image is in an RBD group, so Cinder could not remove it after the copy."
+    UNTESTED_FEATURE = "Its image has a feature that no move has been tested with."
+    LEFTOVER_SNAPSHOT = (
+        "It has a leftover .clone_snap, whose clone is gone. Remove that with `rbd snap unprotect` "
+        "and `rbd snap rm`."
+    )
+    OTHER_GEOMETRY = (
+        "The backends that take it have another disk_geometry, so its guest could not read it."
+    )
 
 
 def in_cinder(volume: Volume, has_snapshot: bool, includes_attached: bool) -> Reason | None:
@@ -39,6 +57,10 @@ def in_cinder(volume: Volume, has_snapshot: bool, includes_attached: bool) -> Re
         return Reason.IN_GROUP
     if has_snapshot:
         return Reason.HAS_SNAPSHOT
+    if _IMAGE_VOLUME.fullmatch(volume.name):
+        return Reason.HOLDS_IMAGE
+    if volume.is_attached and volume.is_encrypted:
+        return Reason.ENCRYPTED
     return Reason.ATTACHED if volume.is_attached and not includes_attached else None
 
 

@@ -3,28 +3,31 @@
 A saved plan may be old, or edited, so all that a move's safety rests on is read again.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from capacity_reporter.cloud.records import Volume
-from capacity_reporter.driver import OpenedImage
+from capacity_reporter.cloud.records import NotYet, Volume
+from capacity_reporter.cloud.records import Objection as Objection
+from capacity_reporter.driver import Details, OpenedImage
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning.rebalance import reasons
+from capacity_reporter.planning.rebalance._copies import Copy, copies
+from capacity_reporter.planning.rebalance._qos import qos_seconds
+from capacity_reporter.planning.rebalance._rules import Rules
 from capacity_reporter.planning.rebalance.backends import Backends, Destination, service_of
 from capacity_reporter.planning.rebalance.balance import Balance, Shift
 from capacity_reporter.planning.rebalance.facts import Facts
 from capacity_reporter.planning.rebalance.plan import Move, Plan
 from capacity_reporter.planning.rebalance.reasons import Reason
 from capacity_reporter.planning.rebalance.search import TOLERANCE
+from capacity_reporter.text import human_bytes, some_of
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 
 # From an fsid, a pool's name and an image's name.
 OpenImage = Callable[[str, str, str], OpenedImage | None]
 _ATTACHED = "It is attached."
-
-
-class Objection(Exception):
-    """Why a move is skipped, as a sentence about the volume."""
+_NO_ROOM = "Its destination cannot take it now."
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,13 @@ class Clearance:
     # As `pool/image`: the volume's image now, and the copy that Cinder will make.
     source_image: str
     destination_image: str
+    # As the image is now. The plan's own figures may be old.
+    copy_bytes: int | None = field(default=None, compare=False)
+    qos_seconds: int | None = field(default=None, compare=False)
+    # What the check after the move holds the result against.
+    image: ImageRecord | None = field(default=None, compare=False)
+    destination: Destination | None = field(default=None, compare=False)
+    leaves_trash: bool = field(default=False, compare=False)
 
 
 def check_cloud(plan: Plan, facts: Facts) -> None:
@@ -51,41 +61,135 @@ def check_cloud(plan: Plan, facts: Facts) -> None:
         )
 
 
+class _Cleared(NamedTuple):
+    image: ImageRecord
+    to: Destination
+    # The source's, and the destination's.
+    shifts: tuple[Shift, Shift]
+
+
 class Rechecker:
-    """It keeps the moves that it has cleared, as the pools are not counted again for each."""
+    """It keeps the moves that it has cleared, as the counts may not show them yet."""
 
     def __init__(self, plan: Plan, open_image: OpenImage) -> None:
         self._plan, self._open_image = plan, open_image
-        self._shifts: list[Shift] = []
+        self._cleared: dict[str, _Cleared] = {}
 
     def clear(self, move: Move, facts: Facts) -> Clearance:
-        """Raises `Objection`. The catalog, the layouts and this volume must be fresh in `facts`."""
-        volume = _unchanged_volume(move, facts)
-        backends, images = Backends(facts), facts.images.get(volume.id, ())
-        if reason := backends.at_source(volume, images):
-            raise Objection(reason.value)
-        [image] = images
-        to = _destination(move, volume, backends)
+        """Raises `Objection`.
+
+        The catalog, the layouts, this volume, its image and its clones must be fresh in `facts`.
+        """
+        self.forget(move)
+        if not facts.details and not facts.descriptions:
+            facts = _with_planned_details(move, facts)
+        backends = Backends(facts)
+        volume = _unchanged_volume(move, facts, Rules(facts, backends))
+        [image] = facts.images[volume.id]
+        description, to = facts.description(image), _destination(move, volume, backends)
+        assert description
         if to.key[0] != image.fsid:
             raise Objection("Its destination is in another Ceph cluster.")
-        shifts = [
-            Shift((image.fsid, image.data_pool_id), -image.size_bytes, 0),
-            Shift(to.key, image.size_bytes, 0),
-        ]
-        counted = Balance.of(facts.reports)
-        balance = counted.after(self._shifts).settled()
-        refusal = balance.refusal(to, image.size_bytes, move.copy_bytes, backends.is_thick(volume))
-        if refusal:
-            raise Objection(f"Its destination cannot take it now. {refusal}")
-        rise = balance.after(shifts).ratio(to.key) - balance.ratio(shifts[0].key)
-        # While the plan holds, such a step may be part of an exchange that gains in the end.
-        is_stale = not all(self._is_as_planned(counted, shift.key) for shift in shifts)
-        if rise > 0 and is_stale and not self._plan.drained:
-            raise Objection("Its destination would now end with a higher ratio than its source.")
+        copy_bytes = 0 if to.lists(image) else description.flat_bytes
+        freed_bytes = 0 if to.lists(image) else description.most_written_bytes
+        shifts = (
+            Shift((image.fsid, image.data_pool_id), -image.size_bytes, -freed_bytes),
+            Shift(to.key, image.size_bytes, copy_bytes),
+        )
+        balance = Balance.of(facts.reports).with_trash_purged(facts)
+        balance = balance.after(self._uncounted(facts)).settled()
         pool = balance.pool((image.fsid, image.pool_id)).name
+        ours = {id_: cleared.to.key for id_, cleared in self._unfinished(facts)}
+        others = [copy for copy in copies(facts, backends, ours) if copy.volume_id != volume.id]
+        self._check_room(balance, to, shifts, backends.is_thick(volume), others)
+        self._check_limits(balance, to, shifts)
         self._check_images(image, pool, to)
-        self._shifts += shifts
-        return Clearance(to.host, f"{pool}/{image.name}", f"{to.image_pool.name}/{image.name}")
+        self._cleared[volume.id] = _Cleared(image, to, shifts)
+        return Clearance(
+            to.host,
+            f"{pool}/{image.name}",
+            f"{to.image_pool.name}/{image.name}",
+            copy_bytes,
+            qos_seconds(facts, image, to, copy_bytes),
+            image,
+            to,
+            shifts[0].key in balance.keeping_trash,
+        )
+
+    def forget(self, move: Move) -> None:
+        """For a move that was cleared, and then not made."""
+        self._cleared.pop(move.volume_id, None)
+
+    def _unfinished(self, facts: Facts) -> Iterator[tuple[str, _Cleared]]:
+        """Our own moves whose source is still among the images, and so in the counts."""
+        for volume_id, cleared in self._cleared.items():
+            if any(image.id == cleared.image.id for image in facts.images.get(volume_id, ())):
+                yield volume_id, cleared
+
+    def _uncounted(self, facts: Facts) -> Iterator[Shift]:
+        """What our own moves have yet to change in the counts."""
+        for volume_id, (source, to, (leaving, arriving)) in self._unfinished(facts):
+            if not to.lists(source):
+                yield leaving._replace(written_bytes=0)
+                if not any(map(to.lists, facts.images[volume_id])):
+                    yield arriving._replace(written_bytes=0)
+
+    def _check_limits(self, balance: Balance, to: Destination, shifts: Sequence[Shift]) -> None:
+        """The operator's own, and whether the move still gains anything."""
+        plan, (leaving, arriving) = self._plan, shifts
+        if plan.max_bytes is not None:
+            left = plan.max_bytes - sum(c.shifts[1].written_bytes for c in self._cleared.values())
+            if arriving.written_bytes > left:
+                raise Objection(
+                    f"It now copies up to {human_bytes(arriving.written_bytes)}, and --max-bytes "
+                    f"allows {human_bytes(left)} more."
+                )
+        if plan.drained:
+            return
+        # While the plan holds, any step may be part of an exchange that gains in the end.
+        ours = (shift for cleared in self._cleared.values() for shift in cleared.shifts)
+        without_ours = balance.after(Shift(key, -size, 0) for key, size, _ in ours)
+        if all(self._is_as_planned(without_ours, shift.key) for shift in shifts):
+            return
+        if balance.ratio(leaving.key) <= (plan.target_ratio or 0):
+            raise Objection(f"Its pool is at or below the target of {plan.target_ratio:g} already.")
+        if balance.after(shifts).ratio(to.key) > balance.ratio(leaving.key):
+            raise Objection("Its destination would now end with a higher ratio than its source.")
+
+    def _check_room(
+        self,
+        balance: Balance,
+        to: Destination,
+        shifts: Sequence[Shift],
+        is_thick: bool,
+        others: Sequence[Copy],
+    ) -> None:
+        plan, (leaving, (_, size_bytes, copy_bytes)) = self._plan, shifts
+        sharing = balance.on_same_disks[to.key]
+        near = [copy for copy in others if copy.key is None or copy.key in sharing]
+        crowded = balance.after(Shift(c.key or to.key, c.uncounted_bytes, 0) for c in near)
+        filled = balance.after(Shift(c.key or to.key, 0, c.copy_bytes) for c in near)
+        by_filter = crowded.filter_refusal(to, size_bytes, is_thick)
+        refusal = by_filter or filled.written_refusal(to, copy_bytes)
+        # What has just been copied or removed changes both, once Ceph's statistics show it.
+        may_pass = bool(refusal) and any(copy.is_worth_waiting_for for copy in near)
+        if by_filter and not crowded.filter_refusal(
+            balance.as_next_reported(to), size_bytes, is_thick
+        ):
+            raise NotYet(f"{_NO_ROOM} {by_filter} The backend's next report should raise that.")
+        refusal = refusal or crowded.ratio_refusal(to, size_bytes, [leaving])
+        if not refusal and plan.drained and plan.target_ratio:
+            refusal = crowded.target_refusal(crowded.after(shifts), to, plan.target_ratio)
+        if not refusal:
+            return
+        if near:
+            ids = some_of(sorted({copy.volume_id for copy in near}), most=3)
+            refusal += (
+                f" That counts the copies of {ids}, which are under way or have just ended, so a "
+                "later run may get further."
+            )
+        may_pass |= any(copy.key is None for copy in near)
+        raise (NotYet if may_pass else Objection)(f"{_NO_ROOM} {refusal}")
 
     def _is_as_planned(self, counted: Balance, key: PoolKey) -> bool:
         return any(
@@ -109,17 +213,27 @@ class Rechecker:
             raise Objection(Reason.TWO_IMAGES.value)
 
 
-def _unchanged_volume(move: Move, facts: Facts) -> Volume:
+def _with_planned_details(move: Move, facts: Facts) -> Facts:
+    """For callers that read nothing of the image before the check opens it."""
+    images = facts.images.get(move.volume_id, ())
+    details = {image: Details(image.size_bytes, move.copy_bytes, 0, ()) for image in images}
+    return replace(facts, details=details)
+
+
+def _unchanged_volume(move: Move, facts: Facts, rules: Rules) -> Volume:
     volume = next((each for each in facts.volumes if each.id == move.volume_id), None)
     if volume is None:
         raise Objection("It has been deleted.")
     if volume.backend != move.source:
         is_there = service_of(volume.backend or "") == service_of(move.destination)
         raise Objection(f"It is already on {'its destination' if is_there else volume.backend}.")
-    if reason := reasons.in_cinder(volume, volume.id in facts.snapshotted, includes_attached=False):
-        raise Objection(_ATTACHED if reason is Reason.ATTACHED else reason.value)
+    if left := rules.why_not(volume, includes_attached=False):
+        raise Objection(_ATTACHED if left.reason is Reason.ATTACHED else str(left))
     if volume.size_bytes != move.size_bytes:
         raise Objection("It has been extended.")
+    # The plan may have left that project's volumes alone.
+    if volume.project_id != move.project_id:
+        raise Objection("It has been transferred to another project.")
     return volume
 
 
@@ -130,6 +244,8 @@ def _destination(move: Move, volume: Volume, backends: Backends) -> Destination:
     if name not in backends.open:
         why = backends.closed.get(name, "It is gone.")
         raise Objection(f"Its destination takes no volumes now. {why}")
-    if backends.open[name] not in backends.suited_to(volume):
+    if backends.open[name] not in backends.taking_type_of(volume):
         raise Objection("Its destination does not take its volume type in its availability zone.")
+    if backends.open[name] not in backends.suited_to(volume):
+        raise Objection("Its destination has another disk_geometry, which its guest cannot read.")
     return backends.open[name]

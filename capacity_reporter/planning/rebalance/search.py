@@ -12,12 +12,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
+from typing import NamedTuple
 
 from capacity_reporter.planning.rebalance.backends import Destination
-from capacity_reporter.planning.rebalance.balance import Balance, Shift
+from capacity_reporter.planning.rebalance.balance import ROUNDING, Balance, Shift
 from capacity_reporter.planning.rebalance.cover import cheapest_cover
 from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.text import GIB
+from capacity_reporter.text import GIB, human_bytes
 from capacity_reporter.watch.snapshot import PoolKey
 
 # Every move takes time and locks a volume, however little it copies.
@@ -26,7 +27,6 @@ CHARGE_FOR_A_MOVE = GIB
 TOLERANCE = 0.04
 # A plan aims closer than that, so that the next run finds nothing to do.
 _AIM = 0.02
-_ROUNDING = 1e-9
 # Volumes are tried in batches, of at least this part of a pool's capacity.
 _SMALLEST_BATCH = 0.005
 # A pool's last few volumes are chosen together, from this many, to pass the target by little.
@@ -67,12 +67,22 @@ class Offer:
         return self.cost / self.size_bytes
 
 
+class Obstacle(NamedTuple):
+    """The limit that stopped a move, with its figures."""
+
+    text: str
+    # It is --max-moves or --max-bytes, which the next run has afresh.
+    is_limit_of_run: bool = False
+
+
 class Search:
     def __init__(self, balance: Balance, offers: Sequence[Offer], limits: Limits) -> None:
         """`offers` are by rising unit cost."""
         self.balance = balance
         # By volume id, in the order in which to make them.
         self.moves: dict[str, tuple[Offer, Destination]] = {}
+        # By volume id, what stops those that the search would still like to move.
+        self.obstacles: dict[str, tuple[Offer, Obstacle]] = {}
         self._limits = limits
         self._copy_bytes = 0
         # The offers of the volumes that each pool holds now, as an ordered set for each kind.
@@ -95,14 +105,22 @@ class Search:
         for way in range(max(map(len, self._ways.values()), default=0)):
             offers = [ways[way] for ways in self._ways.values() if way < len(ways)]
             offers.sort(key=attrgetter("size_bytes"), reverse=True)
-            for position, offer in enumerate(offers):
-                if offer.volume_id in self.moves:
-                    continue
-                rest = offers[position : position + _MAX_COMPARED]
-                rest = [each for each in rest if each.volume_id not in self.moves]
-                for to in self.balance.ranked(offer.choices.destinations, offer.size_bytes):
-                    if self._move(self._batch(rest, to, _SMALLEST_BATCH), to, ceiling):
-                        break
+            # A volume that is too large at first may fit once others have freed its disks.
+            while (left := self._drain_once(offers, ceiling)) != offers:
+                offers = left
+
+    def _drain_once(self, offers: list[Offer], ceiling: float) -> list[Offer]:
+        """Return the offers that were not taken."""
+        for position, offer in enumerate(offers):
+            if offer.volume_id in self.moves:
+                continue
+            self.obstacles.pop(offer.volume_id, None)
+            rest = offers[position : position + _MAX_COMPARED]
+            rest = [each for each in rest if each.volume_id not in self.moves]
+            for to in self.balance.ranked(offer.choices.destinations, offer.size_bytes):
+                if self._move(self._batch(rest, to, _SMALLEST_BATCH), to, ceiling):
+                    break
+        return [offer for offer in offers if offer.volume_id not in self.moves]
 
     def relieve(self, target: float, gap: float) -> None:
         """Lower every pool that is above the target, the highest first, for as long as that helps.
@@ -114,8 +132,13 @@ class Search:
             pass
 
     def steps(self, target: float, gap: float) -> Iterator[bool]:
-        """One pass over the pools, which yields True after each batch that it moves."""
+        """One pass over the pools, which yields True after each batch that it moves.
+
+        With a `target` of 0, the pools are levelled as far as the `gap` allows. With an infinite
+        `gap`, a move is made only if it leaves its destination at or below the target.
+        """
         self._too_large.clear()
+        self.obstacles.clear()
         stuck: set[PoolKey] = set()
         while sources := self._highest(target, stuck):
             while offers := self._next_volumes(sources, target):
@@ -135,7 +158,7 @@ class Search:
             key: ratio
             for key in self._queues
             if key not in stuck
-            if target + _ROUNDING < (ratio := self.balance.ratio(key)) < math.inf
+            if target + ROUNDING < (ratio := self.balance.ratio(key)) < math.inf
         }
         if not ratios:
             return []
@@ -146,7 +169,7 @@ class Search:
             key
             for key, ratio in ratios.items()
             if key != top and key in self.balance.on_same_disks[top]
-            if ratio > ratios[top] - _ROUNDING and not self.balance.usage(key).limited_by_quota
+            if ratio > ratios[top] - ROUNDING and not self.balance.usage(key).limited_by_quota
         ]
 
     def _next_volumes(self, sources: Sequence[PoolKey], target: float) -> list[Offer]:
@@ -161,7 +184,7 @@ class Search:
         for_one_gib = ratio - balance.after([Shift(top, -GIB, 0)]).ratio(top)
         if for_one_gib <= 0:
             return offers
-        excess = (ratio - target - _ROUNDING / 2) / for_one_gib * GIB * balance.pool(top).overhead
+        excess = (ratio - target - ROUNDING / 2) / for_one_gib * GIB * balance.pool(top).overhead
         sizes = list(map(self._raw_bytes, offers))
         too_few = sum(total < excess for total in itertools.accumulate(sizes))
         if too_few >= 2 * _LAST_FEW:
@@ -186,7 +209,7 @@ class Search:
             highest = before - max(0, to.preference.ratio_offset - offer.ratio_offset)
             # With less overhead on the same disks the two tie, and yet the move frees the disks.
             saves_space = to.key in balance.on_same_disks[source] and to.pool.overhead < overhead
-            ceiling = max(target + _ROUNDING, highest if saves_space else highest - gap)
+            ceiling = max(target + ROUNDING, highest if saves_space else highest - gap)
             if balance.ratio(to.key) <= ceiling:
                 ceilings[to] = ceiling
         return ceilings
@@ -227,37 +250,49 @@ class Search:
     ) -> bool:
         """Move the batch, or else its first half, and so on."""
         while batch:
-            if self._admits(to, batch):
-                after = self.balance.after(s for offer in batch for s in self._shifts(offer, to))
+            shifts = [self._shifts(offer, to) for offer in batch]
+            if not (obstacle := self._obstacle(to, batch, [leaving for leaving, _ in shifts])):
+                after = self.balance.after(itertools.chain.from_iterable(shifts))
                 if self._is_better(after, to, ceiling, relieved):
                     for offer in batch:
                         self._record(offer, to, is_draining=relieved is None)
                     self.balance = after
                     return True
+                if relieved is None and (text := self.balance.target_refusal(after, to, ceiling)):
+                    obstacle = Obstacle(text)
+            if obstacle and len(batch) == 1:
+                # The first is that of the backend that ranks best.
+                self.obstacles.setdefault(batch[0].volume_id, (batch[0], obstacle))
             del batch[len(batch) // 2 :]
         return False
 
-    def _admits(self, to: Destination, batch: Sequence[Offer]) -> bool:
-        new = [offer for offer in batch if offer.volume_id not in self.moves]
-        for limit, total in (
-            (self._limits.max_moves, len(self.moves) + len(new)),
-            (self._limits.max_bytes, self._copy_bytes + sum(offer.copy_bytes for offer in new)),
-        ):
-            if limit is not None and total > limit:
-                return False
+    def _obstacle(
+        self, to: Destination, batch: Sequence[Offer], leaving: Sequence[Shift]
+    ) -> Obstacle | None:
         size_bytes = sum(offer.size_bytes for offer in batch)
         copy_bytes = sum(offer.copy_bytes for offer in batch)
-        return not self.balance.refusal(to, size_bytes, copy_bytes, batch[0].choices.is_thick)
+        is_thick = batch[0].choices.is_thick
+        if refusal := self.balance.refusal(to, size_bytes, copy_bytes, is_thick, leaving):
+            return Obstacle(refusal)
+        new = [offer for offer in batch if offer.volume_id not in self.moves]
+        most_moves, most_bytes = self._limits.max_moves, self._limits.max_bytes
+        if most_moves is not None and len(self.moves) + len(new) > most_moves:
+            return Obstacle(f"The plan has reached --max-moves {most_moves}.", True)
+        new_bytes = sum(offer.copy_bytes for offer in new)
+        if most_bytes is not None and self._copy_bytes + new_bytes > most_bytes:
+            return Obstacle(
+                f"--max-bytes allows {human_bytes(most_bytes - self._copy_bytes)} more, and the "
+                f"next move copies up to {human_bytes(new_bytes)}.",
+                is_limit_of_run=new_bytes <= most_bytes,
+            )
+        return None
 
     def _is_better(
         self, after: Balance, to: Destination, ceiling: float, relieved: PoolKey | None
     ) -> bool:
-        if relieved and after.ratio(relieved) >= self.balance.ratio(relieved) - _ROUNDING:
+        if relieved and after.ratio(relieved) >= self.balance.ratio(relieved) - ROUNDING:
             return False
-        return all(
-            after.ratio(key) <= max(ceiling, self.balance.ratio(key) + _ROUNDING)
-            for key in self.balance.on_same_disks[to.key]
-        )
+        return not self.balance.raised_past(after, to, ceiling)
 
     def _shifts(self, offer: Offer, to: Destination) -> tuple[Shift, Shift]:
         def written(key: PoolKey) -> int:
@@ -270,6 +305,7 @@ class Search:
     def _record(self, offer: Offer, to: Destination, is_draining: bool) -> None:
         """A volume that is passed on goes straight to its last place, or stays at its first."""
         ways = self._ways[offer.volume_id]
+        self.obstacles.pop(offer.volume_id, None)
         for way in ways:
             self._queues[self._pool_of(offer)][way.choices].pop(way, None)
         if self.moves.pop(offer.volume_id, None):
@@ -307,5 +343,5 @@ def choose(balance: Balance, offers: Iterable[Offer], limits: Limits) -> Search:
     second = Search(balance, in_order, limits)
     second.relieve(reached, math.inf)
     second.relieve(target, TOLERANCE)
-    gets_there = all(second.balance.ratio(key) <= reached + _ROUNDING for key in relieved)
+    gets_there = all(second.balance.ratio(key) <= reached + ROUNDING for key in relieved)
     return second if gets_there and second.cost < first.cost else first

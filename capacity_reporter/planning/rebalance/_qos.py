@@ -1,0 +1,38 @@
+"""How long an image's QoS limits make its copy take."""
+
+import math
+
+from capacity_reporter.planning.rebalance.backends import Destination
+from capacity_reporter.planning.rebalance.facts import Facts
+from capacity_reporter.watch._description import Description
+from capacity_reporter.watch.snapshot import ImageRecord
+
+
+def qos_seconds(facts: Facts, image: ImageRecord, to: Destination, copy_bytes: int) -> int | None:
+    """None if no limit applies.
+
+    Cinder reads the whole size, written or not, an object at a time. It writes only the data, to
+    an image that has taken over the source's own limits.
+    """
+    description = facts.description(image)
+    if not description or to.lists(image):
+        return None
+    source, destination = (image.fsid, image.pool_id), (to.key[0], to.image_pool.id)
+    seconds = max(
+        _seconds(description, dict(facts.options_of(source).qos), "read_", image.size_bytes),
+        _seconds(description, dict(facts.options_of(destination).qos), "write_", copy_bytes),
+    )
+    return math.ceil(seconds) or None
+
+
+def _seconds(image: Description, of_pool: dict[str, int], direction: str, amount: int) -> float:
+    limits = of_pool | dict(image.qos)
+    return max(
+        (
+            work / limit
+            for unit, work in (("bps", amount), ("iops", amount / image.object_bytes))
+            for kind in ("", direction)
+            if (limit := limits.get(f"rbd_qos_{kind}{unit}_limit"))
+        ),
+        default=0,
+    )

@@ -1,0 +1,72 @@
+"""From a survey to the facts of a plan."""
+
+from collections.abc import Iterable, Mapping
+
+from capacity_reporter.cloud.records import Service
+from capacity_reporter.driver import Place
+from capacity_reporter.planning.rebalance.facts import Facts
+from capacity_reporter.settings import Settings
+from capacity_reporter.survey._owners import VolumeImages
+from capacity_reporter.survey._value import Part, Survey
+from capacity_reporter.watch.snapshot import ImageRecord
+
+PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.VOLUMES, Part.SNAPSHOTTED, Part.BACKENDS})
+
+
+def facts_of(survey: Survey) -> Facts:
+    """Without descriptions and snapshots, they serve only the check before a move."""
+    configuration, backends = survey.configuration, survey.need(survey.backends)
+    volumes, all_images = survey.need(survey.volumes), survey.need(survey.images)
+    named = VolumeImages(all_images, configuration.name_template)
+    images = {volume.id: named.of(volume) for volume in volumes}
+    return Facts(
+        survey.reports,
+        backends.catalog,
+        volumes,
+        images,
+        snapshotted=survey.snapshotted or frozenset(),
+        data_pools={
+            (pool.fsid, report.layout.pools_by_id[pool.id].name): pool.data_pool
+            for pool in backends.pools
+            if pool.data_pool and (report := survey.reports.get(pool.fsid))
+            if pool.id in report.layout.pools_by_id
+        },
+        settings=Settings(
+            count_trash=configuration.count_trash,
+            ratio_offsets=configuration.ratio_offsets,
+            avoid_backends=configuration.avoid_backends,
+        ),
+        descriptions=survey.descriptions or {},
+        parents=_parents(survey),
+        trashed_sources=[
+            trashed
+            for volume in volumes
+            for trashed in named.of(volume, Place.TRASH)
+            if any(_pool(image) != _pool(trashed) for image in images[volume.id])
+        ],
+        pool_options={(pool.fsid, pool.id): pool.options for pool in backends.pools},
+        volume_drivers=_by_service(configuration.volume_drivers, backends.catalog.services),
+        disk_geometries=_by_service(configuration.disk_geometries, backends.catalog.services),
+        storage_protocols=backends.storage_protocols,
+    )
+
+
+def _pool(image: ImageRecord) -> tuple[str, int]:
+    return image.fsid, image.pool_id
+
+
+def _parents(survey: Survey) -> frozenset[tuple[str, int, str, int]] | None:
+    if survey.descriptions is None or len(survey.descriptions) < len(survey.images or ()):
+        return None
+    return frozenset(
+        (image.fsid, parent.pool_id, parent.image_id, parent.snapshot_id)
+        for image, found in survey.descriptions.items()
+        if found and (parent := found.parent)
+    )
+
+
+def _by_service(configured: Mapping[str, str], services: Iterable[Service]) -> dict[str, str]:
+    """A cinder.conf that is read on another host gives the right sections under a wrong host."""
+    by_section = {name.rpartition("@")[2]: value for name, value in configured.items()}
+    sections = {service.name: service.name.rpartition("@")[2] for service in services}
+    return {name: by_section[part] for name, part in sections.items() if part in by_section}

@@ -1,0 +1,144 @@
+"""Taking a survey of a live cloud."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING
+
+from capacity_reporter.cloud.records import Catalog
+from capacity_reporter.exception import CapacityReporterError
+from capacity_reporter.survey._access import Access, configuration_of
+from capacity_reporter.survey._backends import locations, read_backends
+from capacity_reporter.survey._second_look import look_again
+from capacity_reporter.survey._value import (
+    CEPH_PARTS,
+    DEFAULT_NAME_TEMPLATE,
+    Configuration,
+    Part,
+    Survey,
+)
+from capacity_reporter.watch.details import read_descriptions
+from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
+from capacity_reporter.watch.watcher import Watcher
+
+if TYPE_CHECKING:
+    from capacity_reporter.cloud.cinder import Cinder
+
+# Shows how a watcher's walk is going, each time that the function which it gives is called.
+Progress = Callable[[Watcher], AbstractContextManager[Callable[[], None]]]
+# Which of a survey's images to describe.
+Choice = Callable[[Survey], Iterable[ImageRecord]]
+
+
+def _unshown(_watcher: Watcher) -> AbstractContextManager[Callable[[], None]]:
+    return contextlib.nullcontext(lambda: None)
+
+
+class Surveyor:
+    """Reads only the parts that it is asked for, and keeps its logins for later looks."""
+
+    def __init__(
+        self,
+        access: Access,
+        progress: Progress = _unshown,
+        watcher: Watcher | None = None,
+        cinder: "Cinder | None" = None,
+    ) -> None:
+        """With a `watcher` or a `cinder`, it goes on from logins that the caller has made."""
+        self.access, self._progress = access, progress
+        self._watcher, self._cinder = watcher, cinder
+
+    @property
+    def cinder(self) -> "Cinder":
+        self._cinder = self._cinder or self.access.log_in()
+        return self._cinder
+
+    @property
+    def watcher(self) -> Watcher:
+        self._watcher = self._watcher or self.access.watcher()
+        return self._watcher
+
+    def read(
+        self,
+        parts: Set[Part] = frozenset(),
+        named_pools: Collection[str] = (),
+        described: Choice | None = None,
+        keeps_going: bool = False,
+    ) -> Survey:
+        """The pools and disks, and these parts. A pool that cannot be read is among its `faults`.
+
+        Any other failure raises, unless it `keeps_going`: it then names the cause in `problems`,
+        and leaves out that part and the later ones. A wrong login always raises.
+        """
+        problems: list[str] = []
+
+        @contextlib.contextmanager
+        def trying() -> Iterator[None]:
+            try:
+                yield
+            except CapacityReporterError as error:
+                if not keeps_going:
+                    raise
+                problems.append(str(error))
+
+        # Before the walk, so that a mistake is not found out after a long wait.
+        cinder = self.cinder if parts - CEPH_PARTS else None
+        template = self.access.name_template() if cinder else DEFAULT_NAME_TEMPLATE
+        catalog = None
+        if cinder and Part.BACKENDS in parts:
+            with trying():
+                catalog = cinder.catalog()
+                named_pools = {*named_pools, *(where.pool for where in locations(catalog))}
+        self._watcher = self.access.watcher(named_pools)
+        survey = self.count(configuration_of(self.watcher, template), with_images=bool(parts))
+        if survey.reports:
+            with trying():
+                for fuller in self._add(survey, parts, catalog, described):
+                    survey = fuller
+        return replace(survey, problems=tuple(problems))
+
+    def count(self, configuration: Configuration, with_images: bool = True) -> Survey:
+        """Walk the pools of the last `read`, afresh."""
+        started = datetime.now(timezone.utc)
+        with self._progress(self.watcher) as on_progress:
+            self.watcher.walk_once(on_progress)
+        survey = survey_of(self.watcher.snapshot(with_images), configuration, started)
+        return survey if with_images else replace(survey, images=None)
+
+    def _add(
+        self, survey: Survey, parts: Set[Part], catalog: Catalog | None, described: Choice | None
+    ) -> Iterator[Survey]:
+        """The survey after each part. All of Ceph comes first, as the audit needs that order."""
+        if Part.DESCRIPTIONS in parts:
+            images = described(survey) if described else survey.need(survey.images)
+            found = read_descriptions(self.watcher.sessions, images)
+            yield (survey := replace(survey, descriptions=found))
+        if Part.VOLUMES in parts:
+            yield (survey := replace(survey, volumes=tuple(self.cinder.volumes())))
+        if Part.PROJECT_NAMES in parts:
+            from capacity_reporter.cloud.projects import project_names
+
+            yield (survey := replace(survey, project_names=project_names(self.access.os_cloud)))
+        if Part.SNAPSHOTTED in parts:
+            yield (survey := replace(survey, snapshotted=self.cinder.snapshotted_volumes()))
+        if catalog:
+            backends = read_backends(survey, catalog, self.watcher, self.cinder)
+            yield (survey := replace(survey, backends=backends))
+        if catalog and Part.SECOND_LOOK in parts:
+            count = functools.partial(self.count, survey.configuration)
+            yield look_again(survey, count, self.watcher.sessions, self.cinder)
+
+
+def survey_of(snapshot: Snapshot, configuration: Configuration, taken_at: datetime) -> Survey:
+    return Survey(
+        taken_at,
+        configuration,
+        snapshot.reports,
+        snapshot.topologies,
+        snapshot.walks,
+        snapshot.faults,
+        images=snapshot.images,
+    )

@@ -1,0 +1,37 @@
+"""Reading Ceph and Cinder a second time, if the first reading seems to show a fault."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from operator import methodcaller
+from typing import TYPE_CHECKING
+
+from capacity_reporter.planning._audited import first_findings
+from capacity_reporter.survey._value import SecondLook, Survey
+from capacity_reporter.watch.details import Sessions, read_descriptions, with_any_key
+from capacity_reporter.watch.snapshot import ImageRecord
+
+if TYPE_CHECKING:
+    from capacity_reporter.cloud.cinder import Cinder
+
+
+def look_again(
+    survey: Survey, count: Callable[[], Survey], sessions: Sessions, cinder: "Cinder"
+) -> Survey:
+    """`planning.audit` says why the order is Ceph, Cinder, Ceph and Cinder."""
+    if not (findings := first_findings(survey)):
+        return replace(survey, second_look=SecondLook())
+    later = count()
+    doubted = {orphan.image for orphan in findings.orphans}.intersection(later.need(later.images))
+    later = replace(
+        later, descriptions=read_descriptions(sessions, doubted), volumes=tuple(cinder.volumes())
+    )
+    # Only with this template can an orphan be an image that Glance is uploading.
+    is_bare = survey.configuration.name_template == "%s"
+    watched = frozenset(i for i in doubted if is_bare and _is_watched(i, later, sessions))
+    return replace(survey, second_look=SecondLook(later, watched))
+
+
+def _is_watched(image: ImageRecord, survey: Survey, sessions: Sessions) -> bool:
+    pool = survey.reports[image.fsid].layout.pools_by_id[image.pool_id].name
+    opened = with_any_key(sessions(image.fsid), methodcaller("open_image", pool, image.name))
+    return opened is not None and opened.is_watched

@@ -1,0 +1,130 @@
+"""A cloud as it was read once. Every view is a pure function of this."""
+
+import enum
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeVar
+
+from capacity_reporter.cloud.records import Catalog, Volume
+from capacity_reporter.disks.topology import Topology
+from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.report import Report
+from capacity_reporter.watch._description import Description, PoolOptions
+from capacity_reporter.watch.snapshot import ImageRecord, PoolKey, ReadFault, Snapshot, Walk
+
+T = TypeVar("T")
+DEFAULT_NAME_TEMPLATE = "volume-%s"
+
+
+class Part(enum.Enum):
+    """What a survey may hold besides its pools and disks. The values are names of its fields."""
+
+    IMAGES = "images"
+    DESCRIPTIONS = "descriptions"
+    VOLUMES = "volumes"
+    PROJECT_NAMES = "project_names"
+    BACKENDS = "backends"
+    SNAPSHOTTED = "snapshotted"
+    SECOND_LOOK = "second_look"
+
+
+CEPH_PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS})
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """What the views need of a cinder.conf. It names no file, user or key."""
+
+    # With `% volume.name_id`, the name of a volume's image.
+    name_template: str = DEFAULT_NAME_TEMPLATE
+    count_trash: bool = True
+    ratio_offsets: Mapping[str, float] = field(default_factory=dict)
+    avoid_backends: tuple[str, ...] = ()
+    # Both by `host@section`.
+    volume_drivers: Mapping[str, str] = field(default_factory=dict)
+    disk_geometries: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BackendPool:
+    """A pool that holds volumes, or that a backend lists its images in."""
+
+    fsid: str
+    id: int
+    options: PoolOptions
+    # Where our own key's new images would keep their data. None if a cinder.conf has told.
+    data_pool: str | None = None
+
+
+@dataclass(frozen=True)
+class CinderBackends:
+    catalog: Catalog
+    pools: tuple[BackendPool, ...] = ()
+    # Both by `host@section`. The first has those that the scheduler does not list, with None for
+    # one that did not answer.
+    storage_protocols: Mapping[str, str | None] = field(default_factory=dict)
+    # The fsid and the name of the pool that each uses now.
+    homes: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    """What was read again, later, so that nothing is accused for changing between two reads."""
+
+    # None if the first look raised no doubt.
+    survey: "Survey | None" = None
+    # Of the images in doubt, those that a client had open.
+    watched: frozenset[ImageRecord] = frozenset()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Survey:
+    """A cloud as it was read once. A part that is None was not read: it is unknown, not empty."""
+
+    # When the reading began.
+    taken_at: datetime
+    configuration: Configuration
+    # Both by fsid. A cluster that could not be read is left out, and named in `faults`.
+    reports: Mapping[str, Report]
+    topologies: Mapping[str, Topology]
+    walks: Mapping[PoolKey, Walk]
+    faults: tuple[ReadFault, ...]
+    # Why a part that was asked for is missing.
+    problems: tuple[str, ...] = ()
+    # Those of every counted pool. They were read before anything of OpenStack's.
+    images: tuple[ImageRecord, ...] | None = None
+    # None for an image that was gone by then, or cannot be read.
+    descriptions: Mapping[ImageRecord, Description | None] | None = None
+    volumes: tuple[Volume, ...] | None = None
+    # By id. Empty if Keystone does not list them.
+    project_names: Mapping[str, str] | None = None
+    backends: CinderBackends | None = None
+    # The ids of the volumes that have a snapshot in Cinder.
+    snapshotted: frozenset[str] | None = None
+    second_look: SecondLook | None = None
+
+    def __repr__(self) -> str:
+        return f"<Survey of {', '.join(self.reports)} at {self.taken_at:%Y-%m-%d %H:%M:%S %Z}>"
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.reports, self.walks, self.faults, self.images or (), self.topologies)
+
+    def has(self, parts: Iterable[Part]) -> bool:
+        return all(getattr(self, part.value) is not None for part in parts)
+
+    def need(self, part: T | None) -> T:
+        """One of its own parts, or an error that says how to get it."""
+        if part is not None:
+            return part
+        if self.images is None or (self.descriptions is None and self.volumes is not None):
+            raise ConfigurationError(f"{self._lacks('the RBD images')}; read them too")
+        raise ConfigurationError(
+            f"{self._lacks('what OpenStack knows')}; take it again with an admin's login, from "
+            "--os-cloud or OS_*"
+        )
+
+    def _lacks(self, what: str) -> str:
+        cause = f" ({self.problems[0].partition(';')[0]})" if self.problems else ""
+        return f"this reading of the cloud lacks {what}{cause}"

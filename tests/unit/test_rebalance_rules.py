@@ -1,0 +1,378 @@
+"""What a plan leaves and says, and what the check before a move counts."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+from capacity_reporter.cli.rebalance_output import print_plan
+from capacity_reporter.cloud import mover
+from capacity_reporter.cloud.records import NotYet, Objection
+from capacity_reporter.driver import OpenedImage, Place
+from capacity_reporter.planning.rebalance.facts import Limits
+from capacity_reporter.planning.rebalance.planner import make_plan
+from capacity_reporter.planning.rebalance.recheck import Clearance, Rechecker
+from capacity_reporter.watch._description import Description, PoolOptions, RbdSnapshot
+from tests.unit.test_rebalance import (
+    DRAIN_A,
+    GIB,
+    OTHER_FSID,
+    TIB,
+    destinations,
+    pile,
+    planned,
+    ratios,
+    reasons,
+    with_quotas,
+)
+from tests.unit.test_rebalance_apply import ScriptedCinder
+from tools.generated_clouds import Described, backend
+from tools.generated_maps import FSID, Disk, PoolPlan, layout_of
+
+NOW = datetime(2026, 1, 10, tzinfo=timezone.utc)
+CLONE_SNAP = RbdSnapshot(4, "volume-1.clone_snap", GIB, is_protected=True)
+
+
+def described(cloud, **fields):
+    """Facts in which every image has a description with these fields."""
+    facts = cloud.facts()
+    descriptions = {
+        image: Description(found.size_bytes, found.written_bytes, **fields)
+        for image, found in facts.details.items()
+    }
+    return replace(facts, details={}, descriptions=descriptions, parents=frozenset())
+
+
+def drained(facts, **limits):
+    return make_plan(facts, Limits(**DRAIN_A, **limits))
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"features": ("layering", "journaling")}, "mirrored"),
+        ({"is_mirrored": True}, "mirrored"),
+        ({"is_in_group": True}, "in_rbd_group"),
+        ({"features": ("migrating",)}, "untested_feature"),
+        ({"features": ("layering", "dirty-cache")}, "untested_feature"),
+        ({"features": ("bit-20",)}, "untested_feature"),
+        ({"snapshots": (CLONE_SNAP,)}, "leftover_snapshot"),
+        ({"snapshots": (replace(CLONE_SNAP, child_count=1),)}, "has_clones"),
+        ({"snapshots": (RbdSnapshot(5, "by hand", GIB, child_count=1),)}, "has_clones"),
+        ({"snapshots": (CLONE_SNAP, RbdSnapshot(5, "by hand", GIB))}, "has_rbd_snapshot"),
+    ],
+)
+def test_an_image_that_a_move_would_harm_gets_neither_a_move_nor_a_command(fields, reason):
+    cloud = pile(count=1)
+    cloud.add("a", 100, status="in-use", is_attached=True)
+    plan = drained(described(cloud, **fields), includes_attached=True, crosses_clusters=True)
+    assert (plan.moves, reasons(plan)) == ((), {reason})
+
+
+def test_a_clone_snap_is_a_leftover_only_if_no_clone_can_exist():
+    cloud = pile(count=1)
+    facts = described(cloud, snapshots=(CLONE_SNAP,))
+    [[image]] = facts.images.values()
+    [skipped] = drained(facts).skipped
+    spec = f"a/{image.name}@volume-1.clone_snap"
+    assert skipped.detail == f"Run: rbd snap unprotect -- {spec} && rbd snap rm -- {spec}"
+    newer = replace(facts.volumes[0], id="newer", backend=None, source_volume_id=image.id)
+    for doubt in (
+        {"parents": None},
+        {"parents": frozenset({(FSID, image.pool_id, image.id, CLONE_SNAP.id)})},
+        {"volumes": [*facts.volumes, newer]},
+    ):
+        assert reasons(drained(replace(facts, **doubt))) == {"has_clones"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_left"),
+    [
+        ({"status": "creating"}, True),
+        ({"status": "available"}, False),
+        ({"status": "creating", "migration_status": "target:another"}, False),
+    ],
+)
+def test_a_volume_is_left_while_it_is_being_cloned(fields, is_left):
+    cloud = pile(count=1)
+    cloud.add("b", 100, source_volume_id=next(iter(cloud.volumes)), **fields)
+    assert reasons(planned(cloud, **DRAIN_A)) == ({"being_cloned"} if is_left else set())
+
+
+@pytest.mark.parametrize(("name", "count"), [(f"image-{FSID}", 0), ("image-server", 10)])
+def test_only_a_volume_that_is_named_for_an_image_is_taken_for_one(name, count):
+    assert len(planned(pile(name=name), **DRAIN_A).moves) == count
+
+
+def test_an_encrypted_volume_moves_only_by_the_driver_s_own_copy():
+    assert planned(pile(is_encrypted=True)).moves
+    attached = pile(is_encrypted=True, status="in-use", is_attached=True)
+    assert reasons(planned(attached, includes_attached=True)) == {"encrypted"}
+    apart = Described([with_quotas("a"), replace(with_quotas("b"), fsid=OTHER_FSID)])
+    apart.add("a", 100, is_encrypted=True)
+    assert reasons(planned(apart, crosses_clusters=True)) == {"encrypted"}
+
+
+@pytest.mark.parametrize("protocol", ["iSCSI", None])
+def test_no_volume_leaves_a_disabled_backend_whose_driver_is_another_or_unknown(protocol):
+    cloud = pile()
+    cloud.services["a"] = replace(cloud.services["a"], is_disabled=True)
+    facts = replace(cloud.facts(), storage_protocols={"host@a": protocol})
+    assert reasons(drained(facts)) == {"untested_driver"}
+
+
+def test_a_site_s_own_driver_neither_gives_nor_takes():
+    facts = pile().facts()
+    assert reasons(drained(replace(facts, volume_drivers={"host@a": "x.RBD"}))) == {
+        "untested_driver"
+    }
+    closed = drained(replace(facts, volume_drivers={"host@b": "x.RBD"})).closed_backends[-1]
+    assert "volume_driver" in closed.explanation
+
+
+def test_a_volume_keeps_its_disk_geometry():
+    facts = pile(with_quotas("abc")).facts()
+    alike = replace(facts, disk_geometries={"host@a": "4k", "host@c": "4k"})
+    assert destinations(drained(alike)) == {backend("c")}
+    assert reasons(drained(replace(facts, disk_geometries={"host@a": "4k"}))) == {"other_geometry"}
+
+
+@pytest.mark.parametrize(
+    ("own", "of_source", "of_destination", "seconds"),
+    [
+        ({}, {}, {}, None),
+        ({"rbd_qos_read_bps_limit": GIB}, {}, {}, 100),
+        ({"rbd_qos_write_bps_limit": GIB}, {}, {}, 10),
+        ({"rbd_qos_iops_limit": 256}, {}, {}, 100),
+        ({}, {"rbd_qos_bps_limit": GIB}, {}, 100),
+        ({}, {"rbd_qos_write_bps_limit": GIB}, {}, None),
+        ({}, {}, {"rbd_qos_write_iops_limit": 256}, 10),
+        ({"rbd_qos_bps_limit": 0}, {"rbd_qos_bps_limit": GIB}, {}, None),
+    ],
+)
+def test_qos_limits_slow_the_whole_read_and_the_written_part(
+    own, of_source, of_destination, seconds
+):
+    options = {(FSID, 0): PoolOptions(qos=of_source), (FSID, 1): PoolOptions(qos=of_destination)}
+    [move] = drained(replace(described(pile(count=1), qos=own), pool_options=options)).moves
+    assert move.qos_seconds == seconds
+
+
+def on_one_disk(sizes_gb, capacity_gb=1000):
+    """Volumes that are written to their end, in pool a."""
+    pools = [PoolPlan("a", {"all": 1}), PoolPlan("b", {"all": 1})]
+    cloud = Described([layout_of([Disk(capacity_gb * GIB, {"all": 1})], pools)])
+    for size in sizes_gb:
+        cloud.add("a", size, size)
+    cloud.write("a", sum(sizes_gb) * GIB)
+    free = {"total_capacity_gb": 300, "free_capacity_gb": 300, "max_over_subscription_ratio": "1.0"}
+    cloud.capabilities["b"] |= free
+    return cloud
+
+
+def test_a_drain_onto_the_same_disks_counts_what_it_frees():
+    plan = planned(on_one_disk([130] * 5), **DRAIN_A, target_ratio=0.7)
+    assert len(plan.moves) == 5
+    assert ratios(plan)["b"] == pytest.approx(ratios(plan, "before")["b"])
+
+
+def test_a_drain_that_fills_a_trash_counts_nothing_as_freed():
+    options = {(FSID, 0): PoolOptions(removes_to_trash=True)}
+    plan = drained(replace(on_one_disk([130] * 5).facts(), pool_options=options))
+    assert len(plan.moves) == 1
+    assert plan.notes[-1] == "Once the trash is purged, a second run may get further."
+
+
+def test_a_volume_that_is_too_large_at_first_moves_once_others_have_made_room():
+    pools = [PoolPlan("a", {"all": 3}), PoolPlan("coded", {"all": 3}, data_chunks=2)]
+    cloud = Described([layout_of([Disk(1000 * GIB, {"all": 1})] * 3, pools)])
+    large, *_ = (cloud.add("a", size, size) for size in (400, 100, 100, 100, 100))
+    cloud.write("a", 800 * GIB)
+    plan = planned(cloud, **DRAIN_A)
+    assert (len(plan.moves), plan.moves[-1].volume_id) == (5, large)
+
+
+def test_images_that_moves_left_in_the_trash_are_not_made_up_for_again():
+    cloud = pile()
+    cloud.make(planned(cloud).moves)
+    facts = cloud.facts()
+    moved = [image for [image] in facts.images.values() if image.pool_id == 1]
+    trashed = [i._replace(pool_id=0, data_pool_id=0, place=Place.TRASH) for i in moved]
+    facts.reports[FSID].counts[0].committed_bytes[0] += sum(i.size_bytes for i in trashed)
+    assert make_plan(facts, Limits()).moves
+    plan = make_plan(replace(facts, trashed_sources=trashed), Limits())
+    assert (plan.moves, ratios(plan, "before")["a"], ratios(plan)["a"]) == ((), 1, 0.5)
+    assert "The trash must be purged" in plan.notes[-1]
+
+
+def alike_pools():
+    pools = [PoolPlan("a", {"all": 1}), PoolPlan("b", {"all": 1})]
+    return pile(layout_of([Disk(TIB, {"all": 1})], pools))
+
+
+@pytest.mark.parametrize(
+    ("cloud", "limits", "words"),
+    [
+        (pile(count=0), {}, "Cinder has no volumes."),
+        (pile(with_quotas("a")), {}, "All volumes are in one pool"),
+        (alike_pools(), {}, "These pools share the same disks and have no quota"),
+        (pile(), {"target_ratio": 1.2}, "No pool is above the target ratio of 1.2."),
+        (pile(count=1), {}, "Pool a has the highest ratio, 0.10, but each volume that can leave"),
+        (pile(status="error"), {}, "Pool a has the highest ratio, 1.00, but none of its volumes"),
+        (pile(), {"max_bytes": GIB}, "allows 1.0 GiB more, and the next move copies up to 10.0"),
+    ],
+)
+def test_an_empty_plan_says_why(cloud, limits, words):
+    plan = planned(cloud, **limits)
+    [note] = plan.notes
+    assert (plan.moves, words in note) == ((), True), note
+    assert "second run" not in note
+
+
+def test_level_pools_are_called_level():
+    cloud = pile()
+    cloud.make(planned(cloud).moves)
+    assert planned(cloud).notes[0].startswith("The pools are level")
+
+
+@pytest.mark.parametrize("drain", [{}, DRAIN_A])
+@pytest.mark.parametrize("limit", [{"max_moves": 2}, {"max_bytes": 25 * GIB}])
+def test_a_plan_that_a_limit_of_the_run_ends_says_that_a_second_gets_further(drain, limit):
+    [note] = planned(pile(), **drain, **limit).notes
+    assert note.endswith("A second run would get further.")
+    assert not planned(pile(), **drain).notes
+
+
+@pytest.mark.parametrize(
+    ("changes", "capabilities", "limits", "words"),
+    [
+        (
+            {"stored_bytes": 847 * GIB},
+            {},
+            {},
+            "Pool b would pass the nearfull ratio of its quota: it can take 3.0 GiB more, and this "
+            "move copies up to 10.0 GiB.",
+        ),
+        (
+            {},
+            {"total_capacity_gb": 4},
+            {},
+            "lets host@b take 80 GiB more, and this volume has 100.",
+        ),
+        ({}, {}, {"target_ratio": 0.05}, "ratio of 0.05: this move takes it from 0.00 to 0.10."),
+    ],
+)
+def test_the_limit_that_stops_a_move_is_named_with_its_figures(
+    changes, capabilities, limits, words
+):
+    cloud = pile(with_quotas(**changes), count=1)
+    cloud.capabilities["b"] |= capabilities
+    plan = planned(cloud, **DRAIN_A, **limits)
+    assert plan.skipped[0].detail.endswith(words)
+    assert plan.notes[0].endswith(words)
+
+
+def test_a_plan_with_only_commands_does_not_advise_apply(capsys):
+    plan = planned(pile(status="in-use", is_attached=True), includes_attached=True)
+    print_plan(plan, "table", is_applied=False)
+    assert capsys.readouterr().out.endswith("\nNothing was changed.\n")
+
+
+class TestCopiesInFlight:
+    """Pool b can take 15 GiB, and our move copies 10."""
+
+    @pytest.fixture(autouse=True)
+    def _planned(self):
+        self.cloud = pile(with_quotas("abc", stored_bytes=835 * GIB), count=1)
+        self.cloud.services["c"] = replace(self.cloud.services["c"], is_disabled=True)
+        self.plan = planned(self.cloud, **DRAIN_A)
+
+    def verdict(self, copy_in=None):
+        facts = replace(self.cloud.facts(), read_at=NOW)
+        if copy_in is not None:
+            [image] = facts.images[self.other]
+            copy = image._replace(id="copy", pool_id=copy_in, data_pool_id=copy_in)
+            facts.images[self.other].append(copy)
+            facts.descriptions[copy] = Description(image.size_bytes, 0, created_at=5)
+        opened = {"a": OpenedImage(100 * GIB, (), False)}
+        try:
+            Rechecker(self.plan, lambda _, pool, _n: opened.get(pool)).clear(
+                self.plan.moves[0], facts
+            )
+        except Objection as objection:
+            return "waits" if isinstance(objection, NotYet) else "skipped"
+        return "cleared"
+
+    def add(self, section, seconds_ago, written_gb=10, **fields):
+        times = {
+            "updated_at": NOW - timedelta(seconds=seconds_ago),
+            "created_at": NOW - timedelta(9),
+        }
+        self.other = self.cloud.add(section, 20, written_gb, **times | fields)
+
+    @pytest.mark.parametrize(
+        ("section", "seconds_ago", "fields", "verdict"),
+        [
+            ("c", 1, {"migration_status": "starting"}, "waits"),
+            ("c", 1, {"migration_status": "starting", "written_gb": 4}, "cleared"),
+            (
+                "c",
+                1,
+                {"migration_status": "starting", "written_gb": 4, "is_attached": True},
+                "waits",
+            ),
+            ("c", 700, {"migration_status": "migrating"}, "cleared"),
+            ("b", 1, {"migration_status": "target:x", "written_gb": 0}, "waits"),
+            ("b", 700, {"migration_status": "target:x", "written_gb": 0}, "skipped"),
+            ("b", 1, {"status": "downloading", "written_gb": 0}, "waits"),
+            ("b", 1, {"status": "restoring-backup", "written_gb": 0}, "waits"),
+            ("b", 1, {"status": "creating", "source_snapshot_id": "s", "written_gb": 0}, "waits"),
+            ("b", 1, {"status": "creating", "source_volume_id": "v", "written_gb": 0}, "waits"),
+            ("b", 1, {"status": "creating", "written_gb": 0}, "cleared"),
+            ("b", 2 * 86400, {"status": "downloading"}, "cleared"),
+            ("c", 1, {"status": "downloading"}, "cleared"),
+            ("b", 29, {"migration_status": "success"}, "waits"),
+            ("b", 31, {"migration_status": "success"}, "cleared"),
+            ("b", 1, {"created_at": NOW - timedelta(hours=1)}, "waits"),
+            ("b", 1, {}, "cleared"),
+        ],
+    )
+    def test_what_may_be_on_its_way_there_is_counted(self, section, seconds_ago, fields, verdict):
+        self.add(section, seconds_ago, **fields)
+        assert self.verdict() == verdict
+
+    @pytest.mark.parametrize(
+        ("pool_id", "seconds_ago", "verdict"),
+        [(1, 1, "waits"), (1, 700, "skipped"), (0, 1, "cleared")],
+    )
+    def test_a_migration_counts_where_its_copy_is(self, pool_id, seconds_ago, verdict):
+        self.add("c", seconds_ago, migration_status="migrating")
+        assert self.verdict(copy_in=pool_id) == verdict
+
+    def test_a_volume_that_went_to_another_project_is_skipped(self):
+        [(id_, volume)] = self.cloud.volumes.items()
+        self.cloud.volumes[id_] = replace(volume, project_id="another")
+        assert self.verdict() == "skipped"
+
+
+@pytest.mark.parametrize(("refusals", "outcomes"), [(3, "MMMMM"), (10**9, "SSSSS")])
+def test_a_move_waits_its_turn_but_not_for_ever(refusals, outcomes, monkeypatch):
+    def clear(move):
+        checked.append(move)
+        if len(checked) <= refusals:
+            raise NotYet("soon")
+        return Clearance(move.destination, "a/image", "b/image")
+
+    monkeypatch.setattr(mover, "POLL_SECONDS", 0.001)
+    cloud, checked = pile(), []
+    moves = planned(cloud).moves
+    results = list(mover.Mover(ScriptedCinder(cloud, {}), clear, 1, 0.3).run(moves))
+    assert "".join(result.outcome.name[0] for result in results) == outcomes
+    assert tuple(result.move for result in results) == moves
+
+
+def test_the_deadline_allows_for_the_qos_limit_and_for_what_is_written_now():
+    move = planned(pile()).moves[0]
+    usual = mover._seconds_for(move, Clearance("", "", ""))
+    assert mover._seconds_for(move, Clearance("", "", "", qos_seconds=9000)) > usual + 9000
+    assert mover._seconds_for(move, Clearance("", "", "", copy_bytes=100 * GIB)) > 5 * usual
