@@ -2,16 +2,22 @@
 
 import contextlib
 import hashlib
+import http.client
+import http.server
 import json
 import os
 import random
 import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import rbd
 
 from tools.sandbox.api import backend_of
 from tools.sandbox.cloud import BIN
-from tools.sandbox.processes import wait_until
+from tools.sandbox.processes import LOOPBACK, wait_until
 
 MIB = 2**20
 _OBJECT = 4 * MIB
@@ -50,7 +56,7 @@ class Site:
         finally:
             self.sql(*(f"UPDATE cinder.{t} SET disabled = 0" for t in ("services", "clusters")))
 
-    def fill(self, backend, *sizes_gb, objects=2, **fields):
+    def fill(self, backend, *sizes_gb, objects=2, mib_in_each=1, **fields):
         """Make volumes there, each with data of its own."""
         with self.only(backend):
             ids = [self.api.start_create(size_gb, **fields) for size_gb in sizes_gb]
@@ -61,9 +67,24 @@ class Site:
             chance = random.Random(id_)
             with self.image(id_) as image:
                 for number in chance.sample(range(image.size() // _OBJECT), objects):
-                    image.write(chance.randbytes(2**12) * 2**8, number * _OBJECT)
+                    image.write(chance.randbytes(2**12) * 2**8 * mib_in_each, number * _OBJECT)
             self.checksums[id_] = self.checksum(id_)
         return ids
+
+    def rewrite(self, id_, mib):
+        """Write that much, in whole objects, from the start."""
+        chunk = random.Random(id_).randbytes(2**12) * 2**10
+        with self.image(id_) as image:
+            for offset in range(0, mib * MIB, _OBJECT):
+                image.write(chunk, offset)
+        self.checksums[id_] = self.checksum(id_)
+
+    def quota_used(self, pool):
+        return self.ceph.command("osd pool get-quota", pool=pool).get("current_num_bytes", 0)
+
+    def save_plan(self, path, *arguments):
+        path.write_text(self.rebalance("-f", "json", *arguments).stdout)
+        return path
 
     def where(self, id_):
         return backend_of(self.api.call("GET", f"/volumes/{id_}")["volume"])
@@ -107,10 +128,10 @@ class Site:
             **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
         )
 
-    def rebalance(self, *arguments, status=0, answer="", login=None):
+    def rebalance(self, *arguments, status=0, answer="", login=None, timeout=150):
         with self.start(*arguments, login=login) as process:
             try:
-                stdout, stderr = process.communicate(answer, timeout=150)
+                stdout, stderr = process.communicate(answer, timeout=timeout)
             finally:
                 process.kill()
         assert process.returncode == status, stdout + stderr
@@ -127,10 +148,13 @@ class Site:
         for pool in set(self.pools.values()):
             with self.ceph.client.open_ioctx(pool) as ioctx:
                 wait_until(lambda ioctx=ioctx: _remove_images(ioctx), "the images to go")
+            wait_until(lambda pool=pool: self.quota_used(pool) < MIB, "Ceph's statistics")
 
 
 def _remove_images(ioctx):
     """A parent goes only after its clones, so this may need another round."""
+    for entry in list(rbd.RBD().trash_list(ioctx)):
+        rbd.RBD().trash_restore(ioctx, entry["id"], entry["id"])
     for name in rbd.RBD().list(ioctx):
         with contextlib.suppress(rbd.ImageBusy):
             with rbd.Image(ioctx, name) as image:
@@ -148,3 +172,60 @@ def ratios(plan, when):
 
 def reasons(plan):
     return {skipped["volume_id"]: skipped["reason"] for skipped in plan["skipped"]}
+
+
+def left(plan):
+    """By volume id, the whole of what the plan says of each volume that stays."""
+    return {s["volume_id"]: f"{s['explanation']} {s['detail']}" for s in plan["skipped"]}
+
+
+@contextlib.contextmanager
+def watching_quota(site, pool):
+    """Fails if Ceph ever counts the pool's quota as reached."""
+    most, done = [0], threading.Event()
+
+    def watch():
+        while not done.wait(0.2):
+            most.append(site.quota_used(pool))
+
+    with ThreadPoolExecutor(1) as executor:
+        watching = executor.submit(watch)
+        try:
+            yield most
+            # For the last statistics.
+            time.sleep(3)
+        finally:
+            done.set()
+        watching.result()
+    assert max(most) < site.ceph.command("osd pool get-quota", pool=pool)["quota_max_bytes"]
+
+
+@contextlib.contextmanager
+def between(site, meddle, **settings):
+    """A login whose requests reach Cinder only if `meddle(method, path)` returns no status."""
+    api = urlsplit(site.api.url)
+
+    class Relay(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers, answer = meddle(self.command, self.path), (), b"no"
+            if not status:
+                with contextlib.closing(http.client.HTTPConnection(api.netloc)) as cinder:
+                    cinder.request(self.command, self.path, body, dict(self.headers))
+                    reply = cinder.getresponse()
+                    status, headers, answer = reply.status, reply.getheaders(), reply.read()
+            self.send_response_only(status)
+            for header in headers:
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(answer)
+
+        do_POST = do_GET
+
+    with http.server.ThreadingHTTPServer((LOOPBACK, 0), Relay) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            endpoint = f"http://{LOOPBACK}:{server.server_port}{api.path}"
+            yield site.api.login | {"OS_ENDPOINT": endpoint} | settings
+        finally:
+            server.shutdown()

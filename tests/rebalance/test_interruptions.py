@@ -16,7 +16,12 @@ from tools.sandbox.processes import wait_until
 @pytest.fixture(scope="module")
 def running_site(running_cloud, running_ceph):
     ceph = running_ceph
-    backends = {p: rbd_backend(ceph, ceph.add_pool(p, quota_bytes=100 * GIB)) for p in "ab"}
+    for pool in ("a", "a-data", "b"):
+        ceph.add_pool(pool, quota_bytes=100 * GIB)
+    # For the backend's client alone, as Ceph's guide has it, so `rbd` knows nothing of it.
+    user = ceph.add_user("with-data-pool")
+    ceph.command("config set", who=f"client.{user}", name="rbd_default_data_pool", value="a-data")
+    backends = {"a": rbd_backend(ceph, "a", user), "b": rbd_backend(ceph, "b")}
     yield Site(running_cloud, ceph, backends)
     running_cloud.reset()
     ceph.remove_pools()
@@ -86,7 +91,8 @@ def test_when_cinder_volume_dies_it_stops_at_the_deadline_and_the_recovery_works
         ceph.rbd("rm", copy)
         ceph.rbd("cp", source, copy)
         ceph.rbd("rm", source)
-        ceph.rbd("cp", copy, source)
+        ceph.rbd("cp", "--data-pool", "a-data", copy, source)
+        assert "data_pool: a-data" in ceph.rbd("info", source)
     site.api.act(volume, "os-reset_status", status="available", migration_status="none")
     assert reasons(site.plan("--drain=a")) == {volume: "two_images"}
     ceph.rbd("rm", copy)
