@@ -93,13 +93,14 @@ class Watcher:
         elif settings.ceph_keyring:
             raise ConfigurationError("ceph_keyring is set without ceph_user; set both, or neither")
         self._once = False
+        self.clusters: dict[str, ClusterWatch] = {}
         self._begin(logins, backends)
 
     def _begin(self, logins: Sequence[Login], backends: Sequence[Backend]) -> None:
         self._links = {login: self._link(login) for login in logins}
         self._backends = [_BackendWatch(b, self._links[b.login], self._runner) for b in backends]
         self._reported: set[str] = set()
-        self.clusters: dict[str, ClusterWatch] = {}
+        self.clusters = {}
 
     def _link(self, login: Login) -> _Link:
         return _Link(login, lambda: self._connect(login, self.settings.ceph_timeout), self._runner)
