@@ -15,7 +15,7 @@ from capacity_reporter.placement import capabilities
 from capacity_reporter.planning import _fullness, _limits
 from capacity_reporter.report import Report
 from capacity_reporter.settings import Backend, Settings, names_of
-from capacity_reporter.text import human_bytes, one_safe_line, some_of
+from capacity_reporter.text import one_safe_line, some_of
 from capacity_reporter.watch.snapshot import Snapshot
 from capacity_reporter.watch.watcher import Watcher
 
@@ -97,18 +97,8 @@ def _ceph(snapshot: Snapshot) -> Iterator[Result]:
 
 
 def _written_data(report: Report) -> Iterator[Result]:
-    layout = report.layout
-    yield from (Result("written data", "warning", line) for line in _fullness.warnings(layout))
-    for disks in _fullness.shared_disks(report):
-        pools = (layout.pools_by_name[name] for name in disks.pools)
-        if disks.fullest_osd is not None and not any(map(layout.is_nearly_full, pools)):
-            yield Result(
-                "written data",
-                "success",
-                f"The fullest disk of {some_of(disks.pools)} is osd.{disks.fullest_osd}, at "
-                f"{disks.fullest_osd_use:.0%}. {human_bytes(disks.writable_bytes)} can be written "
-                "before a disk is nearly full",
-            )
+    yield from (Result("written data", "warning", w) for w in _fullness.warnings(report.layout))
+    yield from (Result("written data", "success", line) for line in _fullness.all_clears(report))
 
 
 def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> Result:

@@ -104,6 +104,8 @@ def _working(backend: BackendAnswer, answer: Answer, question: Question) -> Iter
 def _arithmetic(backend: BackendAnswer, size_bytes: int) -> Iterator[str]:
     amounts = map(size_text, (backend.committed_bytes, backend.pending_bytes, size_bytes))
     limit = "quota" if backend.own_limit == "quota" else "usable"
+    if backend.quota_bytes and backend.own_limit_bytes != backend.quota_bytes:
+        limit = f"usable of a {size_text(backend.quota_bytes)} quota"
     yield (
         f"   own  {_ratio(backend.own_ratio_after)} = ({' + '.join(amounts)})"
         f" / {size_text(backend.own_limit_bytes)} {limit}"

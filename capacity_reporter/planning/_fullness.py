@@ -83,12 +83,35 @@ def warnings(layout: Layout, names: Collection[str] = ()) -> list[str]:
     found = [_of_disks(layout, osds, alike) for osds, alike in by_osds.items()]
     found += _full_first(by_quota, lambda pool: pool.full and _quota_use(pool) >= 1, _of_quotas)
     found += _full_first(by_flag, lambda pool: pool.full, _of_flags)
-    if unknown := [pool for pool in pools if pool.quota_bytes and pool.quota_used_bytes is None]:
+    if unknown := list(filter(_has_unknown_use, pools)):
         found.append(
             f"Ceph did not say how much of the quota of {_named(unknown)} is used. Check that "
             "`ceph pg dump pools` works with this key."
         )
     return found
+
+
+def all_clears(report: Report) -> Iterator[str]:
+    """The figures of each set of disks on which no pool is, or may be, nearly full."""
+    layout = report.layout
+    for disks in shared_disks(report):
+        pools = [layout.pools_by_name[name] for name in disks.pools]
+        in_doubt = any(layout.is_nearly_full(p) or _has_unknown_use(p) for p in pools)
+        if in_doubt or disks.fullest_osd is None:
+            continue
+        line = (
+            f"The fullest disk of {_named(pools)} is osd.{disks.fullest_osd}, at "
+            f"{disks.fullest_osd_use:.0%}. {human_bytes(disks.writable_bytes)} can be written "
+            "before a disk is nearly full."
+        )
+        if with_quota := [pool for pool in pools if pool.quota_bytes]:
+            fullest = max(with_quota, key=_quota_use)
+            line += f" The fullest quota is that of {fullest.name}, at {_quota_use(fullest):.0%}."
+        yield line
+
+
+def _has_unknown_use(pool: Pool) -> bool:
+    return bool(pool.quota_bytes) and pool.quota_used_bytes is None
 
 
 def _quota_use(pool: Pool) -> float:

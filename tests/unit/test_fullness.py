@@ -8,7 +8,7 @@ import pytest
 from capacity_reporter.answer import Answer, BackendAnswer
 from capacity_reporter.page.render import render
 from capacity_reporter.placement.standing import Standing
-from capacity_reporter.planning._fullness import warnings
+from capacity_reporter.planning._fullness import all_clears, warnings
 from capacity_reporter.planning._limits import by_all_pools, by_own_total
 from capacity_reporter.settings import Settings
 from capacity_reporter.summary import pool_summaries
@@ -52,6 +52,16 @@ def test_nearly_full_disks_are_named_once_for_all_their_pools():
 def test_each_cause_has_its_own_warning(percent, fields, says):
     [line] = warnings(with_pool(cluster(0, 0, percent).layout, "far", **fields))
     assert says in line
+
+
+@pytest.mark.parametrize(("used", "is_clear"), [(80, True), (85, False), (None, False)])
+def test_the_all_clear_is_only_for_disks_whose_every_pool_is_known_to_have_room(used, is_clear):
+    report = cluster(87, 0, 19)
+    layout = with_pool(report.layout, "far", quota_bytes=100, quota_used_bytes=used)
+    assert list(all_clears(replace(report, layout=layout))) == is_clear * [
+        "The fullest disk of pool far is osd.2, at 19%. 66.0 GiB can be written before a disk is "
+        "nearly full. The fullest quota is that of far, at 80%."
+    ]
 
 
 def test_many_quotas_share_one_warning():
