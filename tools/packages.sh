@@ -35,6 +35,8 @@ install_packages() {
             case $package in
                 mariadb-server | prometheus | rabbitmq-server)
                     systemctl disable "${package/mariadb-server/mariadb}" &> /dev/null || true ;;
+                libvirt-daemon)
+                    systemctl disable libvirtd libvirt-guests virtlogd &> /dev/null || true ;;
             esac
         done
     ' install "${missing[@]}"

@@ -1,1 +1,1 @@
-"""A private Ceph, RabbitMQ, MariaDB and Cinder on loopback."""
+"""A private Ceph, RabbitMQ, MariaDB and Cinder on loopback, and the rest of OpenStack."""

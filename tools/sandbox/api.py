@@ -1,5 +1,6 @@
 """The few calls of Cinder's REST API that the demo, the tests and the benchmarks make."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import requests
@@ -9,29 +10,41 @@ from tools.sandbox.processes import LOOPBACK, SandboxError, wait_until
 HEADERS = {"X-Auth-Token": "admin:admin", "OpenStack-API-Version": "volume 3.50"}
 
 
-class CinderApi:
-    def __init__(self, url: str) -> None:
-        self.url = url
+class Api:
+    """A REST API, called with the same token and microversion each time."""
 
-    @property
-    def login(self) -> dict[str, str]:
-        """The environment in which openstacksdk reaches this API as an admin, with no Keystone."""
-        return {
-            "OS_AUTH_TYPE": "admin_token",
-            "OS_TOKEN": HEADERS["X-Auth-Token"],
-            "OS_ENDPOINT": self.url,
-            "no_proxy": LOOPBACK,
-        }
+    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+        self.url, self.headers = url, headers
 
-    def call(self, method: str, path: str, body: object = None, timeout: float = 90) -> Any:
+    def request(self, method: str, path: str, timeout: float = 90, **options: Any) -> Any:
+        """The whole reply, whatever its status. The options are those of `requests`."""
+        options["headers"] = {**self.headers, **options.get("headers", {})}
         with requests.Session() as session:
             session.trust_env = False  # A proxy must never see loopback traffic.
-            reply = session.request(
-                method, self.url + path, json=body, headers=HEADERS, timeout=timeout
-            )
+            return session.request(method, self.url + path, timeout=timeout, **options)
+
+    def call(
+        self, method: str, path: str, body: object = None, timeout: float = 90, **options: Any
+    ) -> Any:
+        reply = self.request(method, path, timeout, json=body, **options)
         if not reply.ok:
             raise SandboxError(f"{method} {path} gave {reply.status_code}: {reply.text}")
         return reply.json() if reply.content else None
+
+
+class CinderApi(Api):
+    def __init__(self, url: str, headers: Mapping[str, str] = HEADERS) -> None:
+        super().__init__(url, headers)
+
+    @property
+    def login(self) -> dict[str, str]:
+        """The environment in which openstacksdk reaches this API with its token and no catalog."""
+        return {
+            "OS_AUTH_TYPE": "admin_token",
+            "OS_TOKEN": self.headers["X-Auth-Token"],
+            "OS_ENDPOINT": self.url,
+            "no_proxy": LOOPBACK,
+        }
 
     def pools(self, timeout: float = 90) -> dict[str, dict[str, Any]]:
         """`get-pools --detail`, by the name of each backend's section."""

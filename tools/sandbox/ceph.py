@@ -192,8 +192,10 @@ class Ceph:
         key = self.command("auth get-or-create-key", entity=entity, caps=pairs)["key"]
         (self.path / f"{entity}.keyring").write_text(f"[{entity}]\nkey = {key}\n")
 
-    def add_user(self, user: str, osd: str = "profile rbd", mon: str = "profile rbd") -> str:
-        self._add_key(f"client.{user}", mon=mon, osd=osd)
+    def add_user(
+        self, user: str, osd: str = "profile rbd", mon: str = "profile rbd", **caps: str
+    ) -> str:
+        self._add_key(f"client.{user}", mon=mon, osd=osd, **caps)
         return user
 
     def rotate_key(self, user: str) -> str:

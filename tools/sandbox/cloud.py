@@ -8,10 +8,11 @@ from pathlib import Path
 
 import requests
 
-from tools.sandbox.api import HEADERS, CinderApi
+from tools.sandbox.api import CinderApi
 from tools.sandbox.ceph import Ceph
 from tools.sandbox.processes import (
     LOOPBACK,
+    Command,
     Daemon,
     Sandbox,
     SandboxError,
@@ -26,6 +27,7 @@ BIN = Path(sys.executable).parent
 Options = Mapping[str, object]
 Sections = Mapping[str, Options]
 NO_OPTIONS: Options = {}
+NO_SECTIONS: Sections = {}
 _SCHEDULERS_STREAM = "cinder-scheduler_fanout"
 
 OUR_DRIVER = {"scheduler_driver": "capacity_reporter.scheduler.driver.VirtualUsageScheduler"}
@@ -61,21 +63,32 @@ class Cloud:
     """The broker, the database and the API last; the other services come and go with `reset`."""
 
     def __init__(
-        self, sandbox: Sandbox, deployed_broker: bool = False, defaults: Options = NO_OPTIONS
+        self,
+        sandbox: Sandbox,
+        deployed_broker: bool = False,
+        defaults: Options = NO_OPTIONS,
+        *,
+        sections: Sections = NO_SECTIONS,
+        rabbitmq: RabbitMQ | None = None,
+        database: MariaDB | None = None,
     ) -> None:
-        """With `deployed_broker`, the broker is used as deployment tools set it up."""
+        """With `deployed_broker`, the broker is used as deployment tools set it up.
+
+        Every `cinder.conf` gets the `defaults` and the `sections`. A broker and a database are
+        started unless they are given.
+        """
         self._sandbox = sandbox
         self.deployed_broker = deployed_broker
-        self._defaults = defaults
+        self._defaults, self._sections = defaults, sections
         self.path = sandbox.directory("cinder")
         self.conf = self.path / "cinder.conf"
         self._serial = itertools.count()
         self.daemons: list[Daemon] = []
         self._backends: Sections = {}
         self._bin = BIN
-        self.rabbitmq = RabbitMQ(sandbox)
+        self.rabbitmq = rabbitmq or RabbitMQ(sandbox)
         sandbox.before_exit.callback(self._remove_queue_counters)
-        self._database = MariaDB(sandbox)
+        self._database = database or MariaDB(sandbox)
         self._api_port = free_port()
         self.api = CinderApi(f"http://{LOOPBACK}:{self._api_port}/v3")
         self.configure({})
@@ -119,7 +132,7 @@ class Cloud:
             "oslo_messaging_rabbit": self._broker_options(),
             "capacity_reporter": {"map_interval": 3, **reporter},
         }
-        write_conf(self.conf, {**sections, **backends})
+        write_conf(self.conf, {**sections, **self._sections, **backends})
 
     @property
     def broker_port(self) -> int:
@@ -150,9 +163,12 @@ class Cloud:
         own = write_conf(self.path / f"overrides-{serial}.conf", {**broker, **overrides})
         files = ("--config-file", self.conf, "--config-file", own)
         name, *arguments = command
-        daemon = self._sandbox.spawn(name, self._bin / name, *arguments, *files, env=env)
+        daemon = self._sandbox.spawn(name, *self._program(name), *arguments, *files, env=env)
         self.daemons.append(daemon)
         return daemon
+
+    def _program(self, name: str) -> Command:
+        return (self._bin / name,)
 
     @contextlib.contextmanager
     def programs_from(self, bin_directory: Path) -> Iterator[None]:
@@ -209,11 +225,8 @@ class Cloud:
 
     def services(self, binary: str) -> list[dict[str, str]]:
         """In a microversion that does not ask a scheduler, which may not be listening yet."""
-        with requests.Session() as session:
-            session.trust_env = False
-            headers = HEADERS | {"OpenStack-API-Version": "volume 3.7"}
-            reply = session.get(f"{self.api.url}/os-services?binary={binary}", headers=headers)
-        return list(reply.json()["services"])
+        old = {"OpenStack-API-Version": "volume 3.7"}
+        return list(self.api.call("GET", f"/os-services?binary={binary}", headers=old)["services"])
 
     def set_disabled(self, backend: str, disabled: bool) -> None:
         """In the database, since the `enable` and `disable` calls of Cinder 29.0 do nothing."""

@@ -4,113 +4,140 @@ import getpass
 import grp
 import os
 import secrets
-import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import requests
 import yaml
 
+from tools.sandbox import wsgi
+from tools.sandbox.api import Api
 from tools.sandbox.cloud import BIN, Cloud, Options, write_conf
-from tools.sandbox.processes import LOOPBACK, Sandbox, free_port, is_listening, run
+from tools.sandbox.processes import (
+    LOOPBACK,
+    Sandbox,
+    SandboxError,
+    free_port,
+    in_turn,
+    is_listening,
+)
 
-# Keystone has no server of its own. It reads the command line when it is imported.
-_SERVER = """
-import sys
-from wsgiref.simple_server import make_server
-host, port = sys.argv.pop(1), int(sys.argv.pop(1))
-from keystone.wsgi.api import application
-make_server(host, port, application).serve_forever()
-"""
+REGION = "RegionOne"
+# The sandbox's clients log in once.
+_TOKEN_SECONDS = 24 * 3600
+
+
+class Identity:
+    """Keystone, starting in the background. All its users have the same password."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.path = sandbox.directory("keystone")
+        self.password = secrets.token_hex(12)
+        self._port = free_port()
+        self.url = f"http://{LOOPBACK}:{self._port}/v3"
+        conf = self._write_conf()
+        manage = (BIN / "keystone-manage", "--config-file", conf)
+        user, group = getpass.getuser(), grp.getgrgid(os.getgid()).gr_name
+        urls = ("--bootstrap-public-url", self.url, "--bootstrap-internal-url", self.url)
+        command = in_turn(
+            (*manage, "db_sync"),
+            (*manage, "fernet_setup", "--keystone-user", user, "--keystone-group", group),
+            (*manage, "bootstrap", "--bootstrap-region-id", REGION, *urls),
+            wsgi.server("keystone.wsgi.api", self._port),
+        )
+        env = {"OS_KEYSTONE_CONFIG_FILES": str(conf), "OS_BOOTSTRAP_PASSWORD": self.password}
+        self._daemon = sandbox.spawn("keystone", *command, env=env)
+
+    def _write_conf(self) -> Path:
+        keys = {"key_repository": self.path / "keys"}
+        sections: dict[str, Options] = {
+            "DEFAULT": {"use_stderr": True},
+            "database": {"connection": f"sqlite:///{self.path}/keystone.db"},
+            "cache": {"enabled": True, "backend": "oslo_cache.dict"},
+            "identity": {"password_hash_rounds": 4},
+            "token": {"expiration": _TOKEN_SECONDS},
+            **dict.fromkeys(("fernet_tokens", "fernet_receipts", "credential"), keys),
+        }
+        return write_conf(self.path / "keystone.conf", sections)
+
+    def wait_until_ready(self) -> None:
+        self._daemon.wait_until(lambda: is_listening(self._port), timeout=300)
+        token, self.admin_project_id = self.log_in("admin", "admin")
+        self.api = Api(self.url, {"X-Auth-Token": token})
+
+    def log_in(self, user: str, project: str) -> tuple[str, str]:
+        """Return a token, and the project's id."""
+        domain = {"domain": {"id": "default"}}
+        password = {"user": {"name": user, "password": self.password, **domain}}
+        auth = {
+            "identity": {"methods": ["password"], "password": password},
+            "scope": {"project": {"name": project, **domain}},
+        }
+        reply = Api(self.url, {}).request("POST", "/auth/tokens", json={"auth": auth})
+        if not reply.ok:
+            raise SandboxError(f"{user} could not log in to {project}: {reply.text}")
+        return reply.headers["X-Subject-Token"], reply.json()["token"]["project"]["id"]
+
+    def auth(self, user: str, project: str) -> dict[str, str]:
+        """The options with which keystoneauth logs in."""
+        return {
+            "auth_url": self.url,
+            "username": user,
+            "password": self.password,
+            "project_name": project,
+            "user_domain_id": "default",
+            "project_domain_id": "default",
+        }
+
+    def create(self, kind: str, **fields: object) -> str:
+        return str(self.api.call("POST", f"/{kind}s", {kind: fields})[kind]["id"])
+
+    def add_service(self, kind: str, name: str, url: str) -> None:
+        service = self.create("service", type=kind, name=name)
+        for interface in ("public", "internal"):
+            self.create(
+                "endpoint", service_id=service, interface=interface, url=url, region_id=REGION
+            )
+
+    def add_user(self, name: str, project_id: str, *roles: str) -> None:
+        user = self.create("user", name=name, password=self.password)
+        for wanted in roles:
+            [role] = self.api.call("GET", f"/roles?name={wanted}")["roles"]
+            self.api.call("PUT", f"/projects/{project_id}/users/{user}/roles/{role['id']}")
+
+    def write_clouds_yaml(self, logins: Mapping[str, Options]) -> Path:
+        path = self.path / "clouds.yaml"
+        path.write_text(yaml.safe_dump({"clouds": {n: {"auth": a} for n, a in logins.items()}}))
+        return path
 
 
 class Keystone:
     """The users `admin` and `member` have the roles of those names, on the project `admin`."""
 
     def __init__(self, sandbox: Sandbox, cloud: Cloud, api_options: Options) -> None:
-        self._path = sandbox.directory("keystone")
-        self.password = secrets.token_hex(12)
-        port, cinder_port = free_port(), free_port()
-        self._url = f"http://{LOOPBACK}:{port}/v3"
-        env = {"OS_KEYSTONE_CONFIG_FILES": str(self._set_up()), "no_proxy": LOOPBACK}
-        server = sandbox.spawn("keystone", sys.executable, "-c", _SERVER, LOOPBACK, port, env=env)
-        own = {"auth_strategy": "keystone", "osapi_volume_listen_port": cinder_port, **api_options}
-        tokens = {"auth_type": "password", "www_authenticate_uri": self._url, "interface": "public"}
-        sections: dict[str, Options] = {
-            "DEFAULT": own,
-            "keystone_authtoken": tokens | self._auth("admin", self.password),
-        }
-        overrides = write_conf(self._path / "cinder.conf", sections)
+        self._identity = identity = Identity(sandbox)
+        self.password = identity.password
+        self._admin = identity.auth("admin", "admin")
+        port = free_port()
+        own = {"auth_strategy": "keystone", "osapi_volume_listen_port": port, **api_options}
+        tokens = {"auth_type": "password", "www_authenticate_uri": identity.url}
+        sections: dict[str, Options] = {"DEFAULT": own, "keystone_authtoken": tokens | self._admin}
+        overrides = write_conf(identity.path / "cinder.conf", sections)
         files = ("--config-file", cloud.conf, "--config-file", overrides)
-        api = sandbox.spawn("cinder-api", BIN / "cinder-api", *files, env=env)
-        server.wait_until(lambda: is_listening(port))
-        self._populate(f"http://{LOOPBACK}:{cinder_port}/v3")
-        api.wait_until(lambda: is_listening(cinder_port))
+        api = sandbox.spawn("cinder-api", BIN / "cinder-api", *files, env={"no_proxy": LOOPBACK})
+        identity.wait_until_ready()
+        identity.add_service("block-storage", "cinder", f"http://{LOOPBACK}:{port}/v3")
+        identity.add_user("member", identity.admin_project_id, "member")
+        api.wait_until(lambda: is_listening(port))
 
     def clouds_yaml(self) -> Path:
         """With the clouds `admin`, `member` and `wrong-password`."""
-        logins = {name: self._auth(name, self.password) for name in ("admin", "member")}
-        logins["wrong-password"] = self._auth("admin", f"not-{self.password}")
-        path = self._path / "clouds.yaml"
-        path.write_text(yaml.safe_dump({"clouds": {n: {"auth": a} for n, a in logins.items()}}))
-        return path
+        logins = {
+            "admin": self._admin,
+            "member": self._identity.auth("member", "admin"),
+            "wrong-password": self._admin | {"password": f"not-{self.password}"},
+        }
+        return self._identity.write_clouds_yaml(logins)
 
     def variables(self) -> dict[str, str]:
         """As an `openrc` file sets them for `admin`."""
-        return {f"OS_{k.upper()}": v for k, v in self._auth("admin", self.password).items()}
-
-    def _auth(self, user: str, password: str) -> dict[str, str]:
-        return {
-            "auth_url": self._url,
-            "username": user,
-            "password": password,
-            "project_name": "admin",
-            "user_domain_id": "default",
-            "project_domain_id": "default",
-        }
-
-    def _set_up(self) -> Path:
-        keys = {"key_repository": self._path / "keys"}
-        sections: dict[str, Options] = {
-            "DEFAULT": {"use_stderr": True},
-            "database": {"connection": f"sqlite:///{self._path}/keystone.db"},
-            "identity": {"password_hash_rounds": 4},
-            **dict.fromkeys(("fernet_tokens", "fernet_receipts", "credential"), keys),
-        }
-        conf = write_conf(self._path / "keystone.conf", sections)
-        manage = (BIN / "keystone-manage", "--config-file", conf)
-        owner = (
-            "--keystone-user",
-            getpass.getuser(),
-            "--keystone-group",
-            grp.getgrgid(os.getgid())[0],
-        )
-        run(*manage, "db_sync")
-        run(*manage, "fernet_setup", *owner)
-        password = {"OS_BOOTSTRAP_PASSWORD": self.password}
-        run(*manage, "bootstrap", "--bootstrap-public-url", self._url, env=password)
-        return conf
-
-    def _populate(self, cinder_url: str) -> None:
-        with requests.Session() as session:
-            session.trust_env = False  # A proxy must never see loopback traffic.
-
-            def call(method: str, path: str, **body: object) -> Any:
-                reply = session.request(method, self._url + path, json=body or None, timeout=60)
-                reply.raise_for_status()
-                return reply
-
-            def create(kind: str, **fields: object) -> str:
-                return str(call("POST", f"/{kind}s", **{kind: fields}).json()[kind]["id"])
-
-            admin = {"name": "admin", "domain": {"id": "default"}}
-            user = {"user": admin | {"password": self.password}}
-            auth = {"identity": {"methods": ["password"], "password": user}}
-            token = call("POST", "/auth/tokens", auth=auth | {"scope": {"project": admin}})
-            session.headers["X-Auth-Token"] = token.headers["X-Subject-Token"]
-            project = token.json()["token"]["project"]["id"]
-            service = create("service", type="block-storage", name="cinder")
-            create("endpoint", service_id=service, interface="public", url=cinder_url)
-            member = create("user", name="member", password=self.password)
-            [role] = call("GET", "/roles?name=member").json()["roles"]
-            call("PUT", f"/projects/{project}/users/{member}/roles/{role['id']}")
+        return {f"OS_{name.upper()}": value for name, value in self._admin.items()}

@@ -4,13 +4,14 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ import psutil
 
 T = TypeVar("T")
 LOOPBACK = "127.0.0.1"
+Command = Sequence[object]
 _PID_FILE = "processes.json"
 _ports_given: set[int] = set()
 
@@ -69,6 +71,12 @@ def run(*command: object, env: Mapping[str, str] | None = None) -> str:
     if process.returncode:
         raise SandboxError(f"{' '.join(words)} exited {process.returncode}: {errors[-2000:]}")
     return output
+
+
+def in_turn(*commands: Command) -> Command:
+    """One command that runs each of these while they succeed, and becomes the last."""
+    *first, last = (shlex.join(map(str, command)) for command in commands)
+    return ("sh", "-c", " && ".join([*first, f"exec {last}"]))
 
 
 def _family(pid: int) -> list[psutil.Process]:
@@ -130,11 +138,9 @@ class Daemon:
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 
-    def complaints(self) -> str:
+    def complaints(self, levels: str = "WARNING|ERROR|CRITICAL") -> str:
         """The warnings and errors in an oslo.log output."""
-        return "\n".join(
-            re.findall(r"^\S+ \S+ \d+ ((?:WARNING|ERROR|CRITICAL) .*)", self.output(), re.M)
-        )
+        return "\n".join(re.findall(rf"^\S+ \S+ \d+ ((?:{levels}) .*)", self.output(), re.M))
 
     def wait_until(self, ready: Callable[[], object], timeout: float = 120) -> None:
         with contextlib.suppress(SandboxError):
@@ -142,6 +148,12 @@ class Daemon:
             if self.running:
                 return
         raise SandboxError(f"{self.log.stem} did not come up:\n{self.output()[-3000:]}")
+
+    def wait_for_success(self, timeout: float = 300) -> None:
+        """For a job that was spawned to run beside others, and ends by itself."""
+        wait_until(lambda: not self.running, self.log.stem, timeout)
+        if self.process.returncode:
+            raise SandboxError(f"{self.log.stem} failed:\n{self.output()[-3000:]}")
 
     def kill(self) -> None:
         if self.running:
@@ -175,6 +187,8 @@ class Sandbox:
         self.path = Path(tempfile.mkdtemp(prefix="capacity-sandbox-"))
         self._daemons: list[Daemon] = []
         self._detached = False
+        # For every process that is spawned from now on.
+        self.env: dict[str, str] = {}
         # For clients, which would otherwise go on knocking at ports that are no longer ours.
         self.before_exit = contextlib.ExitStack()
         # The kernel ends the servers if this program is killed before it can. It does so when
@@ -203,9 +217,25 @@ class Sandbox:
 
     def spawn(self, name: str, *command: object, env: Mapping[str, str] | None = None) -> Daemon:
         log = self.path / f"{name}-{len(self._daemons)}.log"
-        daemon = Daemon([*self._prefix, *map(str, command)], env or {}, log)
+        daemon = Daemon([*self._prefix, *map(str, command)], {**self.env, **(env or {})}, log)
         self._daemons.append(daemon)
         return daemon
+
+    def processes(self) -> list[psutil.Process]:
+        return [member for daemon in self._daemons if daemon.running for member in daemon.family()]
+
+    def memory_bytes(self) -> int:
+        """Of all its processes, with each page that they share counted once."""
+        total = 0
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+        return total
+
+    def errors(self) -> dict[str, str]:
+        """What each OpenStack service that had an error logged of it, by the log's name."""
+        logged = {daemon.log.name: daemon.complaints("ERROR|CRITICAL") for daemon in self._daemons}
+        return {name: text for name, text in logged.items() if text}
 
     def detach(self) -> None:
         heads = [daemon.family()[0] for daemon in self._daemons if daemon.running]

@@ -1,4 +1,4 @@
-"""Cinder's message broker and database."""
+"""OpenStack's message broker and database."""
 
 import getpass
 import json
@@ -87,8 +87,12 @@ class MariaDB:
             "--innodb-flush-log-at-trx-commit=0",
         )
         daemon.wait_until(lambda: "ready for connections" in daemon.output())
-        self.execute("CREATE DATABASE cinder CHARACTER SET utf8")
-        self.url = f"mysql+pymysql://root@localhost/cinder?unix_socket={self._socket}"
+        self.url = self.add_database("cinder")
+
+    def add_database(self, name: str) -> str:
+        """Return its URL."""
+        self.execute(f"CREATE DATABASE {name} CHARACTER SET utf8")
+        return f"mysql+pymysql://root@localhost/{name}?unix_socket={self._socket}"
 
     def execute(self, *statements: str) -> None:
         connection = pymysql.connect(unix_socket=str(self._socket), user="root", autocommit=True)

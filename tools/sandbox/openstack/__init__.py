@@ -1,0 +1,1 @@
+"""A whole OpenStack on the sandbox's Ceph. `stack.OpenStack` starts it."""
