@@ -3,7 +3,10 @@
 import argparse
 import json
 import signal
+import subprocess
 import sys
+import time
+from collections import Counter
 from pathlib import Path
 
 from rich.console import Console
@@ -53,12 +56,15 @@ def _print_outcomes(*outcomes: Outcome) -> None:
     Console().print(table)
 
 
-def _print_things_to_try(sandbox: Sandbox, ceph: Ceph, cloud: Cloud) -> None:
+def _burst_demo(sandbox: Sandbox) -> str:
+    """Return the commands to try on what it leaves."""
+    print("Starting a private Ceph, RabbitMQ, MariaDB and Cinder on loopback ...")
+    ceph = Ceph(sandbox, [Osd(16 * TIB // DEMO_DIVISOR, store="memstore")])
+    cloud = Cloud(sandbox)
+    stock, rebalanced = _burst(ceph, cloud, ours=False), _rebalance(ceph, cloud)
+    _print_outcomes(stock, _burst(ceph, cloud, ours=True), rebalanced)
     login = " ".join(f"{name}={value}" for name, value in cloud.api.login.items())
-    print(
-        f"""
-The stack is still up. Try:
-
+    return f"""\
   export PATH={BIN}:$PATH CONF={cloud.conf}
   capacity-reporter scan --config-file $CONF
   capacity-reporter show --config-file $CONF
@@ -66,16 +72,44 @@ The stack is still up. Try:
   capacity-reporter check --config-file $CONF
   {login} capacity-reporter rebalance --config-file $CONF
   rbd -c {ceph.conf} create small/mine --size 50G
-  curl -H 'X-Auth-Token: admin:admin' '{cloud.api.url}/scheduler-stats/get_pools?detail=true'
+  curl -H 'X-Auth-Token: admin:admin' '{cloud.api.url}/scheduler-stats/get_pools?detail=true'"""
 
-End it with:
 
-  tools/demo --stop {sandbox.path}"""
+def _aged_demo(sandbox: Sandbox) -> str:
+    """Return the commands to try on what it leaves."""
+    # Only this demo's environment has libvirt.
+    from tools.sandbox.aged.cloud import AgedCloud
+
+    started = time.monotonic()
+    cloud = AgedCloud(sandbox, tell=print)
+    kinds = Counter(thing.kind for thing in cloud.record.things())
+    print(
+        f"Up in {time.monotonic() - started:.0f} s and {sandbox.memory_bytes() / 1e9:.1f} GB of "
+        f"memory, with {', '.join(f'{count} {kind}s' for kind, count in kinds.most_common())}.\n"
+        "Neutron is a stand-in, the servers run no system, and the dates were set back.\n",
+        flush=True,
     )
+    subprocess.run((BIN / "capacity-reporter", "scan", "--config-file", cloud.conf), check=False)
+    login = " ".join(f"{name}={value}" for name, value in cloud.login.items())
+    return f"""\
+  export PATH={BIN}:$PATH CONF={cloud.conf}
+  export CEPH_CONF={cloud.ceph.conf}
+  export {login}
+  capacity-reporter scan --config-file $CONF --by project
+  capacity-reporter what-if --config-file $CONF
+  capacity-reporter audit --config-file $CONF
+  capacity-reporter rebalance --config-file $CONF --drain fast
+  capacity-reporter report --config-file $CONF --output capacity.html
+  ceph osd df tree"""
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="tools/demo", description=__doc__)
+    parser = argparse.ArgumentParser(prog="tools/demo", description=__doc__, allow_abbrev=False)
+    parser.add_argument(
+        "--aged",
+        action="store_true",
+        help="instead, start an old and nearly full cloud, with Nova, Glance and backups",
+    )
     parser.add_argument("--keep", action="store_true", help="leave the stack up")
     parser.add_argument("--stop", type=Path, metavar="DIRECTORY", help="end a stack that was kept")
     arguments = parser.parse_args()
@@ -83,14 +117,13 @@ def main() -> None:
         stop_detached(arguments.stop)
         return
     with Sandbox(detachable=arguments.keep) as sandbox:
-        print("Starting a private Ceph, RabbitMQ, MariaDB and Cinder on loopback ...")
-        ceph = Ceph(sandbox, [Osd(16 * TIB // DEMO_DIVISOR, store="memstore")])
-        cloud = Cloud(sandbox)
-        stock, rebalanced = _burst(ceph, cloud, ours=False), _rebalance(ceph, cloud)
-        _print_outcomes(stock, _burst(ceph, cloud, ours=True), rebalanced)
+        commands = (_aged_demo if arguments.aged else _burst_demo)(sandbox)
         if arguments.keep:
             sandbox.detach()
-            _print_things_to_try(sandbox, ceph, cloud)
+            print(f"\nThe stack is still up. Try:\n\n{commands}")
+            print(f"\nEnd it with:\n\n  tools/demo --stop {sandbox.path}")
+        elif arguments.aged:
+            print("\nWith --keep, the cloud stays up for you to try the other commands on.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The clouds of these tests. A machine holds one at a time, so a test module uses only one.
 
 - `openstack` is an empty cloud, and `user` a new project in it, whose things go after the test.
+- `aged` is the old cloud. It is shared, so leave it as you found it.
+- `own_aged` is the old cloud too, for a module that changes it. The next to want one starts anew.
 - `clouds.use` starts any other, for a module-scoped fixture of your own.
 
 Modules run in an order that starts the fewest clouds.
@@ -11,12 +13,13 @@ import itertools
 
 import pytest
 
+from tools.sandbox.aged.cloud import AgedCloud
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.openstack.stack import OpenStack
 from tools.sandbox.processes import Sandbox
 
 QUOTA_BYTES = 8 * GIB
-_ORDER = ("openstack",)
+_ORDER = ("openstack", "aged", "own_aged")
 _projects = (f"project-{number}" for number in itertools.count(1))
 
 
@@ -91,3 +94,15 @@ def user(openstack):
     user = openstack.add_project(next(_projects))
     yield user
     openstack.empty_project(user)
+
+
+@pytest.fixture(scope="module")
+def aged(clouds):
+    with clouds.use(AgedCloud) as aged:
+        yield aged
+
+
+@pytest.fixture(scope="module")
+def own_aged(clouds, aged):
+    yield aged
+    clouds.stop()
