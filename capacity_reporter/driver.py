@@ -56,7 +56,10 @@ class OpenedImage(NamedTuple):
 
 class PoolReader(Protocol):
     def namespaces(self) -> list[str]:
-        """Every namespace, starting with the default one, whose name is empty."""
+        """Every namespace, starting with the default one, whose name is empty.
+
+        A name that is not UTF-8 has surrogates, as a file's would. That namespace cannot be read.
+        """
 
     def version(self, namespace: str) -> Hashable:
         """A value that changes whenever an image is added, renamed, moved or removed."""

@@ -59,6 +59,8 @@ class Login:
     user: str | None = None
     cluster_name: str = "ceph"
     keyring: str | None = None
+    # As `rbd` does, and Cinder does not.
+    reads_ceph_args: bool = False
 
     def __str__(self) -> str:
         return f"client.{self.user or 'admin'} with {self.ceph_conf or 'the default ceph.conf'}"

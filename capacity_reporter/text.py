@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def spelled_out(name: str) -> str:
+    """A name that was not UTF-8, with each stray byte as `\\xff`. Any other stays as it is."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def one_safe_line(text: object) -> str:
     return printable(_URL_CREDENTIALS.sub("***@", str(text)))
 

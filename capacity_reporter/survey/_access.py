@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.settings import Login, Settings
+from capacity_reporter.survey._ceph_args import with_ceph_args
 from capacity_reporter.survey._value import DEFAULT_NAME_TEMPLATE, Configuration
 from capacity_reporter.watch.watcher import Watcher
 
@@ -48,7 +49,7 @@ class Access:
             )
         if not self.config:
             settings = Settings(ceph_timeout=self.timeout or Settings.ceph_timeout)
-            login = Login(self.ceph_conf or "", self.user, keyring=self.keyring)
+            login = with_ceph_args(Login(self.ceph_conf or "", self.user, keyring=self.keyring))
             return Watcher(settings, logins=[login], named_pools=named_pools)
         if self.ceph_conf:
             raise ConfigurationError(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from capacity_reporter.count import PoolCount
 from capacity_reporter.driver import Entry, Place, PoolReader, Unreadable
 from capacity_reporter.exception import AccessDenied
+from capacity_reporter.text import spelled_out
 from capacity_reporter.watch.budget import Cost
 from capacity_reporter.watch.changes import ChangeLog, volume_id_in
 from capacity_reporter.watch.images import ImageTable, Known, end_of, key_of, parts_of
@@ -76,6 +77,7 @@ class Inventory:
         self._namespaces: list[str] = []
         self._namespaces_read_at = float("-inf")
         self._denied_namespaces: list[str] = []
+        self._misnamed: list[str] = []
         # By namespace: the version that the table is whole for, and the one last seen.
         self._versions: dict[str, Hashable] = {}
         self._seen_versions: dict[str, Hashable] = {}
@@ -120,7 +122,9 @@ class Inventory:
         """
         started, self._cost = self._now(), Cost()
         if not paced or started >= self._namespaces_read_at + _NAMESPACE_LIST_INTERVAL:
-            self._namespaces, self._namespaces_read_at = reader.namespaces(), started
+            names, self._namespaces_read_at = reader.namespaces(), started
+            self._namespaces = [name for name in names if spelled_out(name) == name]
+            self._misnamed = sorted(map(spelled_out, set(names) - set(self._namespaces)))
             self._cost.requests += 1
         denied = []
         for namespace in self._namespaces:
@@ -308,6 +312,9 @@ class Inventory:
 
     def _problems(self) -> tuple[str, ...]:
         problems = [f"namespace {name} may not be read" for name in self._denied_namespaces]
+        problems += (
+            f"namespace {name} cannot be read, as it is not UTF-8" for name in self._misnamed
+        )
         for key, failure in self._unreadable.items():
             namespace, image = parts_of(key)[0], self._table.get(key)
             # Until the listing has passed it again, the image may simply have been deleted.

@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import weakref
+from dataclasses import replace
 
 import rados
 
@@ -27,7 +28,12 @@ class Connection:
     """Shuts down when its last user lets go: shutting down under a running call would crash."""
 
     def __init__(self, login: Login, timeout: float) -> None:
-        self.client = client = _configured_client(login)
+        client = _configured_client(login)
+        # With no cluster's name, `site1.conf` makes `$cluster` site1. It may have ceph's keyring.
+        if not login.cluster_name and not _has_keyring(client):
+            usual = _configured_client(replace(login, cluster_name="ceph"))
+            client = usual if _has_keyring(usual) else client
+        self.client = client
         weakref.finalize(self, client.shutdown).atexit = False
         options = _SILENCE | dict.fromkeys(_TIMEOUTS, str(math.ceil(timeout)))
         if login.keyring:
@@ -46,7 +52,7 @@ def _configured_client(login: Login) -> rados.Rados:
             # librados says "object not found" for any file that it cannot open.
             with open(login.ceph_conf, "rb"):
                 pass
-        return rados.Rados(
+        client = rados.Rados(
             rados_id=login.user, clustername=login.cluster_name, conffile=login.ceph_conf
         )
     except (OSError, rados.Error) as error:
@@ -57,6 +63,16 @@ def _configured_client(login: Login) -> rados.Rados:
             f"cannot read the Ceph configuration ({cause}); give a readable ceph.conf as "
             "rbd_ceph_conf or --ceph-conf"
         ) from None
+    try:
+        if login.reads_ceph_args:
+            client.conf_parse_env()
+    except rados.Error:
+        raise ConfigurationError("CEPH_ARGS has a value that is not valid; correct it") from None
+    return client
+
+
+def _has_keyring(client: rados.Rados) -> bool:
+    return any(os.path.exists(path.strip()) for path in client.conf_get("keyring").split(","))
 
 
 def _login_error(

@@ -1,7 +1,9 @@
 """From the JSON of Ceph's `osd dump`, `osd crush dump`, `osd df` and `df` to a `Layout`."""
 
 import json
+import logging
 import re
+import traceback
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -97,6 +99,9 @@ def layout_and_topology(
                 _autoscaler_hints(dumped),
             )
         except _NOT_UNDERSTOOD as error:
+            # Only `--debug` sets this. Inside cinder-volume, this thread must not log.
+            if logging.getLogger("capacity_reporter").level == logging.DEBUG:
+                traceback.print_exc()
             pool = Pool(dumped["pool"], dumped["pool_name"], 1, {}, placement=None)
             problems.append(
                 f"pool {pool.name} or its CRUSH rule is not understood ({error!r:.100}), so its "

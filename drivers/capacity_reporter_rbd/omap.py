@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import rados
 
+from capacity_reporter.text import spelled_out
+
 # An OSD returns no more than this by default, however many are asked for.
 PAGE_SIZE = 1024
 _SPARE_KEYS = 24
@@ -44,12 +46,26 @@ def _finish(read: _Read) -> Values | int:
     # Iterating over the result of a read that timed out crashes the interpreter.
     status: int = completion.get_return_value()
     try:
-        return -status if status < 0 else dict(values)
-    except UnicodeDecodeError:
-        # The bindings cannot hand over a key that is not UTF-8.
-        return errno.EILSEQ
+        return -status if status < 0 else _all_of(values)
     finally:
         operation.release()
+
+
+def _all_of(pairs: Iterable[tuple[str, bytes]]) -> Values:
+    """The bindings raise on a key that is not UTF-8, and then go on. Its value is lost."""
+    values: Values = {}
+    while True:
+        try:
+            values.update(pairs)
+        except UnicodeDecodeError as error:
+            values[error.object.decode(errors="surrogateescape")] = b""
+        else:
+            return values
+
+
+def _last_key(values: Values) -> str | None:
+    """The last that the bindings can be given back, to read on from."""
+    return next((key for key in reversed(values) if spelled_out(key) == key), None)
 
 
 def _abandon(reads: Iterable[_Read]) -> None:
@@ -79,7 +95,7 @@ def read_whole(
     with contextlib.closing(firsts):
         for name, values in zip(again, firsts, strict=True):
             if isinstance(values, dict) and len(values) == _FIRST_KEYS:
-                for page in pages(ioctx, name, "", Keys(after=next(reversed(values)))):
+                for page in pages(ioctx, name, "", Keys(after=_last_key(values) or "")):
                     values.update(page)
             yield values
 
@@ -135,7 +151,9 @@ def pages(ioctx: Any, name: str, prefix: str, keys: Keys = _ALL_KEYS) -> Iterato
                 if page in _NO_OMAP:
                     return
                 raise error_for(page)
-            last = next(reversed(page))
+            if (last := _last_key(page)) is None:
+                yield page
+                return
             if keys.until is not None and last >= keys.until:
                 yield {key: value for key, value in page.items() if key <= keys.until}
                 return

@@ -58,7 +58,8 @@ class RbdPoolReader:
     def namespaces(self) -> list[str]:
         with self._within(""):
             pages = omap.pages(self._ioctx, "rbd_namespace", _NAMESPACE_PREFIX)
-            return ["", *(key.removeprefix(_NAMESPACE_PREFIX) for page in pages for key in page)]
+            keys = dict.fromkeys(key for page in pages for key in page)
+            return ["", *(key.removeprefix(_NAMESPACE_PREFIX) for key in keys)]
 
     def version(self, namespace: str) -> Hashable:
         with self._within(namespace):
