@@ -13,6 +13,13 @@ LOG = logging.getLogger(__name__)
 _DETAILS = re.compile(r"\(.*\)|\d+")
 
 
+def unexpected(error: Exception) -> CapacityReporterError:
+    return CapacityReporterError(
+        f"unexpected {error!r}; please report this as a bug, with the traceback from the log or "
+        "from --debug"
+    )
+
+
 class Fault:
     def __init__(self, subject: str, meanwhile: str = "", is_logged: bool = True) -> None:
         """`meanwhile` is a sentence on what happens while the fault lasts."""
@@ -33,7 +40,7 @@ class Fault:
         kept = (
             type(error)(*error.args)
             if isinstance(error, CapacityReporterError)
-            else CapacityReporterError(f"unexpected {error!r}; please report this as a bug")
+            else unexpected(error)
         )
         is_new = _DETAILS.sub("", str(kept)) != _DETAILS.sub("", str(self.error))
         self.error = kept

@@ -13,6 +13,7 @@ def cli(*arguments, program=BIN / "capacity-reporter"):
     words = [program, *map(str, arguments)]
     done = subprocess.run(words, capture_output=True, text=True, timeout=120)
     assert "Traceback" not in done.stderr, done.stderr
+    assert "from --debug" not in done.stderr, done.stderr
     return done
 
 

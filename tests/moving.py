@@ -135,7 +135,7 @@ class Site:
             finally:
                 process.kill()
         assert process.returncode == status, stdout + stderr
-        assert "Traceback" not in stderr, stderr
+        assert "as a bug" not in stderr, stderr
         return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 
     def plan(self, *arguments, **options):

@@ -3,11 +3,15 @@
 import argparse
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator, Set
 
 from capacity_reporter.cli import output
+from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.planning.audit_rows import age_text
 from capacity_reporter.survey._access import Access
-from capacity_reporter.survey._reading import Surveyor
+from capacity_reporter.survey._reading import Choice, Surveyor
+from capacity_reporter.survey._value import Part, Survey
 from capacity_reporter.watch.snapshot import Snapshot
 from capacity_reporter.watch.watcher import Watcher
 
@@ -17,6 +21,38 @@ def access_of(arguments: argparse.Namespace) -> Access:
     names = ("ceph_conf", "id", "keyring", "timeout", "os_cloud")
     given = vars(arguments)
     return Access(given.get("config") or (), *map(given.get, names))
+
+
+def survey_for(
+    arguments: argparse.Namespace,
+    parts: Set[Part] = frozenset(),
+    named_pools: Collection[str] = (),
+    described: Choice | None = None,
+    keeps_going: bool = False,
+) -> Survey:
+    """From `--from`, or else from the cloud, as `Surveyor.read`. It prints what was not read."""
+    if (path := getattr(arguments, "capture", None)) is None:
+        survey = surveyor_for(arguments).read(parts, named_pools, described, keeps_going)
+    else:
+        survey = _load(path, parts, access_of(arguments))
+    print_faults(survey.snapshot)
+    return survey
+
+
+def _load(path: str, parts: Set[Part], access: Access) -> Survey:
+    from capacity_reporter.survey import _capture
+
+    if access != Access():
+        raise ConfigurationError(
+            "--from reads nothing but its file; remove --config-file, and the flags that find "
+            "Ceph or OpenStack"
+        )
+    survey = _capture.load(path, parts)
+    age = age_text(max(0, round(time.time() - survey.taken_at.timestamp())))
+    output.print_line(
+        f"From a capture of {survey.taken_at:%Y-%m-%d %H:%M %Z}, which is {age} old.", sys.stderr
+    )
+    return survey
 
 
 def surveyor_for(arguments: argparse.Namespace) -> Surveyor:

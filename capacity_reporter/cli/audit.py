@@ -28,8 +28,8 @@ _LEGEND = {
 
 
 def run(arguments: argparse.Namespace) -> int:
-    survey = _source.surveyor_for(arguments).read(_audited.PARTS)
-    _source.print_faults(snapshot := survey.snapshot)
+    survey = _source.survey_for(arguments, _audited.PARTS)
+    snapshot = survey.snapshot
     if not snapshot.reports:
         return ceph_client.failure_status(snapshot)
     document = _audited.audit_document(survey)

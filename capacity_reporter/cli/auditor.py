@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
 from capacity_reporter.cli._source import access_of
@@ -30,7 +29,7 @@ def run_audit(
     """`audit`'s JSON document. `volumes` must have been listed after `first` was counted."""
     access, catalog = access_of(arguments), cinder.catalog()
     configuration = Configuration(access.name_template())
-    survey = survey_of(first, configuration, datetime.now(timezone.utc))
+    survey = survey_of(first, configuration)
     backends = CinderBackends(catalog, homes=backend_homes(survey, catalog, {}))
     survey = replace(survey, volumes=tuple(volumes), backends=backends)
     surveyor = Surveyor(access)

@@ -51,8 +51,18 @@ def ratio(text: str) -> float:
     return value
 
 
+def add_source_flags(command: argparse.ArgumentParser) -> None:
+    """Those that `_source` reads, for a command that works on a capture too."""
+    command.add_argument(
+        "--from",
+        dest="capture",
+        metavar="FILE",
+        help="answer from this capture, with no Ceph and no OpenStack",
+    )
+    add_ceph_flags(command)
+
+
 def add_ceph_flags(command: argparse.ArgumentParser) -> None:
-    """Those that `ceph_client` reads."""
     group = command.add_argument_group("finding Ceph")
     group.add_argument(
         "--ceph-conf",

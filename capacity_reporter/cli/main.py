@@ -1,20 +1,23 @@
 """Arguments, and errors as one line."""
 
 import argparse
+import contextlib
 import importlib
 import logging
 import os
 import signal
 import sys
 import textwrap
+import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from capacity_reporter.cli import cloud_client, flags, rebalance_flags
+from capacity_reporter.cli import _stdout, cloud_client, flags, rebalance_flags
 from capacity_reporter.cli.output import complain, show_legends
 from capacity_reporter.exception import CapacityReporterError
+from capacity_reporter.fault import unexpected
 
 _CONF = "--config-file /etc/cinder/cinder.conf"
 _HELP_WIDTH = 78
@@ -75,13 +78,16 @@ def _parser() -> argparse.ArgumentParser:
             added.add_argument(
                 "--no-legend", action="store_true", help="leave out what a table's columns mean"
             )
+            added.add_argument(
+                "--debug", action="store_true", help="print the traceback of each error"
+            )
         return added
 
     serve = command("serve", "report to the schedulers until stopped", _CONF, formats=False)
     serve.description += "\noslo.log's flags, such as --debug and --log-file, are accepted too."
 
     scan = command("scan", "count every RBD pool now; needs only Ceph", "--images --pool volumes")
-    flags.add_ceph_flags(scan)
+    flags.add_source_flags(scan)
     scan.add_argument(
         "--pool",
         action="append",
@@ -120,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
         "find orphaned images, missing images and wrong sizes; it only reads",
         f"--os-cloud admin {_CONF}",
     )
-    flags.add_ceph_flags(audit)
+    flags.add_source_flags(audit)
     cloud_client.add_login_flags(audit)
 
     what_if = command(
@@ -128,7 +134,7 @@ def _parser() -> argparse.ArgumentParser:
         "show each pool after a change; with none, after losing its worst failure domain",
         "--without host3 --grow volumes=20T",
     )
-    flags.add_ceph_flags(what_if)
+    flags.add_source_flags(what_if)
     for flag, metavar, kind, text in (
         ("--without", "NAME", str, "lose this OSD (as osd.7), host or rack"),
         ("--add-host", "LIKE", str, "add a host with the same disks as this one, beside it"),
@@ -148,8 +154,24 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument(
         "-o", "--output", type=Path, required=True, metavar="FILE", help="the file to write"
     )
-    flags.add_ceph_flags(report)
+    flags.add_source_flags(report)
     cloud_client.add_login_flags(report)
+
+    capture = command(
+        "capture",
+        "save all that the other commands read in one file, for their --from",
+        f"--output cloud.json.gz --os-cloud admin {_CONF}",
+    )
+    capture.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="the file to write, or a directory in which to write one named by the time",
+    )
+    flags.add_ceph_flags(capture)
+    cloud_client.add_login_flags(capture)
 
     command("show", "show the running scheduler's numbers for each backend", _CONF)
 
@@ -191,6 +213,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(
             f"unrecognized arguments: {' '.join(unknown)}" if unknown else "give a command"
         )
+    elif arguments.debug:
+        # Ours alone, since other libraries' lines may hold a secret.
+        logger = logging.getLogger("capacity_reporter")
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(logging.StreamHandler())
+        logging.lastResort = None
     else:
         # The commands say what went wrong themselves.
         logging.disable()
@@ -198,10 +226,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments.config = [*arguments.earlier_config, *arguments.config]
     module = importlib.import_module(f"{__package__}.{arguments.command.replace('-', '_')}")
     try:
-        return int(module.run(arguments))
-    except CapacityReporterError as error:
-        complain(error)
-        return error.exit_status
+        if arguments.command != "serve" and sys.stdout is sys.__stdout__:
+            _stdout.replace()
+        status = int(module.run(arguments))
+        print(end="", flush=True)
+    except Exception as error:
+        is_ours = isinstance(error, CapacityReporterError)
+        if isinstance(error, BrokenPipeError) or (arguments.command == "serve" and not is_ours):
+            raise
+        if getattr(arguments, "debug", False):
+            traceback.print_exc()
+        shown = error if isinstance(error, CapacityReporterError) else unexpected(error)
+        complain(shown)
+        return shown.exit_status
+    return status
 
 
 def run() -> NoReturn:
@@ -210,7 +248,9 @@ def run() -> NoReturn:
         warnings.simplefilter("ignore")
     try:
         status = main()
-        sys.stdout.flush()
+        # `main` has said so if this cannot be written.
+        with contextlib.suppress(CapacityReporterError):
+            print(end="", flush=True)
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
     except BrokenPipeError:

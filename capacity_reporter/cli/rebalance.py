@@ -11,7 +11,6 @@ from capacity_reporter.planning.rebalance import _surveyed, recheck
 from capacity_reporter.planning.rebalance.backends import service_of
 from capacity_reporter.planning.rebalance.facts import Limits
 from capacity_reporter.planning.rebalance.plan import Plan, decode
-from capacity_reporter.planning.rebalance.planner import make_plan
 from capacity_reporter.survey._value import Part
 from capacity_reporter.text import human_bytes, some_of
 
@@ -28,15 +27,17 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.apply:
         locked = surveyor.cinder.volumes_with_status(["maintenance"])
         rebalance_apply.wait_for_earlier_moves(arguments, surveyor.cinder, locked)
-    survey = surveyor.read(_TO_APPLY if plan else _surveyed.PARTS)
-    _source.print_faults(snapshot := survey.snapshot)
-    if not snapshot.reports:
-        return ceph_client.failure_status(snapshot)
-    facts = _surveyed.facts_of(survey)
-    if plan:
-        recheck.check_cloud(plan, facts)
+        survey = surveyor.read(_TO_APPLY if plan else _surveyed.PARTS)
+        _source.print_faults(survey.snapshot)
     else:
-        plan = make_plan(facts, _limits(arguments, facts.catalog, facts.volumes))
+        survey = _source.survey_for(arguments, _surveyed.PARTS)
+    if not (snapshot := survey.snapshot).reports:
+        return ceph_client.failure_status(snapshot)
+    if plan:
+        recheck.check_cloud(plan, _surveyed.facts_of(survey))
+    else:
+        catalog, volumes = survey.need(survey.backends).catalog, survey.need(survey.volumes)
+        plan = _surveyed.plan_of(survey, _limits(arguments, catalog, volumes))
     print_plan(plan, arguments.format, is_applied=arguments.apply)
     if arguments.apply and not rebalance_apply.make_moves(arguments, plan, surveyor, survey):
         return 1

@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timezone
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
@@ -47,7 +46,7 @@ def match(
 ) -> Facts:
     """Each volume with its image, and each backend with its data pool."""
     configuration = configuration_of(watcher, access_of(arguments).name_template())
-    survey = survey_of(snapshot, configuration, datetime.now(timezone.utc))
+    survey = survey_of(snapshot, configuration)
     homes = backend_homes(survey, catalog, watcher.clusters_by_backend())
     backends = CinderBackends(catalog, tuple(read_pools(survey, homes, watcher.sessions)))
     return facts_of(replace(survey, volumes=tuple(volumes), backends=backends))

@@ -19,7 +19,7 @@ DEFAULT_PARALLEL = 2
 
 
 def add(command: argparse.ArgumentParser) -> None:
-    flags.add_ceph_flags(command)
+    flags.add_source_flags(command)
     cloud_client.add_login_flags(command)
     plan = command.add_argument_group("what to plan").add_argument
     plan(
@@ -67,6 +67,10 @@ def check(arguments: argparse.Namespace) -> None:
         flag := _given(arguments, "yes", "plan", "parallel", "move_timeout")
     ):
         raise ConfigurationError(f"{flag} does nothing without --apply; add that, or remove {flag}")
+    if arguments.apply and getattr(arguments, "capture", None) is not None:
+        raise ConfigurationError(
+            "--apply must see the cloud as it is now, so it takes no --from; remove one of them"
+        )
     if arguments.plan is not None and (flag := _given(arguments, *_LIMITS)):
         raise ConfigurationError(
             f"{flag} cannot change a saved plan; give it when you make the plan"

@@ -1,51 +1,40 @@
 """`capacity-reporter report`."""
 
 import argparse
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from capacity_reporter.cli import ceph_client, cloud_client, output, rebalance_facts
-from capacity_reporter.cli.auditor import run_audit
-from capacity_reporter.cli.scan_groups import project_groups
-from capacity_reporter.driver import Place
-from capacity_reporter.exception import CapacityReporterError, ConfigurationError
+from capacity_reporter.cli import _source, ceph_client, output
+from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.page.render import CinderFacts, render
-from capacity_reporter.summary import pool_summaries
-from capacity_reporter.watch.details import written_bytes
-from capacity_reporter.watch.snapshot import Snapshot
-from capacity_reporter.watch.watcher import Watcher
+from capacity_reporter.planning import _audited, _rows
+from capacity_reporter.planning.rebalance import _surveyed
+from capacity_reporter.planning.rebalance.facts import Limits
+from capacity_reporter.survey import _files
+from capacity_reporter.survey._value import Part, Survey
 
-if TYPE_CHECKING:
-    from capacity_reporter.cloud.cinder import Cinder
+_PARTS = _audited.PARTS | _surveyed.PARTS | {Part.PROJECT_NAMES}
 
 
 def run(arguments: argparse.Namespace) -> int:
     path: Path = arguments.output
-    # Before the walk, so that a mistake is not found out after a long wait.
-    if path.is_dir() or not path.parent.is_dir():
-        raise ConfigurationError(
-            f"cannot write {path}; give a file's name in an existing directory"
-        )
-    cinder = cloud_client.log_in(arguments) if cloud_client.has_login(arguments) else None
-    watcher = ceph_client.watcher_for(arguments)
-    snapshot = ceph_client.count(watcher, with_images=bool(cinder))
-    if not snapshot.reports:
+    _files.check_writable(path)
+    is_whole = getattr(arguments, "capture", None) or _source.access_of(arguments).has_login
+    # If OpenStack fails, what Ceph said is still worth having.
+    survey = _source.survey_for(arguments, _PARTS if is_whole else set(), keeps_going=True)
+    if not (snapshot := survey.snapshot).reports:
         return ceph_client.failure_status(snapshot)
-    made_at = datetime.now().astimezone()
-    facts, problems = None, []
-    if cinder:
+    facts, problems = None, list(survey.problems)
+    if survey.has(_PARTS):
         try:
-            facts = _ask(arguments, cinder, watcher, snapshot)
-            problems = facts.audit["problems"]
+            facts = _cinder_facts(survey)
+            problems += facts.audit["problems"]
         except CapacityReporterError as error:
-            # What Ceph said is still worth having.
-            problems = [str(error)]
+            problems.append(str(error))
     for problem in problems:
         output.complain(problem)
-    _write(path, render(snapshot, made_at, problems, facts))
-    pools = (pool for report in snapshot.reports.values() for pool in pool_summaries(report))
-    complete = all(pool["complete"] for pool in pools) and not (problems or snapshot.faults)
+    _files.write(path, render(snapshot, survey.taken_at.astimezone(), problems, facts).encode())
+    is_counted = all(pool["complete"] for pool in _rows.pool_rows(survey))
+    complete = is_counted and not (problems or snapshot.faults)
     result = {"output": str(path), "complete": complete}
     if arguments.format == "table":
         output.print_line(f"Wrote {path}{'' if complete else ', which is incomplete'}.")
@@ -54,23 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if complete else ceph_client.failure_status(snapshot)
 
 
-def _ask(
-    arguments: argparse.Namespace, cinder: "Cinder", watcher: Watcher, snapshot: Snapshot
-) -> CinderFacts:
-    volumes = cinder.volumes()
-    listed = (image for image in snapshot.images if image.place is Place.LISTED)
-    written = written_bytes(watcher.sessions, listed)
+def _cinder_facts(survey: Survey) -> CinderFacts:
     return CinderFacts(
-        projects=project_groups(arguments, snapshot.images, volumes, written),
-        audit=run_audit(arguments, cinder, watcher.sessions, snapshot, volumes),
-        plan=rebalance_facts.default_plan(arguments, watcher, snapshot, cinder, volumes),
+        projects=_rows.project_rows(survey, _rows.images_in(survey), with_written=True),
+        audit=_audited.audit_document(survey),
+        plan=_surveyed.plan_of(survey, Limits()),
     )
-
-
-def _write(path: Path, page: str) -> None:
-    try:
-        path.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise ConfigurationError(
-            f"cannot write {path} ({error.strerror}); give another --output"
-        ) from None

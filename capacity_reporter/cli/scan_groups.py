@@ -2,16 +2,17 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from capacity_reporter.cli import cloud_client, output
 from capacity_reporter.cli.output import Row, size_text
 from capacity_reporter.cli.scan_pools import problem_notes
 from capacity_reporter.cloud.records import Volume
-from capacity_reporter.driver import Place
-from capacity_reporter.planning import holders
-from capacity_reporter.summary import pool_names
-from capacity_reporter.watch.details import Sessions, written_bytes
+from capacity_reporter.planning import _rows, holders
+from capacity_reporter.survey._reading import survey_of
+from capacity_reporter.survey._value import Configuration, Survey
+from capacity_reporter.watch.details import Sessions, read_descriptions
 from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
 
 if TYPE_CHECKING:
@@ -27,6 +28,20 @@ _WRITTEN = (
 )
 
 
+def added_up(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
+    return _rows.images_in(survey, arguments.pool)
+
+
+def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) -> None:
+    add_up = _rows.project_rows if arguments.by == "project" else _rows.namespace_rows
+    groups = add_up(survey, added_up(survey, arguments), arguments.written)
+    if arguments.format == "table":
+        _print_table(groups, pools, arguments)
+    else:
+        columns = list(groups[0]) if groups else ["pool", "namespace"]
+        output.print_data(arguments.format, {"groups": groups}, groups, columns)
+
+
 def print_groups(
     pools: Sequence[Row],
     snapshot: Snapshot,
@@ -34,21 +49,23 @@ def print_groups(
     cinder: "Cinder | None",
     arguments: argparse.Namespace,
 ) -> None:
-    """By project if there is a `cinder` to ask, and otherwise by namespace."""
-    shown = {(pool["fsid"], pool["id"]) for pool in pools}
-    images = [image for image in snapshot.images if (image.fsid, image.pool_id) in shown]
-    volumes = cinder.volumes() if cinder else []
-    listed = (image for image in images if image.place is Place.LISTED)
-    written = written_bytes(sessions, listed) if arguments.written else None
+    """As `show`: by project if there is a `cinder` to ask. Kept for programs that call it."""
+    given = {"pool": [pool["name"] for pool in pools], "by": "project" if cinder else "namespace"}
+    arguments, survey = argparse.Namespace(**vars(arguments) | given), survey_of(snapshot)
+    if arguments.written:
+        survey = replace(
+            survey, descriptions=read_descriptions(sessions, added_up(survey, arguments))
+        )
     if cinder:
-        groups = project_groups(arguments, images, volumes, written)
-    else:
-        groups = holders.by_namespace(images, pool_names(snapshot), written)
-    if arguments.format == "table":
-        _print_table(groups, pools, arguments)
-    else:
-        columns = list(groups[0]) if groups else ["pool", "namespace"]
-        output.print_data(arguments.format, {"groups": groups}, groups, columns)
+        from capacity_reporter.cloud.projects import project_names
+
+        survey = replace(
+            survey,
+            configuration=Configuration(cloud_client.name_template(arguments)),
+            volumes=tuple(cinder.volumes()),
+            project_names=project_names(arguments.os_cloud),
+        )
+    show(pools, survey, arguments)
 
 
 def project_groups(
@@ -57,6 +74,7 @@ def project_groups(
     volumes: Sequence[Volume],
     written: holders.Written | None,
 ) -> list[holders.Group]:
+    """Kept for programs that call it. `api.projects` does the same from a survey."""
     from capacity_reporter.cloud.projects import project_names
 
     template, names = cloud_client.name_template(arguments), project_names(arguments.os_cloud)

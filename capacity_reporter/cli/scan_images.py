@@ -1,17 +1,17 @@
 """`scan --images`."""
 
 import argparse
-import heapq
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 from capacity_reporter.cli import output
 from capacity_reporter.cli.output import Row, size_text
 from capacity_reporter.cli.scan_pools import problem_notes
-from capacity_reporter.driver import Place
-from capacity_reporter.summary import pool_names
-from capacity_reporter.watch.details import Sessions, written_bytes
-from capacity_reporter.watch.snapshot import ImageRecord, PoolKey, Snapshot
+from capacity_reporter.planning import _rows
+from capacity_reporter.survey._reading import survey_of
+from capacity_reporter.survey._value import Survey
+from capacity_reporter.watch.details import Sessions, read_descriptions
+from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
 
 _COLUMNS = ("pool", "namespace", "name", "size_bytes", "data_pool", "in_trash", "fsid")
 _IMAGES_IN_A_TABLE = 100
@@ -21,24 +21,14 @@ _WRITTEN = (
 )
 
 
-def print_images(
-    pools: Sequence[Row], snapshot: Snapshot, sessions: Sessions, arguments: argparse.Namespace
-) -> None:
+def shown(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
+    limit = arguments.limit or (_IMAGES_IN_A_TABLE if arguments.format == "table" else None)
+    return _rows.largest(_rows.images_in(survey, arguments.pool, by_data=True), limit)
+
+
+def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) -> None:
     """Those listed in the pools, and those of other pools whose data goes to them."""
-    names, shown = pool_names(snapshot), {(pool["fsid"], pool["id"]) for pool in pools}
-    images = [
-        image
-        for image in snapshot.images
-        if (image.fsid, image.pool_id) in names
-        and ((image.fsid, image.pool_id) in shown or (image.fsid, image.data_pool_id) in shown)
-    ]
-    limit = arguments.limit or (_IMAGES_IN_A_TABLE if arguments.format == "table" else len(images))
-    largest = heapq.nsmallest(limit, images, key=lambda image: (-image.size_bytes, image.name))
-    rows = [_row(image, names) for image in largest]
-    if arguments.written:
-        written = written_bytes(sessions, largest)
-        for row, image in zip(rows, largest, strict=True):
-            row["written_bytes"] = written[image]
+    rows = _rows.image_rows(survey, shown(survey, arguments), arguments.written)
     if arguments.format != "table":
         columns = [*_COLUMNS, "written_bytes"] if arguments.written else _COLUMNS
         output.print_data(arguments.format, {"pools": pools, "images": rows}, rows, columns)
@@ -47,22 +37,21 @@ def print_images(
     if arguments.written:
         legend["Written"] = _WRITTEN
     output.print_table((*legend, "Pool", "Image", ""), map(_cells, rows), right=range(len(legend)))
-    more = len(images) - len(largest)
+    more = len(_rows.images_in(survey, arguments.pool, by_data=True)) - len(rows)
     cut = [f"And {more:,} more, none larger: raise --limit, or use -f csv."] if more else []
     output.print_notes([*cut, *problem_notes(pools)])
     output.print_legend(legend)
 
 
-def _row(image: ImageRecord, names: Mapping[PoolKey, str]) -> dict[str, Any]:
-    return {
-        "pool": names[image.fsid, image.pool_id],
-        "namespace": image.namespace,
-        "name": image.name,
-        "size_bytes": image.size_bytes,
-        "data_pool": names.get((image.fsid, image.data_pool_id)),
-        "in_trash": image.place is not Place.LISTED,
-        "fsid": image.fsid,
-    }
+def print_images(
+    pools: Sequence[Row], snapshot: Snapshot, sessions: Sessions, arguments: argparse.Namespace
+) -> None:
+    """As `show`. Kept for programs that call it."""
+    arguments = argparse.Namespace(**vars(arguments) | {"pool": [pool["name"] for pool in pools]})
+    survey = survey_of(snapshot)
+    if arguments.written:
+        survey = replace(survey, descriptions=read_descriptions(sessions, shown(survey, arguments)))
+    show(pools, survey, arguments)
 
 
 def _cells(image: Row) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from capacity_reporter.cli import ceph_client, output
+from capacity_reporter.cli import _source, ceph_client, output
 from capacity_reporter.cli.output import Row, size_text, times_text
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning import what_if
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         _once_each("--grow", arguments.grow),
         _once_each("--quota", arguments.quota),
     )
-    snapshot = ceph_client.count(ceph_client.watcher_for(arguments, [*asked.grow, *asked.quota]))
+    snapshot = _source.survey_for(arguments, named_pools=[*asked.grow, *asked.quota]).snapshot
     if not snapshot.reports:
         return ceph_client.failure_status(snapshot)
     changes = _by_cluster(asked, snapshot) if asked != Changes() else {}

@@ -1,1 +1,1 @@
-"""Cinder's API. Only `cinder.py` and `errors.py` import openstacksdk, an optional extra."""
+"""OpenStack's APIs. `records` and `mover` do without openstacksdk, which is an optional extra."""

@@ -1,21 +1,16 @@
-"""The calls that we make to Cinder. `migrate` is the only one that changes anything.
-
-openstacksdk logs in and finds the endpoint. Its resource classes are not used: the older ones lack
-fields that we need, and their listings end in an error when a volume is deleted between two pages.
-"""
+"""The calls that we make to Cinder. `migrate` is the only one that changes anything."""
 
 import contextlib
-import time
-from collections.abc import Iterator, Sequence
-from datetime import datetime, timezone
-from email.utils import parsedate_to_datetime
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-import openstack
-from keystoneauth1.exceptions import BadRequest, HttpError, InternalServerError, NotFound
+from keystoneauth1.exceptions import HttpError, NotFound
 
 from capacity_reporter.cloud import errors
+from capacity_reporter.cloud._api import Api, time_of
+from capacity_reporter.cloud._login import connect
 from capacity_reporter.cloud.records import (
     Catalog,
     CloudError,
@@ -23,6 +18,7 @@ from capacity_reporter.cloud.records import (
     Service,
     Volume,
     VolumeChanged,
+    VolumeSnapshot,
 )
 from capacity_reporter.text import GIB
 
@@ -30,25 +26,13 @@ from capacity_reporter.text import GIB
 _MICROVERSION = "3.61"
 # From 3.49, listing the services waits for the scheduler.
 _SERVICES_MICROVERSION = "3.7"
-# Above Cinder's own rpc_response_timeout, so that its error is the one that is shown.
-_DEFAULT_TIMEOUT_SECONDS = 120
-_TRIES_FOR_A_PAGE = 5
-# A read is sent again after these, and after a lost connection: in all for about 7 s.
-_RETRIES = {
-    "connect_retries": 2,
-    "status_code_retries": 4,
-    "retriable_status_codes": [429, 502, 503, 504],
-}
 _MIGRATING = ["starting", "migrating", "completing"]
 _NOT_REPLICATED = (None, "disabled", "not-capable")
 
 
 def log_in(cloud: str | None = None) -> "Cinder":
     """As `openstack` does: by a name in clouds.yaml, or else by OS_CLOUD or the other OS_*."""
-    with errors.reading_settings():
-        connection: Any = openstack.connect(cloud=cloud, app_name="capacity-reporter")
-        session = connection.session
-    session.timeout = session.timeout or _DEFAULT_TIMEOUT_SECONDS
+    connection = connect(cloud)
     with errors.translated():
         cinder = Cinder(connection.block_storage)
     # Asked for all projects' volumes, Cinder gives anyone but an admin their own, with no error.
@@ -57,13 +41,10 @@ def log_in(cloud: str | None = None) -> "Cinder":
     return cinder
 
 
-class Cinder:
+class Cinder(Api):
     """Every method raises `CloudError` when it fails."""
 
-    def __init__(self, proxy: Any) -> None:
-        self._proxy = proxy
-        # By Cinder's own clock, as of its last answer.
-        self.now = datetime.now(timezone.utc)
+    _service, _microversion = errors.CINDER, _MICROVERSION
 
     def volumes(self) -> list[Volume]:
         """Those of all projects. Only one that comes or goes meanwhile may be missed."""
@@ -92,24 +73,37 @@ class Cinder:
         return self._volumes(source_volid=repr(volume_id))
 
     def volume(self, volume_id: str) -> Volume | None:
-        with _asking(), contextlib.suppress(NotFound):
+        with self._asking(), contextlib.suppress(NotFound):
             return _volume(self._get(f"/volumes/{quote(volume_id, safe='')}")["volume"])
         return None
 
     def snapshotted_volumes(self, only: str | None = None) -> frozenset[str]:
         """The ids of the volumes that have a snapshot, or `only` if it has one."""
-        with _asking():
-            snapshots = self._list("/snapshots", "snapshots", all_tenants=True, volume_id=only)
-            return frozenset(snapshot["volume_id"] for snapshot in snapshots)
+        return frozenset(snapshot.volume_id for snapshot in self.snapshots(only))
+
+    def snapshots(self, volume_id: str | None = None) -> list[VolumeSnapshot]:
+        """Those of all projects, or of one volume."""
+        with self._asking():
+            found = self._list("/snapshots", "snapshots", all_tenants=True, volume_id=volume_id)
+            return [
+                VolumeSnapshot(
+                    each["id"],
+                    each["volume_id"],
+                    each["name"] or "",
+                    each["status"],
+                    time_of(each["created_at"]),
+                )
+                for each in found
+            ]
 
     def services(self) -> tuple[Service, ...]:
-        with _asking():
+        with self._asking():
             found = self._get("/os-services", _SERVICES_MICROVERSION, binary="cinder-volume")
             return tuple(map(_service, found["services"]))
 
     def catalog(self) -> Catalog:
         """This needs a running cinder-scheduler."""
-        with _asking():
+        with self._asking():
             pools = self._get("/scheduler-stats/get_pools", detail=True)["pools"]
             types = self._list("/types", "volume_types", is_public="None")
             return Catalog(
@@ -120,7 +114,7 @@ class Cinder:
 
     def storage_protocol(self, host: str) -> str | None:
         """As the backend's own cinder-volume tells it. None if that does not answer."""
-        with contextlib.suppress(CloudError), _asking():
+        with contextlib.suppress(CloudError), self._asking():
             return str(self._get(f"/capabilities/{quote(host, safe='@')}")["storage_protocol"])
         return None
 
@@ -130,7 +124,7 @@ class Cinder:
 
     def _act(self, volume_id: str, request: object) -> None:
         """The request is sent once, whatever the login's settings say."""
-        with _asking():
+        with self._asking():
             try:
                 self._proxy.post(
                     f"/volumes/{quote(volume_id, safe='')}/action",
@@ -148,61 +142,9 @@ class Cinder:
                 raise (VolumeChanged if is_volume else Refused)(reason) from None
 
     def _volumes(self, **filters: str) -> list[Volume]:
-        with _asking():
+        with self._asking():
             found = self._list("/volumes/detail", "volumes", all_tenants=True, **filters)
             return list(map(_volume, found))
-
-    def _get(self, path: str, microversion: str = _MICROVERSION, **query: object) -> Any:
-        # clouds.yaml can turn on a cache, which would hide a change.
-        response = self._proxy.get(
-            path,
-            params=query,
-            microversion=microversion,
-            raise_exc=True,
-            skip_cache=True,
-            **_RETRIES,
-        )
-        self.now = parsedate_to_datetime(response.headers["Date"])
-        return response.json()
-
-    def _list(self, path: str, key: str, **query: Any) -> Iterator[Any]:
-        """Pages follow a marker, since Cinder's own links are often wrong behind a proxy."""
-        seen: set[str] = set()
-        markers: list[str | None] = [None]
-        failures = 0
-        while True:
-            try:
-                answer = self._get(path, marker=markers[-1], **query)
-            except (BadRequest, NotFound, InternalServerError):
-                # The marker, or an item of this page, may have been deleted just now. Each try
-                # goes further back for a marker, as volumes are often deleted many at a time.
-                failures += 1
-                if failures == _TRIES_FOR_A_PAGE:
-                    raise
-                del markers[max(1, len(markers) - 10**failures) :]
-                time.sleep(0.2)
-                continue
-            for item in answer[key]:
-                markers.append(item["id"])
-                if item["id"] not in seen:
-                    seen.add(item["id"])
-                    failures = 0
-                    yield item
-            # Only a full page has links. Those of the volume types have a name of their own.
-            if not answer[key] or not any(name.endswith("_links") for name in answer):
-                return
-
-
-@contextlib.contextmanager
-def _asking() -> Iterator[None]:
-    try:
-        with errors.translated():
-            yield
-    except (LookupError, TypeError, ValueError) as error:
-        raise CloudError(
-            f"Cinder's answer lacks what we need ({type(error).__name__}: {error}); check the "
-            "block-storage endpoint, and that the login has the admin role"
-        ) from None
 
 
 def _volume(found: Any) -> Volume:
@@ -223,15 +165,11 @@ def _volume(found: Any) -> Volume:
         is_in_group=bool(found["group_id"] or found["consistencygroup_id"]),
         is_replicated=found["replication_status"] not in _NOT_REPLICATED,
         is_encrypted=found["encrypted"],
-        created_at=_time(found["created_at"]),
-        updated_at=_time(found["updated_at"]),
+        created_at=time_of(found["created_at"]),
+        updated_at=time_of(found["updated_at"]),
         source_volume_id=found["source_volid"],
         source_snapshot_id=found["snapshot_id"],
     )
-
-
-def _time(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text).replace(tzinfo=timezone.utc) if text else None
 
 
 def _service(found: Any) -> Service:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import yaml
 from keystoneauth1 import exceptions as keystoneauth
@@ -18,6 +18,18 @@ NOT_ADMIN = (
 _HOW_TO_LOG_IN = (
     "give --os-cloud with a name in a valid clouds.yaml, or set OS_* as for `openstack`"
 )
+
+
+class Service(NamedTuple):
+    name: str
+    # As in Keystone's catalog.
+    type: str
+    # An `openstack` command that shows whether it works, and what only an admin may list.
+    probe: str
+    things: str
+
+
+CINDER = Service("Cinder", "block-storage", "volume service list", "volumes")
 
 
 @contextlib.contextmanager
@@ -42,7 +54,7 @@ def reading_settings() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def translated() -> Iterator[None]:
+def translated(service: Service = CINDER) -> Iterator[None]:
     try:
         yield
     except keystoneauth.Unauthorized:
@@ -51,16 +63,16 @@ def translated() -> Iterator[None]:
             "domains with `openstack token issue`"
         ) from None
     except keystoneauth.Forbidden:
-        raise CloudError(NOT_ADMIN) from None
+        raise CloudError(NOT_ADMIN.replace(CINDER.things, service.things)) from None
     except keystoneauth.CatalogException:
         raise CloudError(
-            "the login's catalog has no block-storage endpoint; check its project, region and "
+            f"the login's catalog has no {service.type} endpoint; check its project, region and "
             "interface with `openstack catalog list`"
         ) from None
     except (SDKException, keystoneauth.ClientException, OSError) as error:
         raise CloudError(
-            f"a request to OpenStack failed ({_brief(error)}); check that `openstack volume "
-            "service list` works with the same login"
+            f"a request to OpenStack failed ({_brief(error)}); check that `openstack "
+            f"{service.probe}` works with the same login"
         ) from None
 
 

@@ -73,6 +73,15 @@ class Volume:
         return self.migration_status not in _NOT_MIGRATING
 
 
+@dataclass(frozen=True, slots=True)
+class VolumeSnapshot:
+    id: str
+    volume_id: str
+    name: str = ""
+    status: str = "available"
+    created_at: datetime | None = None
+
+
 @dataclass(frozen=True)
 class Service:
     """One cinder-volume backend on one host."""

@@ -122,8 +122,8 @@ class Surveyor:
             from capacity_reporter.cloud.projects import project_names
 
             yield (survey := replace(survey, project_names=project_names(self.access.os_cloud)))
-        if Part.SNAPSHOTTED in parts:
-            yield (survey := replace(survey, snapshotted=self.cinder.snapshotted_volumes()))
+        if Part.VOLUME_SNAPSHOTS in parts:
+            yield (survey := replace(survey, volume_snapshots=tuple(self.cinder.snapshots())))
         if catalog:
             backends = read_backends(survey, catalog, self.watcher, self.cinder)
             yield (survey := replace(survey, backends=backends))
@@ -132,10 +132,12 @@ class Surveyor:
             yield look_again(survey, count, self.watcher.sessions, self.cinder)
 
 
-def survey_of(snapshot: Snapshot, configuration: Configuration, taken_at: datetime) -> Survey:
+def survey_of(
+    snapshot: Snapshot, configuration: Configuration | None = None, taken_at: datetime | None = None
+) -> Survey:
     return Survey(
-        taken_at,
-        configuration,
+        taken_at or datetime.now(timezone.utc),
+        configuration or Configuration(),
         snapshot.reports,
         snapshot.topologies,
         snapshot.walks,

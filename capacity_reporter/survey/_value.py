@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
 
-from capacity_reporter.cloud.records import Catalog, Volume
+from capacity_reporter.cloud.records import Catalog, Volume, VolumeSnapshot
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.report import Report
@@ -25,7 +25,7 @@ class Part(enum.Enum):
     VOLUMES = "volumes"
     PROJECT_NAMES = "project_names"
     BACKENDS = "backends"
-    SNAPSHOTTED = "snapshotted"
+    VOLUME_SNAPSHOTS = "volume_snapshots"
     SECOND_LOOK = "second_look"
 
 
@@ -100,8 +100,7 @@ class Survey:
     # By id. Empty if Keystone does not list them.
     project_names: Mapping[str, str] | None = None
     backends: CinderBackends | None = None
-    # The ids of the volumes that have a snapshot in Cinder.
-    snapshotted: frozenset[str] | None = None
+    volume_snapshots: tuple[VolumeSnapshot, ...] | None = None
     second_look: SecondLook | None = None
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import yaml
 
 from capacity_reporter.cloud import cinder
 from tests.looking import only_line
@@ -47,6 +48,18 @@ def test_an_admin_in_clouds_yaml_rebalances_another_project_s_volumes_from_every
 def test_os_variables_log_in_too(site, keystone, clouds):
     assert site.plan(login=keystone.variables() | {"no_proxy": LOOPBACK})["version"] == 1
     assert site.plan(login=clouds | {"OS_CLOUD": "admin"})["version"] == 1
+
+
+def test_a_password_that_clouds_yaml_lacks_comes_from_os_password(site, keystone, clouds, tmp_path):
+    settings = yaml.safe_load(keystone.clouds_yaml().read_text())
+    del settings["clouds"]["admin"]["auth"]["password"]
+    (path := tmp_path / "clouds.yaml").write_text(yaml.safe_dump(settings))
+    login = clouds | {"OS_CLIENT_CONFIG_FILE": str(path)}
+    with_password = login | {"OS_PASSWORD": keystone.password}
+    assert site.plan("--os-cloud=admin", login=with_password)["version"] == 1
+    assert site.plan(login=with_password | {"OS_CLOUD": "admin"})["version"] == 1
+    done = site.rebalance("--os-cloud=admin", login=login, status=2)
+    assert "has no password; set OS_PASSWORD" in only_line(done, 2)
 
 
 def test_a_listing_outlasts_the_delete_of_the_volume_that_ended_a_page(site, clouds, monkeypatch):

@@ -13,8 +13,13 @@ RULE_TESTS = {
 }
 
 
-def test_the_unit_verifies_without_a_remark():
-    command = ["systemd-analyze", "verify", "etc/capacity-reporter.service"]
+def test_the_units_verify_without_a_remark():
+    command = [
+        "systemd-analyze",
+        "verify",
+        *Path("etc").glob("*.service"),
+        *Path("etc").glob("*.timer"),
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 

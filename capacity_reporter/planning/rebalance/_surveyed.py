@@ -4,13 +4,23 @@ from collections.abc import Iterable, Mapping
 
 from capacity_reporter.cloud.records import Service
 from capacity_reporter.driver import Place
-from capacity_reporter.planning.rebalance.facts import Facts
+from capacity_reporter.planning.rebalance.facts import Facts, Limits
+from capacity_reporter.planning.rebalance.plan import Plan
+from capacity_reporter.planning.rebalance.planner import make_plan
 from capacity_reporter.settings import Settings
 from capacity_reporter.survey._owners import VolumeImages
 from capacity_reporter.survey._value import Part, Survey
 from capacity_reporter.watch.snapshot import ImageRecord
 
-PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.VOLUMES, Part.SNAPSHOTTED, Part.BACKENDS})
+PARTS = frozenset(
+    {Part.IMAGES, Part.DESCRIPTIONS, Part.VOLUMES, Part.VOLUME_SNAPSHOTS, Part.BACKENDS}
+)
+
+
+def plan_of(survey: Survey, limits: Limits) -> Plan:
+    survey.need(survey.descriptions)
+    survey.need(survey.volume_snapshots)
+    return make_plan(facts_of(survey), limits)
 
 
 def facts_of(survey: Survey) -> Facts:
@@ -24,7 +34,7 @@ def facts_of(survey: Survey) -> Facts:
         backends.catalog,
         volumes,
         images,
-        snapshotted=survey.snapshotted or frozenset(),
+        snapshotted=frozenset(each.volume_id for each in survey.volume_snapshots or ()),
         data_pools={
             (pool.fsid, report.layout.pools_by_id[pool.id].name): pool.data_pool
             for pool in backends.pools

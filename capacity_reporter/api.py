@@ -1,0 +1,123 @@
+"""Our numbers for your scripts: read a cloud once, and then look at it in any way.
+
+    survey = api.read(config_files=["/etc/cinder/cinder.conf"])
+    for pool in api.pools(survey):
+        print(pool.name, pool.writable_bytes)
+
+Only `read`, `load` and `save` do any I/O, and nothing here changes the cloud. A row's fields are
+the keys of the command's JSON, which `docs/numbers.md` defines. A release may add fields. Every
+error is a `CapacityReporterError`, whose text names the cause and the remedy.
+"""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import msgspec
+
+from capacity_reporter.exception import CapacityReporterError
+from capacity_reporter.planning import _audited, _rows
+from capacity_reporter.planning._typed import Audit, ImageRow, PoolRow, ProjectRow
+from capacity_reporter.planning.rebalance._surveyed import plan_of
+from capacity_reporter.planning.rebalance.facts import Limits
+from capacity_reporter.planning.rebalance.plan import Plan
+from capacity_reporter.survey import _capture, _files
+from capacity_reporter.survey._access import Access
+from capacity_reporter.survey._reading import Surveyor
+from capacity_reporter.survey._value import CEPH_PARTS, Part, Survey
+
+__all__ = [
+    "Audit",
+    "CapacityReporterError",
+    "ImageRow",
+    "Limits",
+    "Plan",
+    "PoolRow",
+    "ProjectRow",
+    "Survey",
+    "audit",
+    "images",
+    "load",
+    "plan",
+    "pools",
+    "projects",
+    "read",
+    "save",
+]
+
+_Path = str | os.PathLike[str]
+
+
+def read(
+    *,
+    config_files: Sequence[_Path] = (),
+    ceph_conf: _Path | None = None,
+    user: str | None = None,
+    keyring: _Path | None = None,
+    timeout: float | None = None,
+    os_cloud: str | None = None,
+    pools_only: bool = False,
+) -> Survey:
+    """Read the cloud now. Each call gives new numbers.
+
+    :param config_files: Cinder's own, as for `--config-file`. Without them, Ceph is found as
+        `rbd` finds it, or by `ceph_conf`, `user` and `keyring`.
+    :param timeout: The longest wait for any one answer from Ceph, in seconds.
+    :param os_cloud: A name in clouds.yaml. OpenStack is read if this or `OS_*` gives a login.
+    :param pools_only: Read only what `pools` needs, which is quicker.
+    :returns: A survey that never changes. Its `faults` name the pools that could not be read.
+    :raises CapacityReporterError: If no cluster can be read, or OpenStack cannot be.
+    """
+    config = [f"--config-file={os.fspath(path)}" for path in config_files]
+    conf, keys = (os.fspath(path) if path else None for path in (ceph_conf, keyring))
+    access = Access(config, conf, user, keys, timeout, os_cloud)
+    parts = set() if pools_only else set(Part) if access.has_login else CEPH_PARTS
+    survey = Surveyor(access).read(parts)
+    if not survey.reports:
+        fault, line = next(survey.snapshot.fault_lines())
+        raise type(fault.error)(line)
+    return survey
+
+
+def load(path: _Path) -> Survey:
+    """Open a capture. That needs no Ceph, no OpenStack, and neither's libraries."""
+    return _capture.load(path)
+
+
+def save(survey: Survey, path: _Path) -> None:
+    """Write a capture that only its owner may read. A failure leaves an older file whole."""
+    _files.write(Path(path), _capture.encode(survey), is_private=True)
+
+
+def pools(survey: Survey, ratio: float = 1.0) -> list[PoolRow]:
+    """Every pool that may hold RBD images, as `scan` gives it.
+
+    :param ratio: The ratio up to which `available_bytes` is counted.
+    """
+    return msgspec.convert(_rows.pool_rows(survey, ratio=ratio), list[PoolRow])
+
+
+def images(survey: Survey, pools: Collection[str] = ()) -> list[ImageRow]:
+    """Every RBD image, the largest first, as `scan --images --written` gives it.
+
+    :param pools: Only the images that are in these pools, or whose data goes to them.
+    """
+    _rows.pool_rows(survey, pools)
+    chosen = _rows.largest(_rows.images_in(survey, pools, by_data=True))
+    return msgspec.convert(_rows.image_rows(survey, chosen, True), list[ImageRow])
+
+
+def projects(survey: Survey) -> list[ProjectRow]:
+    """What each project holds, the largest first, as `scan --by project --written` gives it."""
+    rows = _rows.project_rows(survey, _rows.images_in(survey), True)
+    return msgspec.convert(rows, list[ProjectRow])
+
+
+def audit(survey: Survey) -> Audit:
+    """Where Ceph's images and Cinder's volumes disagree."""
+    return msgspec.convert(_audited.audit_document(survey), Audit)
+
+
+def plan(survey: Survey, limits: Limits | None = None) -> Plan:
+    """The moves that `rebalance` would propose. None of them is made."""
+    return plan_of(survey, limits or Limits())

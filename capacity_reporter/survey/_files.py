@@ -1,0 +1,51 @@
+"""Writing a file so that a failure leaves the old one whole."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from capacity_reporter.exception import ConfigurationError
+
+
+def check_writable(path: Path) -> None:
+    """For before a long read, so that a mistake is not found out after it."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise ConfigurationError(
+            f"cannot write {path}; give a file's name in an existing directory"
+        )
+
+
+def write(path: Path, data: bytes, is_private: bool = False) -> None:
+    """A private file is its owner's alone. Any other keeps the old one's owner and mode."""
+    try:
+        # A device or a pipe cannot be replaced, nor can a file in someone else's directory.
+        real = path.resolve()
+        if path.exists() and not (path.is_file() and os.access(real.parent, os.W_OK)):
+            if is_private and path.is_file():
+                path.chmod(0o600)
+            path.write_bytes(data)
+        else:
+            _replace(real, data, is_private)
+    except OSError as error:
+        raise ConfigurationError(
+            f"cannot write {path} ({error.strerror}); make room, or give another --output"
+        ) from None
+
+
+def _replace(path: Path, data: bytes, is_private: bool) -> None:
+    new = path.with_name(f".capacity-reporter-{secrets.token_hex(8)}")
+    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if is_private else 0o666
+    try:
+        with open(os.open(new, flags, mode), "wb") as file:
+            if path.exists() and not is_private:
+                shutil.copymode(path, new)
+                with contextlib.suppress(PermissionError):
+                    os.chown(new, path.stat().st_uid, path.stat().st_gid)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        new.replace(path)
+    finally:
+        new.unlink(missing_ok=True)
