@@ -122,6 +122,9 @@ class Session(Protocol):
     def open_image(self, pool: str, name: str) -> OpenedImage | None:
         """A fresh look at one image of the default namespace, if it exists."""
 
+    def count_watchers(self, pool: str, name: str) -> int | None:
+        """How many clients have that image open for writing. None if it does not exist."""
+
 
 Connect = Callable[[Login, float], Session]
 

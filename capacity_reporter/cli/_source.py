@@ -35,8 +35,15 @@ def survey_for(
         survey = surveyor_for(arguments).read(parts, named_pools, described, keeps_going)
     else:
         survey = _load(path, parts, access_of(arguments))
-    print_faults(survey.snapshot)
+    print_gaps(survey, parts)
     return survey
+
+
+def print_gaps(survey: Survey, parts: Set[Part]) -> None:
+    print_faults(survey.snapshot)
+    for part in parts:
+        if cause := survey.absences.get(part.value):
+            output.complain(f"going on without the {part.value} service: {cause}")
 
 
 def _load(path: str, parts: Set[Part], access: Access) -> Survey:

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Collection, Sequence
 
 from capacity_reporter.cli import _source, ceph_client, rebalance_apply, rebalance_flags
+from capacity_reporter.cli._rebalance_left import print_left
 from capacity_reporter.cli.rebalance_output import print_plan
 from capacity_reporter.cloud.records import Catalog, Volume
 from capacity_reporter.exception import ConfigurationError
@@ -23,14 +24,14 @@ _TO_APPLY = frozenset({Part.IMAGES, Part.VOLUMES, Part.BACKENDS})
 def run(arguments: argparse.Namespace) -> int:
     rebalance_flags.check(arguments)
     plan = None if arguments.plan is None else _load(arguments.plan)
-    surveyor = _source.surveyor_for(arguments)
+    surveyor, parts = _source.surveyor_for(arguments), _TO_APPLY if plan else _parts(arguments)
     if arguments.apply:
-        locked = surveyor.cinder.volumes_with_status(["maintenance"])
-        rebalance_apply.wait_for_earlier_moves(arguments, surveyor.cinder, locked)
-        survey = surveyor.read(_TO_APPLY if plan else _surveyed.PARTS)
-        _source.print_faults(survey.snapshot)
+        cinder = surveyor.cinder
+        moving = [*cinder.migrating_volumes(), *cinder.volumes_with_status(["retyping"])]
+        rebalance_apply.wait_for_earlier_moves(arguments, cinder, moving)
+        _source.print_gaps(survey := surveyor.read(parts), parts)
     else:
-        survey = _source.survey_for(arguments, _surveyed.PARTS)
+        survey = _source.survey_for(arguments, parts)
     if not (snapshot := survey.snapshot).reports:
         return ceph_client.failure_status(snapshot)
     if plan:
@@ -38,11 +39,20 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         catalog, volumes = survey.need(survey.backends).catalog, survey.need(survey.volumes)
         plan = _surveyed.plan_of(survey, _limits(arguments, catalog, volumes))
-    print_plan(plan, arguments.format, is_applied=arguments.apply)
+    if getattr(arguments, "left", None):
+        print_left(plan, survey.project_names or {}, arguments.format)
+    else:
+        print_plan(plan, arguments.format, is_applied=arguments.apply)
     if arguments.apply and not rebalance_apply.make_moves(arguments, plan, surveyor, survey):
         return 1
     is_incomplete = snapshot.faults or any(pool.problems for pool in plan.pools)
     return ceph_client.failure_status(snapshot) if is_incomplete else 0
+
+
+def _parts(arguments: argparse.Namespace) -> frozenset[Part]:
+    given = vars(arguments).get
+    parts = _surveyed.parts_for(bool(given("attached") or given("live")), bool(given("retype")))
+    return parts | {Part.PROJECT_NAMES} if given("left") else parts
 
 
 def _load(path: str) -> Plan:
@@ -62,6 +72,7 @@ def _load(path: str) -> Plan:
 
 def _limits(arguments: argparse.Namespace, catalog: Catalog, volumes: Sequence[Volume]) -> Limits:
     projects, ids = {each.project_id for each in volumes}, {each.id for each in volumes}
+    given = vars(arguments).get
     return Limits(
         target_ratio=arguments.target_ratio,
         max_moves=arguments.max_moves,
@@ -71,7 +82,29 @@ def _limits(arguments: argparse.Namespace, catalog: Catalog, volumes: Sequence[V
         drained=frozenset(_backend(name, catalog) for name in arguments.drain or ()),
         includes_attached=bool(arguments.attached),
         crosses_clusters=bool(arguments.between_clusters),
+        is_live=bool(given("live")),
+        allows_full_copies=bool(given("allow_full_copies")),
+        retypes=_retypes(given("retype") or (), catalog),
     )
+
+
+def _retypes(pairs: Sequence[str], catalog: Catalog) -> dict[str, str]:
+    """A type's name may have an equals sign of its own."""
+    known, retypes = catalog.extra_specs, dict[str, str]()
+    for pair in pairs:
+        splits = [
+            (pair[:at].strip(), pair[at + 1 :].strip()) for at, c in enumerate(pair) if c == "="
+        ]
+        found = [(old, new) for old, new in splits if old in known and new in known and old != new]
+        if len(found) != 1:
+            raise ConfigurationError(
+                f"--retype {pair} does not name two volume types; give OLD=NEW, with two of: "
+                f"{some_of(sorted(known), 20)}"
+            )
+        [(old, new)] = found
+        if retypes.setdefault(old, new) != new:
+            raise ConfigurationError(f"--retype gives type {old} two new types; give it one")
+    return retypes
 
 
 def _known(given: Sequence[str] | None, ids: Collection[str], noun: str) -> frozenset[str]:

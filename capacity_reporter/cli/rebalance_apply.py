@@ -1,15 +1,15 @@
 """`rebalance --apply`: the question, the progress and the result, all on standard error."""
 
 import argparse
-import contextlib
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from capacity_reporter.cli import output
+from capacity_reporter.cli._rebalance_progress import Progress
 from capacity_reporter.cli._source import access_of
 from capacity_reporter.cli.rebalance_flags import DEFAULT_PARALLEL
 from capacity_reporter.cli.rebalance_output import counted
@@ -19,7 +19,6 @@ from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning.rebalance.backends import service_of
 from capacity_reporter.planning.rebalance.facts import Facts
 from capacity_reporter.planning.rebalance.plan import Move, Plan
-from capacity_reporter.planning.rebalance.search import CHARGE_FOR_A_MOVE
 from capacity_reporter.survey._access import configuration_of
 from capacity_reporter.survey._backends import read_backends
 from capacity_reporter.survey._guard import Guard
@@ -38,18 +37,20 @@ def wait_for_earlier_moves(
 ) -> bool:
     """Say whether there were any. A volume on its way has two images, which would both count."""
     seconds, now = arguments.move_timeout or BASE_SECONDS, cinder.now
-    # One that has been locked for longer may never finish, and must not hold up every run.
-    moving = [
-        volume.id
-        for volume in volumes
-        if volume.is_migrating and volume.status == "maintenance"
-        if (now - (volume.updated_at or now)).total_seconds() < seconds
-    ]
+    # One that has been under way for longer may never finish, and must not hold up every run.
+    moving = sorted(
+        {
+            volume.id
+            for volume in volumes
+            if volume.is_moving and not volume.migration_target_of
+            if (now - (volume.updated_at or now)).total_seconds() < seconds
+        }
+    )
     if moving:
         _say(f"Waiting up to {seconds} s for moves that are under way: {some_of(moving)}.")
     deadline = time.monotonic() + seconds
     for volume_id in moving:
-        while time.monotonic() < deadline and (v := cinder.volume(volume_id)) and v.is_migrating:
+        while time.monotonic() < deadline and (v := cinder.volume(volume_id)) and v.is_moving:
             time.sleep(POLL_SECONDS)
     return bool(moving)
 
@@ -65,10 +66,11 @@ def make_moves(
             _say("Nothing was moved.")
             return False
         guard, parallel = Guard(plan, surveyor, survey), arguments.parallel or DEFAULT_PARALLEL
-        mover = Mover(
-            surveyor.cinder, guard.clear, parallel, arguments.move_timeout, guard, turn, _tell_wait
-        )
-        if not _make(moves, mover):
+        progress, timeout = Progress(moves), arguments.move_timeout
+        hooks = guard, turn, _tell_wait, progress.copying
+        if not _make(
+            moves, Mover(surveyor.cinder, guard.clear, parallel, timeout, *hooks), progress
+        ):
             return False
     return not plan.drained or _is_empty(plan.drained, surveyor.cinder)
 
@@ -96,14 +98,14 @@ def _agrees(moves: Sequence[Move]) -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
-def _make(moves: Sequence[Move], mover: Mover) -> bool:
+def _make(moves: Sequence[Move], mover: Mover, progress: Progress) -> bool:
     outcomes: Counter[Outcome] = Counter()
     try:
-        with _progress_bar(moves) as advance:
+        with progress.shown():
             for result in mover.run(moves):
                 outcomes[result.outcome] += 1
                 _tell(result)
-                advance(result.move)
+                progress.ended(result.move)
     finally:
         not_started = len(moves) - outcomes.total() - len(mover.in_flight)
         _say(
@@ -121,7 +123,7 @@ def _make(moves: Sequence[Move], mover: Mover) -> bool:
 def _tell(result: Result) -> None:
     move = result.move
     if result.outcome is Outcome.MOVED:
-        _say(f"Moved {move.volume_id} to {move.destination}. {result.explanation}".rstrip())
+        _say(f"Moved {move.volume_id} to {result.backend}. {result.explanation}".rstrip())
     elif result.outcome is Outcome.SKIPPED:
         _say(f"Skipped {move.volume_id}. {result.explanation}")
     else:
@@ -137,32 +139,10 @@ def _is_empty(drained: Sequence[str], cinder: "Cinder") -> bool:
     if left:
         output.complain(
             f"the drain left {counted(len(left), 'volume')} on {some_of(drained)}; run it "
-            "without --apply to see why"
+            "with --left, and without --apply, to see why"
         )
     return not left
 
 
 def _say(line: str) -> None:
     output.print_line(line, sys.stderr)
-
-
-@contextlib.contextmanager
-def _progress_bar(moves: Sequence[Move]) -> Iterator[Callable[[Move], None]]:
-    from rich import console, progress
-
-    columns = (
-        progress.BarColumn(),
-        f"{{task.fields[ended]:,}} of {counted(len(moves), 'move')}",
-        progress.TimeElapsedColumn(),
-    )
-    terminal = console.Console(stderr=True, soft_wrap=True)
-    bar = progress.Progress(*columns, console=terminal, transient=True)
-    total = sum(move.copy_bytes + CHARGE_FOR_A_MOVE for move in moves)
-    task = bar.add_task("", total=total, ended=0)
-
-    def advance(move: Move) -> None:
-        ended = bar.tasks[0].fields["ended"] + 1
-        bar.update(task, advance=move.copy_bytes + CHARGE_FOR_A_MOVE, ended=ended)
-
-    with bar if sys.stderr.isatty() else contextlib.nullcontext():
-        yield advance

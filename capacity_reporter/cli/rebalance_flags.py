@@ -14,6 +14,9 @@ _LIMITS = (
     "drain",
     "attached",
     "between_clusters",
+    "live",
+    "allow_full_copies",
+    "retype",
 )
 DEFAULT_PARALLEL = 2
 
@@ -42,6 +45,18 @@ def add(command: argparse.ArgumentParser) -> None:
         ("--between-clusters", "moves between Ceph clusters"),
     ):
         plan(flag, action="store_true", default=None, help=f"also plan {what}, for you to make")
+    for flag, text in (
+        ("--live", "also move the volumes of running servers, where they stay thin"),
+        ("--allow-full-copies", "with --live or --retype, also those that may be written in full"),
+        ("--left", "instead of the plan, list what cannot move by project, with the next steps"),
+    ):
+        plan(flag, action="store_true", default=None, help=text)
+    plan(
+        "--retype",
+        action="append",
+        metavar="OLD=NEW",
+        help="with --drain, move the volumes of one type by giving them another; may be repeated",
+    )
     apply = command.add_argument_group("making the moves").add_argument
     apply("--apply", action="store_true", help="show the plan, ask, and make its moves")
     apply("--yes", action="store_true", default=None, help="do not ask")
@@ -71,6 +86,12 @@ def check(arguments: argparse.Namespace) -> None:
         raise ConfigurationError(
             "--apply must see the cloud as it is now, so it takes no --from; remove one of them"
         )
+    if _given(arguments, "retype") and arguments.plan is None and not arguments.drain:
+        raise ConfigurationError("--retype is for emptying a backend; add --drain BACKEND")
+    if _given(arguments, "allow_full_copies") and not _given(arguments, "live", "retype", "plan"):
+        raise ConfigurationError("--allow-full-copies does nothing alone; add --live or --retype")
+    if _given(arguments, "left") and arguments.apply:
+        raise ConfigurationError("--left hides the plan that --apply would make; give one of them")
     if arguments.plan is not None and (flag := _given(arguments, *_LIMITS)):
         raise ConfigurationError(
             f"{flag} cannot change a saved plan; give it when you make the plan"
@@ -78,5 +99,5 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def _given(arguments: argparse.Namespace, *names: str) -> str | None:
-    given = (name for name in names if getattr(arguments, name) is not None)
+    given = (name for name in names if getattr(arguments, name, None) is not None)
     return next((f"--{name.replace('_', '-')}" for name in given), None)

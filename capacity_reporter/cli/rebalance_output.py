@@ -45,11 +45,16 @@ def print_plan(plan: Plan, form: str, is_applied: bool) -> None:
 
 
 def _print_moves(moves: Sequence[Move]) -> None:
-    routes: dict[tuple[str, str], list[Move]] = {}
+    routes: dict[tuple[str, str, str], list[Move]] = {}
     for move in moves[:_MOVES_IN_A_TABLE]:
-        routes.setdefault((move.source, move.destination), []).append(move)
-    for (source, destination), along in sorted(routes.items()):
-        print(printable(f"From {source} to {destination}:"))
+        how = ", live" * bool(move.server_id) + ", maybe in full" * (not move.stays_thin)
+        if move.new_volume_type:
+            how += f", as type {move.new_volume_type}"
+        routes.setdefault((move.source, move.destination, "" if move.command else how), []).append(
+            move
+        )
+    for (source, destination, how), along in sorted(routes.items()):
+        print(printable(f"From {source} to {destination}{how}:"))
         rows = (
             (
                 move.volume_id,
@@ -92,7 +97,7 @@ def _print_skipped(skipped: Sequence[Skipped]) -> None:
         largest_first = sorted(sizes.items(), key=lambda item: -sum(item[1]))
         rows = ((f"{len(found):,}", size_text(sum(found)), why) for why, found in largest_first)
         output.print_table(("Volumes", "Size", "Why each cannot move"), rows, right=(0, 1))
-        output.print_notes(["-f json names each of these volumes."])
+        output.print_notes(["--left names each of these volumes, with the next step for it."])
 
 
 def _print_closed(plan: Plan) -> None:

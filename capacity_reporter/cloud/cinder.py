@@ -1,7 +1,7 @@
-"""The calls that we make to Cinder. `migrate` is the only one that changes anything."""
+"""The calls that we make to Cinder. Only `migrate` and `retype` change anything."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote
@@ -10,15 +10,18 @@ from keystoneauth1.exceptions import HttpError, NotFound
 
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud._api import Api, time_of
+from capacity_reporter.cloud._compute import boots_uefi
 from capacity_reporter.cloud._login import connect
 from capacity_reporter.cloud.records import (
     Catalog,
     CloudError,
     Refused,
     Service,
+    TypeRules,
     Volume,
     VolumeChanged,
     VolumeSnapshot,
+    VolumeType,
 )
 from capacity_reporter.text import GIB
 
@@ -66,6 +69,17 @@ class Cinder(Api):
             v for batch in batches for v in self._volumes(migration_status=repr(batch))
         ]
 
+    def target_of(self, volume_id: str) -> Volume | None:
+        """The temporary volume that Nova or a host is copying this one into."""
+        return next(iter(self._volumes(migration_status=repr(f"target:{volume_id}"))), None)
+
+    def is_removing_source(self, before: Volume) -> bool:
+        """After such a copy, the temporary volume takes over the old image, and is deleted."""
+        leaving = self._volumes(migration_status=repr("deleting"))
+        return any(
+            (volume.name_id, volume.status) == (before.name_id, "deleting") for volume in leaving
+        )
+
     def volumes_changed_since(self, moment: datetime) -> list[Volume]:
         return self._volumes(updated_at=f"gte:{moment:%Y-%m-%dT%H:%M:%SZ}")
 
@@ -112,6 +126,31 @@ class Cinder(Api):
                 {each["name"]: each["extra_specs"] for each in types},
             )
 
+    def type_rules(self, project_ids: Iterable[str]) -> TypeRules:
+        """With the quotas of these projects."""
+        with self._asking():
+            listed = self._list("/types", "volume_types", is_public="None")
+            return TypeRules(
+                {found["name"]: self._volume_type(found) for found in listed},
+                {id_: self._quotas_left(id_) for id_ in project_ids if id_},
+            )
+
+    def _volume_type(self, found: Any) -> VolumeType:
+        path, projects = f"/types/{found['id']}", None
+        if not found["is_public"]:
+            allowed = self._get(f"{path}/os-volume-type-access")["volume_type_access"]
+            projects = frozenset(each["project_id"] for each in allowed)
+        is_encrypted = bool(self._get(f"{path}/encryption"))
+        return VolumeType(found["id"], is_encrypted, found["qos_specs_id"], projects)
+
+    def _quotas_left(self, project_id: str) -> dict[str, int]:
+        quotas = self._get(f"/os-quota-sets/{quote(project_id, safe='')}", usage=True)["quota_set"]
+        return {
+            name: quota["limit"] - quota["in_use"] - quota["reserved"]
+            for name, quota in quotas.items()
+            if name.startswith(("volumes_", "gigabytes_")) and quota["limit"] >= 0
+        }
+
     def storage_protocol(self, host: str) -> str | None:
         """As the backend's own cinder-volume tells it. None if that does not answer."""
         with contextlib.suppress(CloudError), self._asking():
@@ -121,6 +160,12 @@ class Cinder(Api):
     def migrate(self, volume_id: str, host: str) -> None:
         """Start a move, with the volume locked. After any error but `Refused`, it may have."""
         self._act(volume_id, {"os-migrate_volume": {"host": host, "lock_volume": True}})
+
+    def retype(self, volume_id: str, type_name: str) -> None:
+        """Start a move to wherever the scheduler puts that type. It fails as `migrate` does."""
+        self._act(
+            volume_id, {"os-retype": {"new_type": type_name, "migration_policy": "on-demand"}}
+        )
 
     def _act(self, volume_id: str, request: object) -> None:
         """The request is sent once, whatever the login's settings say."""
@@ -169,6 +214,9 @@ def _volume(found: Any) -> Volume:
         updated_at=time_of(found["updated_at"]),
         source_volume_id=found["source_volid"],
         source_snapshot_id=found["snapshot_id"],
+        server_ids=tuple(attachment["server_id"] for attachment in found["attachments"]),
+        is_multiattach=bool(found["multiattach"]),
+        boots_uefi=boots_uefi(found.get("volume_image_metadata") or {}),
     )
 
 

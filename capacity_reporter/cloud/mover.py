@@ -12,7 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from capacity_reporter.cloud.records import (
@@ -39,8 +39,8 @@ _COPIED_BYTES_PER_SECOND = 10 * 2**20
 _PROVISIONED_BYTES_PER_SECOND = 2**30
 # A QoS limit gives the least time that a copy can take.
 _TIMES_THE_QOS_SECONDS = 2
-# A check reads Ceph's maps, so a move that waits is not checked at every poll.
-_POLLS_BETWEEN_CHECKS = 4
+# A check reads Ceph's maps, so a move that waits is checked ever less often.
+_LEAST_POLLS_BETWEEN_CHECKS, _MOST_POLLS_BETWEEN_CHECKS = 4, 30
 
 
 class Outcome(enum.Enum):
@@ -54,6 +54,8 @@ class Result:
     move: Move
     outcome: Outcome
     explanation: str = ""
+    # Where a volume that has moved is now.
+    backend: str | None = field(default=None, compare=False)
 
 
 class Aftermath(NamedTuple):
@@ -68,9 +70,16 @@ class Inspector(Protocol):
     def forget(self, move: Move) -> None:
         """Cinder did not start it."""
 
+    def progress(self, move: Move) -> int | None:
+        """The bytes that have arrived, if that can be told."""
+
     def suspect_clones(self, move: Move) -> Iterable[str]: ...
 
-    def aftermath(self, move: Move, volume: Volume | None) -> Aftermath: ...
+    def aftermath(self, move: Move, volume: Volume | None) -> Aftermath | None:
+        """For a volume that has moved, or is gone. None until that can be judged."""
+
+    def wreckage(self, move: Move, has_ended: bool) -> str | None:
+        """Where the data is, after a failure or at the deadline. None until that is settled."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,7 @@ class _Wait:
 
     # When it began, or when the last of our own moves ended.
     since: float
+    polls: float = _LEAST_POLLS_BETWEEN_CHECKS
     next_check_at: float = 0.0
 
 
@@ -98,6 +108,7 @@ class Mover:
         inspector: Inspector | None = None,
         turn: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext,
         on_wait: Callable[[Move, str], None] = lambda _move, _why: None,
+        on_progress: Callable[[Move, int], None] = lambda _move, _arrived_bytes: None,
     ) -> None:
         """`turn` is held from a move's check until Cinder has its request."""
         self._cinder, self._clear = cinder, clear
@@ -105,6 +116,7 @@ class Mover:
         self._inspector, self._turn, self._on_wait = inspector, turn, on_wait
         self._flights: dict[Move, _Flight] = {}
         self._wait: _Wait | None = None
+        self._on_progress, self._has_moved_live = on_progress, False
 
     @property
     def in_flight(self) -> list[Move]:
@@ -118,7 +130,7 @@ class Mover:
         waiting = deque(moves)
         while waiting or self._flights:
             ended = [result for move in self.in_flight if (result := self._look_at(move))]
-            if not ended and waiting and self._may_start():
+            if not ended and waiting and self._may_start(waiting[0]):
                 ended += filter(None, [self._start(waiting[0])])
                 if not self._wait:
                     waiting.popleft()
@@ -126,6 +138,9 @@ class Mover:
                 time.sleep(POLL_SECONDS)
             for result in ended:
                 self._flights.pop(result.move, None)
+                if result.outcome is Outcome.MOVED:
+                    self._has_moved_live |= bool(result.move.server_id)
+                    self._wait = self._wait and _Wait(time.monotonic())
                 if result.outcome is Outcome.FAILED:
                     waiting.clear()
                 yield result
@@ -137,7 +152,11 @@ class Mover:
         except CloudError:
             return ["Whether a clone of it began during the move is unknown."]
 
-    def _may_start(self) -> bool:
+    def _may_start(self, move: Move) -> bool:
+        # The first live move goes alone, as it shows whether Cinder can call Nova at all.
+        hosts = {other.compute_host for other in self._flights if other.server_id}
+        if move.server_id and hosts and (move.compute_host in hosts or not self._has_moved_live):
+            return False
         is_due = not self._wait or time.monotonic() >= self._wait.next_check_at
         return is_due and len(self._flights) < self._parallel
 
@@ -157,16 +176,21 @@ class Mover:
         now = time.monotonic()
         if not wait:
             self._on_wait(move, why)
-        since = wait.since if wait and not self._flights else now
+        wait = wait or _Wait(now)
+        since = now if self._flights else wait.since
         if now - since <= (self._timeout or BASE_SECONDS):
-            self._wait = _Wait(since, now + _POLLS_BETWEEN_CHECKS * POLL_SECONDS)
+            polls = min(wait.polls * 1.2, _MOST_POLLS_BETWEEN_CHECKS)
+            self._wait = _Wait(since, polls, now + wait.polls * POLL_SECONDS)
         return bool(self._wait)
 
     def _request(self, move: Move, clearance: Clearance) -> Result | None:
         # Noted first, as Cinder may take the request even if we never see its answer.
         self._flights[move] = _Flight(clearance, time.monotonic())
         try:
-            self._cinder.migrate(move.volume_id, clearance.host)
+            if move.new_volume_type:
+                self._cinder.retype(move.volume_id, move.new_volume_type)
+            else:
+                self._cinder.migrate(move.volume_id, clearance.host)
         except VolumeChanged:
             if self._inspector:
                 self._inspector.forget(move)
@@ -183,8 +207,12 @@ class Mover:
         cause = ""
         try:
             volume = self._cinder.volume(move.volume_id)
-            if not volume or not volume.is_migrating:
-                return self._ended(move, volume)
+            if not volume or not volume.is_moving:
+                if result := self._ended(move, volume):
+                    return result
+                cause = ", as Cinder is still removing an image"
+            elif self._inspector and (arrived := self._inspector.progress(move)) is not None:
+                self._on_progress(move, arrived)
         except CapacityReporterError as error:
             # The move does not need the API, which may well be back before the deadline.
             cause = f", or could not be checked ({error})"
@@ -194,27 +222,50 @@ class Mover:
             return self._unfinished(move, f"The move did not end in {seconds:.0f} s{cause}.")
         return None
 
-    def _ended(self, move: Move, volume: Volume | None) -> Result:
-        if volume and service_of(volume.backend or "") != service_of(move.destination):
-            return self._unfinished(
-                move, "The move failed. The log of cinder-scheduler or cinder-volume says why."
-            )
-        after = self._inspector.aftermath(move, volume) if self._inspector else Aftermath()
+    def _ended(self, move: Move, volume: Volume | None) -> Result | None:
+        inspector = self._inspector
+        if volume and not _has_arrived(move, volume):
+            advice = inspector.wreckage(move, has_ended=True) if inspector else None
+            if inspector and not advice:
+                return None
+            return self._unfinished(move, "The move failed.", advice)
+        if (after := inspector.aftermath(move, volume) if inspector else Aftermath()) is None:
+            return None
         if after.faults:
             first = "It has moved, but not as planned." if volume else "It has been deleted."
             return Result(move, Outcome.FAILED, " ".join([first, *after.faults]))
         if not volume:
             return Result(move, Outcome.SKIPPED, "It was deleted during or after the move.")
-        return Result(move, Outcome.MOVED, after.remark)
+        return Result(move, Outcome.MOVED, after.remark, volume.backend)
 
-    def _unfinished(self, move: Move, cause: str) -> Result:
-        images = self._flights[move].clearance
-        advice = (
-            f"The volume may stay locked. Its data is in {images.source_image} or "
-            f"{images.destination_image}: remove neither before you read Recovery in "
-            "docs/rebalance.md."
-        )
+    def _unfinished(self, move: Move, cause: str, advice: str | None = None) -> Result:
+        if self._inspector and not advice:
+            with contextlib.suppress(CapacityReporterError):
+                advice = self._inspector.wreckage(move, has_ended=False)
+        advice = advice or advice_on(self._flights[move].clearance)
         return Result(move, Outcome.FAILED, " ".join([cause, advice, *self.suspect_clones(move)]))
+
+
+def advice_on(clearance: Clearance) -> str:
+    """For a move that may have been cut short, when nothing more is known."""
+    if not clearance.is_by_driver:
+        return (
+            f"Whether its newest data is in {clearance.source_image} or in a target volume is "
+            "unknown: remove nothing, and stop no server, before you read Recovery in "
+            "docs/live.md."
+        )
+    return (
+        f"The volume may stay locked. Its data is in {clearance.source_image} or "
+        f"{clearance.destination_image}: remove neither before you read Recovery in "
+        "docs/rebalance.md."
+    )
+
+
+def _has_arrived(move: Move, volume: Volume) -> bool:
+    backend = service_of(volume.backend or "")
+    if move.new_volume_type:
+        return backend != service_of(move.source)
+    return backend == service_of(move.destination)
 
 
 def _seconds_for(move: Move, clearance: Clearance) -> float:

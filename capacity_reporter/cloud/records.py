@@ -61,6 +61,16 @@ class Volume:
     # What it was made from, if from a volume or a snapshot.
     source_volume_id: str | None = None
     source_snapshot_id: str | None = None
+    # One for each attachment. It is None for one that is to a host, and not to a server.
+    server_ids: tuple[str | None, ...] = ()
+    is_multiattach: bool = False
+    # By the properties of the image that it was made from.
+    boots_uefi: bool = False
+
+    @property
+    def is_moving(self) -> bool:
+        """A retype has no migration status until the scheduler has placed it."""
+        return self.is_migrating or self.status == "retyping"
 
     @property
     def migration_target_of(self) -> str | None:
@@ -106,3 +116,22 @@ class Catalog:
     capabilities: Mapping[str, Mapping[str, Any]]
     # By the name of the volume type.
     extra_specs: Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class VolumeType:
+    id: str
+    is_encrypted: bool = False
+    qos_id: str | None = None
+    # Those that may use it. None if it is public.
+    project_ids: frozenset[str] | None = None
+
+
+@dataclass(frozen=True)
+class TypeRules:
+    """What a retype depends on, besides the extra specs."""
+
+    # By name.
+    types: Mapping[str, VolumeType]
+    # By project id and then by a name such as `gigabytes_ssd`. A quota with no limit is left out.
+    quotas_left: Mapping[str, Mapping[str, int]]

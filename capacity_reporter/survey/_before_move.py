@@ -2,19 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from operator import methodcaller
 
+from capacity_reporter.cloud._compute import Compute
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.planning.rebalance._copies import FILLING_STATUSES, STATISTICS_LAG
 from capacity_reporter.planning.rebalance._surveyed import facts_of
 from capacity_reporter.planning.rebalance.facts import Facts
+from capacity_reporter.planning.rebalance.plan import Move
 from capacity_reporter.report import Report
 from capacity_reporter.survey._backends import read_protocols
 from capacity_reporter.survey._owners import VolumeImages
 from capacity_reporter.survey._reading import Surveyor
+from capacity_reporter.survey._servers import read_compute
 from capacity_reporter.survey._value import Survey
 from capacity_reporter.watch.details import find_images, read_descriptions, with_any_key
 from capacity_reporter.watch.snapshot import ImageRecord
@@ -30,22 +33,23 @@ class FreshFacts:
 
     def __init__(self, surveyor: Surveyor, survey: Survey) -> None:
         self._surveyor, self._first = surveyor, survey
+        self._volumes = {volume.id: volume for volume in survey.volumes or ()}
         # The operator may have taken a while to agree.
         self._use(survey, time.monotonic() - (time.time() - survey.taken_at.timestamp()))
 
-    def for_move_of(self, volume_id: str) -> Facts:
+    def for_move(self, move: Move) -> Facts:
         """Its `volumes` are that one, its clones, and all that are changing or have changed.
 
         Ceph's statistics are read first. So whatever they lack is in one of the later listings.
         """
         cinder, sessions = self._surveyor.cinder, self._surveyor.watcher.sessions
-        reports = self._fresh_reports()
+        volume_id, reports = move.volume_id, self._fresh_reports()
         catalog = cinder.catalog()
         protocols = read_protocols(catalog, cinder)
         since = cinder.now - timedelta(seconds=time.monotonic() - self._counted_at) - STATISTICS_LAG
         listed = [
             *cinder.migrating_volumes(),
-            *cinder.volumes_with_status(FILLING_STATUSES),
+            *cinder.volumes_with_status((*FILLING_STATUSES, "retyping")),
             *cinder.volumes_changed_since(since),
             *cinder.clones_of(volume_id),
         ]
@@ -53,9 +57,13 @@ class FreshFacts:
         volumes = {volume.id: volume for volume in listed if volume.id != volume_id}
         if volume := cinder.volume(volume_id):
             volumes[volume_id] = volume
-        images = self._images_of(volumes.values())
-        fresh = {image for found in images.values() for image in found}
-        counted = {image for each in volumes.values() for image in self._counted.of(each)}
+        # A copy through Nova gives a volume's image another name.
+        earlier = (self._volumes[id_] for id_ in volumes if id_ in self._volumes)
+        named = {volume.name_id: volume for volume in (*earlier, *volumes.values())}.values()
+        now = self._images_of(named)
+        fresh = {image for each in named for image in now.of(each)}
+        counted = {image for each in named for image in self._counted.of(each)}
+        images = {id_: now.of(volume) for id_, volume in volumes.items()}
         return replace(
             self._facts,
             reports=_corrected(reports, gone=counted - fresh, new=fresh - counted),
@@ -67,7 +75,17 @@ class FreshFacts:
             parents=None,
             snapshotted=snapshotted,
             read_at=cinder.now,
+            compute=self._compute(move, volumes.values()),
+            type_rules=cinder.type_rules([move.project_id]) if move.new_volume_type else None,
         )
+
+    def _compute(self, move: Move, volumes: Iterable[Volume]) -> Compute | None:
+        """The move's server, and those whose volumes are moving."""
+        if not move.server_id:
+            return None
+        moving = (volume for volume in volumes if volume.is_moving or volume.id == move.volume_id)
+        ids = {id_ for volume in moving for id_ in volume.server_ids if id_}
+        return read_compute(self._surveyor.nova, self._surveyor.cinder.volume, only=ids)
 
     def _use(self, survey: Survey, counted_at: float) -> None:
         self._survey, self._facts, self._counted_at = survey, facts_of(survey), counted_at
@@ -89,13 +107,11 @@ class FreshFacts:
             for fsid, report in self._survey.reports.items()
         }
 
-    def _images_of(self, volumes: Iterable[Volume]) -> dict[str, Sequence[ImageRecord]]:
-        survey, volumes = self._survey, list(volumes)
-        template = survey.configuration.name_template
+    def _images_of(self, volumes: Iterable[Volume]) -> VolumeImages:
+        survey, template = self._survey, self._survey.configuration.name_template
         pools = [(fsid, id_) for fsid, report in survey.reports.items() for id_ in report.counts]
         names = [template % volume.name_id for volume in volumes]
-        named = VolumeImages(find_images(self._surveyor.watcher.sessions, pools, names), template)
-        return {volume.id: named.of(volume) for volume in volumes}
+        return VolumeImages(find_images(self._surveyor.watcher.sessions, pools, names), template)
 
 
 def _corrected(

@@ -70,6 +70,7 @@ class _Pools:
     walks: tuple[tuple[PoolKey, Walk], ...]
     faults: tuple[_Fault, ...]
     problems: tuple[str, ...]
+    absences: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -236,6 +237,7 @@ def _pools_of(survey: Survey) -> _Pools:
         tuple(survey.walks.items()),
         tuple(map(stored, survey.faults)),
         tuple(map(one_safe_line, survey.problems)),
+        {part: one_safe_line(cause) for part, cause in survey.absences.items()},
     )
 
 
@@ -253,6 +255,7 @@ def _survey_of(pools: _Pools) -> Survey:
         dict(pools.walks),
         tuple(map(fault, pools.faults)),
         pools.problems,
+        pools.absences,
     )
 
 

@@ -8,11 +8,12 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
-from capacity_reporter.cloud.records import Catalog
+from capacity_reporter.cloud.records import Catalog, CloudError
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.survey._access import Access, configuration_of
 from capacity_reporter.survey._backends import locations, read_backends
 from capacity_reporter.survey._second_look import look_again
+from capacity_reporter.survey._servers import read_compute
 from capacity_reporter.survey._value import (
     CEPH_PARTS,
     DEFAULT_NAME_TEMPLATE,
@@ -25,6 +26,7 @@ from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
 from capacity_reporter.watch.watcher import Watcher
 
 if TYPE_CHECKING:
+    from capacity_reporter.cloud._nova import Nova
     from capacity_reporter.cloud.cinder import Cinder
 
 # Shows how a watcher's walk is going, each time that the function which it gives is called.
@@ -55,6 +57,13 @@ class Surveyor:
     def cinder(self) -> "Cinder":
         self._cinder = self._cinder or self.access.log_in()
         return self._cinder
+
+    @functools.cached_property
+    def nova(self) -> "Nova":
+        from capacity_reporter.cloud._login import connect
+        from capacity_reporter.cloud._nova import Nova
+
+        return Nova(connect(self.access.os_cloud))
 
     @property
     def watcher(self) -> Watcher:
@@ -124,6 +133,17 @@ class Surveyor:
             yield (survey := replace(survey, project_names=project_names(self.access.os_cloud)))
         if Part.VOLUME_SNAPSHOTS in parts:
             yield (survey := replace(survey, volume_snapshots=tuple(self.cinder.snapshots())))
+        if Part.COMPUTE in parts:
+            volumes = {volume.id: volume for volume in survey.volumes or ()}
+            try:
+                survey = replace(survey, compute=read_compute(self.nova, volumes.get))
+            except CloudError as error:
+                # A cloud need not have Nova.
+                survey = replace(survey, absences={**survey.absences, "compute": str(error)})
+            yield survey
+        if Part.TYPE_RULES in parts:
+            projects = sorted({volume.project_id for volume in survey.volumes or ()})
+            yield (survey := replace(survey, type_rules=self.cinder.type_rules(projects)))
         if catalog:
             backends = read_backends(survey, catalog, self.watcher, self.cinder)
             yield (survey := replace(survey, backends=backends))

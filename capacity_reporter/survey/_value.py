@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
 
-from capacity_reporter.cloud.records import Catalog, Volume, VolumeSnapshot
+from capacity_reporter.cloud._compute import Compute
+from capacity_reporter.cloud.records import Catalog, TypeRules, Volume, VolumeSnapshot
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.report import Report
@@ -26,6 +27,8 @@ class Part(enum.Enum):
     PROJECT_NAMES = "project_names"
     BACKENDS = "backends"
     VOLUME_SNAPSHOTS = "volume_snapshots"
+    COMPUTE = "compute"
+    TYPE_RULES = "type_rules"
     SECOND_LOOK = "second_look"
 
 
@@ -92,6 +95,8 @@ class Survey:
     faults: tuple[ReadFault, ...]
     # Why a part that was asked for is missing.
     problems: tuple[str, ...] = ()
+    # The same, by the part's name, for a service that a cloud need not have. It is only a warning.
+    absences: Mapping[str, str] = field(default_factory=dict)
     # Those of every counted pool. They were read before anything of OpenStack's.
     images: tuple[ImageRecord, ...] | None = None
     # None for an image that was gone by then, or cannot be read.
@@ -101,6 +106,8 @@ class Survey:
     project_names: Mapping[str, str] | None = None
     backends: CinderBackends | None = None
     volume_snapshots: tuple[VolumeSnapshot, ...] | None = None
+    compute: Compute | None = None
+    type_rules: TypeRules | None = None
     second_look: SecondLook | None = None
 
     def __repr__(self) -> str:

@@ -63,6 +63,14 @@ def open_image(ioctx: Any, name: str) -> OpenedImage | None:
         return None
 
 
+def count_watchers(ioctx: Any, name: str) -> int | None:
+    try:
+        with rbd.Image(ioctx, name, read_only=True) as image:
+            return len(list(image.watchers_list()))
+    except rbd.ImageNotFound:
+        return None
+
+
 class _Image:
     """A header that has been read, and the read of its object map."""
 

@@ -15,7 +15,7 @@ from capacity_reporter.settings import Login
 from capacity_reporter.watch._description import Description, PoolOptions
 from capacity_reporter_rbd import _header, omap
 from capacity_reporter_rbd.ages import read_creation_times
-from capacity_reporter_rbd.details import describe, open_image, read_details
+from capacity_reporter_rbd.details import count_watchers, describe, open_image, read_details
 from capacity_reporter_rbd.id_hints import IdHints
 from capacity_reporter_rbd.login import LastingLogin
 from capacity_reporter_rbd.map_reader import MapReader
@@ -95,6 +95,10 @@ class RbdSession:
     def open_image(self, pool: str, name: str) -> OpenedImage | None:
         with self._client("an OSD") as client, client.open_ioctx(pool) as ioctx:
             return open_image(ioctx, name)
+
+    def count_watchers(self, pool: str, name: str) -> int | None:
+        with self._client("an OSD") as client, client.open_ioctx(pool) as ioctx:
+            return count_watchers(ioctx, name)
 
 
 def _librbd_options(client: rados.Rados, pool: str) -> dict[str, str]:

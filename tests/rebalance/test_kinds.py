@@ -69,18 +69,19 @@ def test_a_drain_to_a_backend_on_the_same_pool_copies_nothing_and_shows_its_prog
         assert (site.where(volume), image.id()) == ("twin", image_id)
 
 
-def test_for_an_attached_volume_or_another_cluster_it_only_prints_the_command(site):
+def test_for_another_cluster_it_only_prints_the_command_and_without_nova_none_if_attached(site):
     attached, detached = site.fill("a", 5, 5)
     site.api.act(attached, "os-attach", host_name="guest", mountpoint="/dev/vdb")
     with site.only("remote"):
         assert reasons(site.plan("--drain=a")) == {attached: "attached", detached: "other_cluster"}
-        flags = ("--drain=a", "--attached", "--between-clusters", "--apply", "--yes")
-        shown = site.rebalance(*flags, status=1).stdout
-    for volume in (attached, detached):
-        host = f"{site.cloud.host}@remote#RBD"
-        assert f"\nopenstack volume migrate --lock-volume --host '{host}' {volume}\n" in shown
-        assert site.api.settled(volume)["migration_status"] is None
-    assert "copies up to 10.0 GiB" in shown
+        flags = ("--drain=a", "--attached", "--between-clusters")
+        assert reasons(site.plan(*flags)) == {attached: "nova_unknown"}
+        done = site.rebalance(*flags, "--apply", "--yes", status=1)
+    host = f"{site.cloud.host}@remote#RBD"
+    assert f"\nopenstack volume migrate --lock-volume --host '{host}' {detached}\n" in done.stdout
+    assert site.api.settled(detached)["migration_status"] is None
+    assert "copies up to 5.0 GiB" in done.stdout
+    assert "going on without the compute service" in done.stderr
 
 
 def test_a_backend_that_is_down_is_not_chosen(site):

@@ -66,7 +66,8 @@ class TestSavedPlan:
     @pytest.mark.parametrize(
         ("change", "words"),
         [
-            (lambda plan: plan | {"version": 2}, "has version 2, and this release reads version 1"),
+            (lambda plan: plan | {"version": 3}, "has version 3, and this release reads up to"),
+            (lambda plan: plan | {"moves": [plan["moves"][0] | {"server_id": "x"}]}, "a live move"),
             (lambda plan: plan | {"version": True}, "damaged"),
             (lambda plan: plan | {"moves": plan["moves"] * 2}, "moves a volume twice"),
             (lambda plan: plan | {"moves": [{"volume_id": "x"}]}, "missing required field"),
@@ -107,6 +108,10 @@ def command(*arguments):
     [
         ([], "pip install 'capacity-reporter[openstack]'"),
         (["--yes"], "--yes does nothing without --apply"),
+        (["--retype", "a=b"], "add --drain"),
+        (["--allow-full-copies"], "add --live or --retype"),
+        (["--left", "--apply"], "give one of them"),
+        (["--apply", "--plan", SAMPLE, "--live"], "--live cannot change a saved"),
         (["--plan", SAMPLE], "--plan does nothing without --apply"),
         (["--apply", "--plan", SAMPLE, "--max-bytes", "0"], "--max-bytes cannot change a saved"),
         (["--apply", "--plan", SAMPLE.parent], "cannot read the plan"),
@@ -218,6 +223,8 @@ class TestRecheck:
 class ScriptedCinder:
     """Each move ends at the third look, and goes as `ends` says for its position."""
 
+    looks_needed = 3
+
     def __init__(self, cloud, ends):
         self.cloud, self.ends, self.hosts, self.looks, self.most_at_once = cloud, ends, {}, {}, 0
 
@@ -234,7 +241,7 @@ class ScriptedCinder:
         self.looks[volume_id] += 1
         if end == "api blinks" and self.looks[volume_id] == 1:
             raise CloudError("no answer")
-        if end == "hangs" or self.looks[volume_id] < 3:
+        if end == "hangs" or self.looks[volume_id] < self.looks_needed:
             return replace(volume, migration_status="migrating")
         del self.looks[volume_id]
         return volume if end == "fails" else replace(volume, backend=host)

@@ -45,7 +45,7 @@ def copies(facts: Facts, backends: Backends, ours: Mapping[str, PoolKey]) -> Ite
             if age < _ABANDONED and (key or not volume.backend):
                 uncounted = 0 if images else volume.size_bytes
                 yield Copy(volume.id, key, uncounted, volume.size_bytes, is_young)
-        elif volume.is_migrating:
+        elif volume.is_moving:
             if volume.id not in with_target and (is_young or len(images) > 1):
                 yield _migration(facts, volume, ours.get(volume.id), is_young)
         elif age < STATISTICS_LAG and _may_have_just_arrived(facts, volume):
@@ -69,8 +69,9 @@ def _may_have_just_arrived(facts: Facts, volume: Volume) -> bool:
 def _migration(facts: Facts, volume: Volume, ours: PoolKey | None, is_young: bool) -> Copy:
     found = {image: facts.description(image) for image in facts.images.get(volume.id, ())}
     sizes = [each.flat_bytes if each else volume.size_bytes for each in found.values()]
-    # A copy through Nova or through a host may write every byte.
-    copy_bytes = max(sizes) if sizes and not volume.is_attached else volume.size_bytes
+    # A copy through Nova or through a host may write every byte, and a retype may be one.
+    is_sparse = not volume.is_attached and (volume.status != "retyping" or len(found) > 1)
+    copy_bytes = max(sizes) if sizes and is_sparse else volume.size_bytes
     if ours:
         return Copy(volume.id, ours, 0, copy_bytes, True)
     if len(found) < 2:

@@ -1,5 +1,6 @@
 """What a plan says besides its moves: why it ends where it does, and what to do next."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from capacity_reporter.planning.rebalance.backends import Backends
@@ -29,6 +30,22 @@ def notes(
     if ended := next((why for _, why in search.obstacles.values() if why.is_limit_of_run), None):
         yield ended.text + " A second run would get further." * bool(search.moves)
     yield from _on_trash(facts, search)
+    yield from _on_kinds(limits, [offer for offer, _ in search.moves.values()])
+
+
+def _on_kinds(limits: Limits, moves: Sequence[Offer]) -> Iterator[str]:
+    for new, count in Counter(move.choices.new_type for move in moves).items():
+        if new:
+            old = some_of([name for name, to in limits.retypes.items() if to == new])
+            yield (
+                f"Volumes whose type changes from {old} to {new}: {count:,}. Their users will see "
+                "the new type, and it counts against their quota of it. Cinder's scheduler picks "
+                "the backend, which may be another than the one shown."
+            )
+    if count := sum(move.is_live for move in moves):
+        yield f"Volumes that move while their servers run: {count:,}."
+    if full := [move.size_bytes for move in moves if not move.stays_thin and not move.is_printed]:
+        yield f"Volumes that may be written in full: {len(full):,}, of {human_bytes(sum(full))}."
 
 
 def _why_empty(

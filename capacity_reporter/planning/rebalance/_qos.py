@@ -8,19 +8,19 @@ from capacity_reporter.watch._description import Description
 from capacity_reporter.watch.snapshot import ImageRecord
 
 
-def qos_seconds(facts: Facts, image: ImageRecord, to: Destination, copy_bytes: int) -> int | None:
+def qos_seconds(facts: Facts, image: ImageRecord, to: Destination, peak_bytes: int) -> int | None:
     """None if no limit applies.
 
-    Cinder reads the whole size, written or not, an object at a time. It writes only the data, to
-    an image that has taken over the source's own limits.
+    Cinder reads the whole size, written or not, an object at a time. It writes to an image that has
+    taken over the source's own limits. The driver writes only the data, and QEMU the holes too.
     """
     description = facts.description(image)
-    if not description or to.lists(image):
+    if not description or (to.lists(image) and not peak_bytes):
         return None
     source, destination = (image.fsid, image.pool_id), (to.key[0], to.image_pool.id)
     seconds = max(
         _seconds(description, dict(facts.options_of(source).qos), "read_", image.size_bytes),
-        _seconds(description, dict(facts.options_of(destination).qos), "write_", copy_bytes),
+        _seconds(description, dict(facts.options_of(destination).qos), "write_", peak_bytes),
     )
     return math.ceil(seconds) or None
 

@@ -5,13 +5,13 @@ Only what a test has moved is allowed. Whatever is not known is a reason to leav
 
 import shlex
 from collections import defaultdict
-from typing import NamedTuple
 
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.planning.rebalance import reasons
+from capacity_reporter.planning.rebalance._attached import Servers
 from capacity_reporter.planning.rebalance.backends import Backends
 from capacity_reporter.planning.rebalance.facts import Facts
-from capacity_reporter.planning.rebalance.reasons import Reason
+from capacity_reporter.planning.rebalance.reasons import Left, Reason
 from capacity_reporter.text import some_of
 from capacity_reporter.watch._description import Description, RbdSnapshot
 from capacity_reporter.watch.snapshot import ImageRecord
@@ -32,18 +32,10 @@ TESTED_FEATURES = frozenset(
 )
 
 
-class Left(NamedTuple):
-    reason: Reason
-    # What is particular to this volume: the limit that it met, or what to remove.
-    detail: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.reason.value} {self.detail}".rstrip()
-
-
 class Rules:
     def __init__(self, facts: Facts, backends: Backends) -> None:
         self._facts, self._backends = facts, backends
+        self.servers = Servers(facts)
         self._clones: dict[str, list[Volume]] = defaultdict(list)
         for volume in facts.volumes:
             if volume.source_volume_id and not volume.migration_target_of:
@@ -62,7 +54,8 @@ class Rules:
         [image] = images
         if not (description := facts.description(image)) or not image.size_bytes:
             return Left(Reason.UNREADABLE)
-        return self._in_image(volume, image, description)
+        left = self._in_image(volume, image, description)
+        return left or (self.servers.why_not(volume) if volume.is_attached else None)
 
     def _in_image(self, volume: Volume, image: ImageRecord, found: Description) -> Left | None:
         if found.is_mirrored or "journaling" in found.features:

@@ -1,6 +1,8 @@
 """From a survey to the facts of a plan."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from capacity_reporter.cloud.records import Service
 from capacity_reporter.driver import Place
@@ -17,10 +19,20 @@ PARTS = frozenset(
 )
 
 
+def parts_for(includes_attached: bool, has_retypes: bool) -> frozenset[Part]:
+    wanted = {Part.COMPUTE: includes_attached, Part.TYPE_RULES: has_retypes}
+    return PARTS | {part for part, is_wanted in wanted.items() if is_wanted}
+
+
 def plan_of(survey: Survey, limits: Limits) -> Plan:
     survey.need(survey.descriptions)
     survey.need(survey.volume_snapshots)
-    return make_plan(facts_of(survey), limits)
+    if limits.retypes:
+        survey.need(survey.type_rules)
+    facts = facts_of(survey)
+    # So that a capture, which has it all, gives the same plan as the cloud.
+    is_nova_asked = limits.includes_attached or limits.is_live
+    return make_plan(facts if is_nova_asked else replace(facts, compute=None), limits)
 
 
 def facts_of(survey: Survey) -> Facts:
@@ -29,12 +41,15 @@ def facts_of(survey: Survey) -> Facts:
     volumes, all_images = survey.need(survey.volumes), survey.need(survey.images)
     named = VolumeImages(all_images, configuration.name_template)
     images = {volume.id: named.of(volume) for volume in volumes}
+    snapshots = defaultdict(list)
+    for snapshot in survey.volume_snapshots or ():
+        snapshots[snapshot.volume_id].append(snapshot)
     return Facts(
         survey.reports,
         backends.catalog,
         volumes,
         images,
-        snapshotted=frozenset(each.volume_id for each in survey.volume_snapshots or ()),
+        snapshotted=frozenset(snapshots),
         data_pools={
             (pool.fsid, report.layout.pools_by_id[pool.id].name): pool.data_pool
             for pool in backends.pools
@@ -58,6 +73,10 @@ def facts_of(survey: Survey) -> Facts:
         volume_drivers=_by_service(configuration.volume_drivers, backends.catalog.services),
         disk_geometries=_by_service(configuration.disk_geometries, backends.catalog.services),
         storage_protocols=backends.storage_protocols,
+        compute=survey.compute,
+        needs_nova=True,
+        type_rules=survey.type_rules,
+        snapshots=dict(snapshots),
     )
 
 

@@ -133,8 +133,8 @@ class Backends:
             and extra_specs.satisfies(destination.capabilities, specs)
         ]
 
-    def is_thick(self, volume: Volume) -> bool:
-        specs = self._facts.catalog.extra_specs.get(volume.volume_type or "", {})
+    def is_thick(self, volume: Volume, new_type: str | None = None) -> bool:
+        specs = self._facts.catalog.extra_specs.get(new_type or volume.volume_type or "", {})
         return specs.get("provisioning:type") == "thick"
 
     def _has_tested_driver(self, name: str) -> bool:

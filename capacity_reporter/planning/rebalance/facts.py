@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from capacity_reporter.cloud.records import Catalog, Volume
+from capacity_reporter.cloud._compute import Compute
+from capacity_reporter.cloud.records import Catalog, TypeRules, Volume, VolumeSnapshot
 from capacity_reporter.driver import Details
 from capacity_reporter.report import Report
 from capacity_reporter.settings import Settings
@@ -27,6 +28,11 @@ class Limits:
     drained: frozenset[str] = frozenset()
     includes_attached: bool = False
     crosses_clusters: bool = False
+    # Move the volumes of running servers, where `includes_attached` only prints commands.
+    is_live: bool = False
+    allows_full_copies: bool = False
+    # In a drain, the new type for each old one, by name.
+    retypes: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,12 @@ class Facts:
     storage_protocols: Mapping[str, str | None] = field(default_factory=dict)
     # By Cinder's clock. Only with this are the volumes' copies in flight counted.
     read_at: datetime | None = None
+    compute: Compute | None = None
+    # Whether an attached volume stays if there is no `compute`. Older callers never had one.
+    needs_nova: bool = False
+    type_rules: TypeRules | None = None
+    # By volume id. Only the next steps use them.
+    snapshots: Mapping[str, Sequence[VolumeSnapshot]] = field(default_factory=dict)
 
     def description(self, image: ImageRecord) -> Description | None:
         if not (details := self.details.get(image)):

@@ -1,11 +1,12 @@
 """The plan, and its saved form.
 
-A release may add keys, which older releases ignore. `VERSION` moves only when an older release
-would misread a plan, and that release then refuses it.
+A release may add keys, which older releases ignore. The version moves only when an older release
+would misread a plan, and that release then refuses it. A plan has the lowest version that will do.
 """
 
 import json
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.fields import Amount, Natural
 
 VERSION = 1
+# Of a plan with a live move or a retype, which version 1 would take for plain migrations.
+NEWEST_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class Move:
     command: str | None
     # The least time that the image's QoS limits allow for the copy. None if it has none.
     qos_seconds: Natural | None = None
+    # For a live move, the server that has the volume, and where that runs.
+    server_id: str | None = None
+    compute_host: str | None = None
+    # For a retype, the old type and the new one. The scheduler may pick another `destination`.
+    volume_type: str | None = None
+    new_volume_type: str | None = None
+    # False if the copy may write the volume in full.
+    stays_thin: bool = True
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,8 @@ class Skipped:
     explanation: str
     # What is particular to this volume: the limit that it met, or what to remove.
     detail: str = ""
+    volume_name: str = ""
+    next_step: str = ""
 
 
 @dataclass(frozen=True)
@@ -91,10 +104,16 @@ class Plan:
     def __post_init__(self) -> None:
         if len({move.volume_id for move in self.moves}) < len(self.moves):
             raise ValueError("it moves a volume twice")
+        if self.version < version_for(self.moves):
+            raise ValueError("it has a live move or a retype, which its version cannot have")
 
     @property
     def copy_bytes(self) -> int:
         return sum(move.copy_bytes for move in self.moves)
+
+
+def version_for(moves: Iterable[Move]) -> int:
+    return NEWEST_VERSION if any(m.server_id or m.new_volume_type for m in moves) else VERSION
 
 
 def migrate_command(volume_id: str, host: str) -> str:
@@ -111,12 +130,13 @@ def decode(saved: bytes) -> Plan:
     try:
         document = json.loads(saved)
         version = document.get("version") if isinstance(document, dict) else None
-        if type(version) is int and version > VERSION:
+        if type(version) is int and version > NEWEST_VERSION:
             raise ConfigurationError(
-                f"the plan has version {version}, and this release reads version {VERSION}; "
+                f"the plan has version {version}, and this release reads up to version "
+                f"{NEWEST_VERSION}; "
                 "upgrade capacity-reporter, or make the plan again"
             )
-        if version != VERSION:
+        if version not in (VERSION, NEWEST_VERSION):
             raise ValueError("it has no known version")
         return msgspec.convert(document, Plan)
     except (msgspec.MsgspecError, RecursionError, ValueError) as error:

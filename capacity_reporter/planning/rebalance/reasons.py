@@ -3,6 +3,7 @@
 import enum
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from capacity_reporter.cloud.records import Volume
 
@@ -19,7 +20,7 @@ class Reason(enum.Enum):
     REPLICATED = "It is replicated, so Cinder does not migrate it."
     IN_GROUP = "It is in a group, so Cinder does not migrate it."
     HAS_SNAPSHOT = "It has a snapshot, so Cinder does not migrate it."
-    ATTACHED = "It is attached. --attached plans such moves."
+    ATTACHED = "It is attached. --live moves such volumes."
     SOURCE_DOWN = "Its backend is down or frozen."
     NOT_COUNTED = "A pool on its disks could not be counted."
     NO_IMAGE = "Its image was not found in the pools that were read."
@@ -44,10 +45,36 @@ class Reason(enum.Enum):
     OTHER_GEOMETRY = (
         "The backends that take it have another disk_geometry, so its guest could not read it."
     )
+    OTHER_SIZE = (
+        "Its image has another size than the volume, so this kind of copy could cut it off."
+    )
+    FULL_COPY = "The copy may write it in full. --allow-full-copies allows that."
+    NOVA_UNKNOWN = "It is attached, and Nova could not be asked about its server."
+    NOT_NOVA = "It is attached, but not to a server that Nova lists."
+    MULTIATTACH = "It is a multiattach volume, which moves only while it is detached."
+    SERVER_NOT_RUNNING = "Its server is not running, and Nova moves only a running one's volumes."
+    SERVER_LOCKED = "Its server is locked."
+    SERVER_BUSY = "Its server is busy with another task."
+    COMPUTE_DOWN = "The compute service of its server is down."
+    UNTESTED_HYPERVISOR = "Its server runs on another hypervisor than QEMU."
+    UEFI = "Its server may boot by UEFI, and this Nova is not known to keep its NVRAM in a move."
+    RETYPE_UNTESTED = "No test has shown that this kind of retype keeps every byte."
+    RETYPE_REFUSED = "It cannot have the new type."
+    RETYPE_ELSEWHERE = "After a retype, Cinder could put it on a backend that must not get it."
+    OVER_QUOTA = "Its project has too little quota of the new type."
+
+
+class Left(NamedTuple):
+    reason: Reason
+    # What is particular to this volume: the limit that it met, or what to remove.
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.reason.value} {self.detail}".rstrip()
 
 
 def in_cinder(volume: Volume, has_snapshot: bool, includes_attached: bool) -> Reason | None:
-    if volume.is_migrating:
+    if volume.is_moving:
         return Reason.MIGRATING
     if volume.status not in ("available", "in-use"):
         return Reason.BUSY

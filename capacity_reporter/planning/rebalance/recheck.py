@@ -7,27 +7,30 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from capacity_reporter.cloud.records import NotYet, Volume
 from capacity_reporter.cloud.records import Objection as Objection
+from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Details, OpenedImage
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning.rebalance import reasons
-from capacity_reporter.planning.rebalance._copies import Copy, copies
+from capacity_reporter.planning.rebalance._copies import copies
 from capacity_reporter.planning.rebalance._qos import qos_seconds
+from capacity_reporter.planning.rebalance._retype import Retypes
+from capacity_reporter.planning.rebalance._room import check_room
 from capacity_reporter.planning.rebalance._rules import Rules
+from capacity_reporter.planning.rebalance._ways import Way, way_of
 from capacity_reporter.planning.rebalance.backends import Backends, Destination, service_of
 from capacity_reporter.planning.rebalance.balance import Balance, Shift
 from capacity_reporter.planning.rebalance.facts import Facts
 from capacity_reporter.planning.rebalance.plan import Move, Plan
-from capacity_reporter.planning.rebalance.reasons import Reason
+from capacity_reporter.planning.rebalance.reasons import Left, Reason
 from capacity_reporter.planning.rebalance.search import TOLERANCE
-from capacity_reporter.text import human_bytes, some_of
+from capacity_reporter.text import human_bytes
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 
 # From an fsid, a pool's name and an image's name.
 OpenImage = Callable[[str, str, str], OpenedImage | None]
+CountWatchers = Callable[[str, str, str], int | None]
 _ATTACHED = "It is attached."
-_NO_ROOM = "Its destination cannot take it now."
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,9 @@ class Clearance:
     qos_seconds: int | None = field(default=None, compare=False)
     # What the check after the move holds the result against.
     image: ImageRecord | None = field(default=None, compare=False)
-    destination: Destination | None = field(default=None, compare=False)
+    # A retype may go to any of several.
+    destinations: tuple[Destination, ...] = field(default=(), compare=False)
+    is_by_driver: bool = field(default=True, compare=False)
     leaves_trash: bool = field(default=False, compare=False)
 
 
@@ -66,13 +71,18 @@ class _Cleared(NamedTuple):
     to: Destination
     # The source's, and the destination's.
     shifts: tuple[Shift, Shift]
+    # False for a retype that the scheduler may send elsewhere.
+    is_certain: bool
 
 
 class Rechecker:
     """It keeps the moves that it has cleared, as the counts may not show them yet."""
 
-    def __init__(self, plan: Plan, open_image: OpenImage) -> None:
-        self._plan, self._open_image = plan, open_image
+    def __init__(
+        self, plan: Plan, open_image: OpenImage, count_watchers: CountWatchers | None = None
+    ) -> None:
+        """Without `count_watchers`, no live move is cleared."""
+        self._plan, self._open_image, self._count_watchers = plan, open_image, count_watchers
         self._cleared: dict[str, _Cleared] = {}
 
     def clear(self, move: Move, facts: Facts) -> Clearance:
@@ -83,36 +93,38 @@ class Rechecker:
         self.forget(move)
         if not facts.details and not facts.descriptions:
             facts = _with_planned_details(move, facts)
-        backends = Backends(facts)
-        volume = _unchanged_volume(move, facts, Rules(facts, backends))
+        backends = Backends(facts, frozenset(self._plan.drained))
+        rules = Rules(facts, backends)
+        volume = _unchanged_volume(move, facts, rules)
         [image] = facts.images[volume.id]
-        description, to = facts.description(image), _destination(move, volume, backends)
-        assert description
-        if to.key[0] != image.fsid:
-            raise Objection("Its destination is in another Ceph cluster.")
-        copy_bytes = 0 if to.lists(image) else description.flat_bytes
-        freed_bytes = 0 if to.lists(image) else description.most_written_bytes
-        shifts = (
-            Shift((image.fsid, image.data_pool_id), -image.size_bytes, -freed_bytes),
-            Shift(to.key, image.size_bytes, copy_bytes),
-        )
+        candidates = _destinations(move, volume, image, facts, backends)
+        way = way_of(facts, rules.servers, volume, candidates, move.new_volume_type)
+        if isinstance(way, Left):
+            raise Objection(str(way))
+        if move.stays_thin and not way.stays_thin:
+            raise Objection("It is no longer known to stay thin.")
         balance = Balance.of(facts.reports).with_trash_purged(facts)
         balance = balance.after(self._uncounted(facts)).settled()
-        pool = balance.pool((image.fsid, image.pool_id)).name
-        ours = {id_: cleared.to.key for id_, cleared in self._unfinished(facts)}
+        ours = {id_: each.to.key for id_, each in self._unfinished(facts) if each.is_certain}
         others = [copy for copy in copies(facts, backends, ours) if copy.volume_id != volume.id]
-        self._check_room(balance, to, shifts, backends.is_thick(volume), others)
-        self._check_limits(balance, to, shifts)
-        self._check_images(image, pool, to)
-        self._cleared[volume.id] = _Cleared(image, to, shifts)
+        is_thick = backends.is_thick(volume, move.new_volume_type)
+        target = self._plan.target_ratio if self._plan.drained else None
+        for to in candidates:
+            shifts = _shifts(facts, image, to, way)
+            check_room(balance, to, shifts, way.peak_bytes, is_thick, others, target)
+        to, pool = candidates[0], balance.pool((image.fsid, image.pool_id)).name
+        self._check_limits(balance, to, shifts := _shifts(facts, image, to, way))
+        self._check_images(move, image, pool, candidates)
+        self._cleared[volume.id] = _Cleared(image, to, shifts, len(candidates) == 1)
         return Clearance(
             to.host,
             f"{pool}/{image.name}",
             f"{to.image_pool.name}/{image.name}",
-            copy_bytes,
-            qos_seconds(facts, image, to, copy_bytes),
+            way.copy_bytes,
+            max(qos_seconds(facts, image, each, way.peak_bytes) or 0 for each in candidates),
             image,
-            to,
+            candidates,
+            way.is_by_driver,
             shifts[0].key in balance.keeping_trash,
         )
 
@@ -128,10 +140,12 @@ class Rechecker:
 
     def _uncounted(self, facts: Facts) -> Iterator[Shift]:
         """What our own moves have yet to change in the counts."""
-        for volume_id, (source, to, (leaving, arriving)) in self._unfinished(facts):
-            if not to.lists(source):
+        # A target volume is counted as any other is.
+        with_target = {volume.migration_target_of for volume in facts.volumes}
+        for volume_id, (_, _, (leaving, arriving), _) in self._unfinished(facts):
+            if leaving.key != arriving.key:
                 yield leaving._replace(written_bytes=0)
-                if not any(map(to.lists, facts.images[volume_id])):
+                if len(facts.images[volume_id]) < 2 and volume_id not in with_target:
                     yield arriving._replace(written_bytes=0)
 
     def _check_limits(self, balance: Balance, to: Destination, shifts: Sequence[Shift]) -> None:
@@ -156,41 +170,6 @@ class Rechecker:
         if balance.after(shifts).ratio(to.key) > balance.ratio(leaving.key):
             raise Objection("Its destination would now end with a higher ratio than its source.")
 
-    def _check_room(
-        self,
-        balance: Balance,
-        to: Destination,
-        shifts: Sequence[Shift],
-        is_thick: bool,
-        others: Sequence[Copy],
-    ) -> None:
-        plan, (leaving, (_, size_bytes, copy_bytes)) = self._plan, shifts
-        sharing = balance.on_same_disks[to.key]
-        near = [copy for copy in others if copy.key is None or copy.key in sharing]
-        crowded = balance.after(Shift(c.key or to.key, c.uncounted_bytes, 0) for c in near)
-        filled = balance.after(Shift(c.key or to.key, 0, c.copy_bytes) for c in near)
-        by_filter = crowded.filter_refusal(to, size_bytes, is_thick)
-        refusal = by_filter or filled.written_refusal(to, copy_bytes)
-        # What has just been copied or removed changes both, once Ceph's statistics show it.
-        may_pass = bool(refusal) and any(copy.is_worth_waiting_for for copy in near)
-        if by_filter and not crowded.filter_refusal(
-            balance.as_next_reported(to), size_bytes, is_thick
-        ):
-            raise NotYet(f"{_NO_ROOM} {by_filter} The backend's next report should raise that.")
-        refusal = refusal or crowded.ratio_refusal(to, size_bytes, [leaving])
-        if not refusal and plan.drained and plan.target_ratio:
-            refusal = crowded.target_refusal(crowded.after(shifts), to, plan.target_ratio)
-        if not refusal:
-            return
-        if near:
-            ids = some_of(sorted({copy.volume_id for copy in near}), most=3)
-            refusal += (
-                f" That counts the copies of {ids}, which are under way or have just ended, so a "
-                "later run may get further."
-            )
-        may_pass |= any(copy.key is None for copy in near)
-        raise (NotYet if may_pass else Objection)(f"{_NO_ROOM} {refusal}")
-
     def _is_as_planned(self, counted: Balance, key: PoolKey) -> bool:
         return any(
             abs((pool.before.virtual_usage_ratio or 0) - counted.ratio(key)) <= TOLERANCE
@@ -198,7 +177,9 @@ class Rechecker:
             if pool.before and (pool.fsid, pool.name) == (key[0], counted.pool(key).name)
         )
 
-    def _check_images(self, image: ImageRecord, pool: str, to: Destination) -> None:
+    def _check_images(
+        self, move: Move, image: ImageRecord, pool: str, candidates: Sequence[Destination]
+    ) -> None:
         now = self._open_image(image.fsid, pool, image.name)
         if now is None:
             raise Objection(Reason.NO_IMAGE.value)
@@ -207,10 +188,30 @@ class Rechecker:
         if now.size_bytes != image.size_bytes:
             raise Objection("Its image has been resized.")
         # Cinder would copy it while it is being written to, and the later writes would be lost.
-        if now.is_watched:
+        if now.is_watched and not move.server_id:
             raise Objection("A Ceph client has its image open. `rbd status` names the client.")
-        if not to.lists(image) and self._open_image(image.fsid, to.image_pool.name, image.name):
-            raise Objection(Reason.TWO_IMAGES.value)
+        if move.server_id:
+            count = self._count_watchers and self._count_watchers(image.fsid, pool, image.name)
+            # As after a live move that failed once QEMU had switched.
+            if not count:
+                raise Objection(
+                    "Its guest does not have its image open, and may be writing to another. Read "
+                    '"Recovery of a live move" in docs/live.md.'
+                )
+            if count != 1:
+                raise Objection("A second Ceph client has its image open. `rbd status` names it.")
+        for to in candidates:
+            if not to.lists(image) and self._open_image(image.fsid, to.image_pool.name, image.name):
+                raise Objection(Reason.TWO_IMAGES.value)
+
+
+def _shifts(facts: Facts, image: ImageRecord, to: Destination, way: Way) -> tuple[Shift, Shift]:
+    found = facts.description(image)
+    freed_bytes = found.most_written_bytes if found and way.peak_bytes else 0
+    return (
+        Shift((image.fsid, image.data_pool_id), -image.size_bytes, -freed_bytes),
+        Shift(to.key, image.size_bytes, way.copy_bytes),
+    )
 
 
 def _with_planned_details(move: Move, facts: Facts) -> Facts:
@@ -227,14 +228,41 @@ def _unchanged_volume(move: Move, facts: Facts, rules: Rules) -> Volume:
     if volume.backend != move.source:
         is_there = service_of(volume.backend or "") == service_of(move.destination)
         raise Objection(f"It is already on {'its destination' if is_there else volume.backend}.")
-    if left := rules.why_not(volume, includes_attached=False):
+    if move.server_id and not volume.is_attached and not volume.is_moving:
+        raise Objection("It has been detached, or its server deleted or shelved.")
+    if left := rules.why_not(volume, includes_attached=bool(move.server_id)):
         raise Objection(_ATTACHED if left.reason is Reason.ATTACHED else str(left))
     if volume.size_bytes != move.size_bytes:
         raise Objection("It has been extended.")
     # The plan may have left that project's volumes alone.
     if volume.project_id != move.project_id:
         raise Objection("It has been transferred to another project.")
+    if move.server_id:
+        server = rules.servers.having(volume)
+        if not server or server.id != move.server_id:
+            raise Objection("It is attached to another server now.")
+        if server.host != move.compute_host:
+            raise Objection("Its server has been migrated to another host.")
+        rules.servers.check_alone(volume, server)
     return volume
+
+
+def _destinations(
+    move: Move, volume: Volume, image: ImageRecord, facts: Facts, backends: Backends
+) -> tuple[Destination, ...]:
+    """Every backend that Cinder may pick. The plan's own comes first."""
+    if not (new_type := move.new_volume_type):
+        to = _destination(move, volume, backends)
+        if to.key[0] != image.fsid:
+            raise Objection("Its destination is in another Ceph cluster.")
+        return (to,)
+    if volume.volume_type != move.volume_type:
+        raise Objection("It has been given another type.")
+    retypes = Retypes(facts, backends)
+    left = retypes.why_not(volume, new_type) or retypes.charge(volume, new_type)
+    if isinstance(found := left or retypes.destinations(volume, image.fsid, new_type), Left):
+        raise Objection(str(found))
+    return tuple(sorted(found, key=lambda to: to.name != move.destination))
 
 
 def _destination(move: Move, volume: Volume, backends: Backends) -> Destination:

@@ -42,6 +42,8 @@ class Choices:
 
     destinations: tuple[Destination, ...]
     is_thick: bool = False
+    # In a retype the scheduler picks among the destinations, so all must be able to take it.
+    new_type: str | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -57,6 +59,12 @@ class Offer:
     choices: Choices
     # The operator's offset for the backend that holds it.
     ratio_offset: float = 0.0
+    # What the destination must have room for during the copy, if that is more than `copy_bytes`.
+    peak_bytes: int = 0
+    # The plan gives a command for it, and `--apply` does not make it.
+    is_printed: bool = False
+    is_live: bool = False
+    stays_thin: bool = True
 
     @property
     def cost(self) -> int:
@@ -90,11 +98,15 @@ class Search:
             lambda: defaultdict(dict)
         )
         self._ways: dict[str, list[Offer]] = defaultdict(list)
+        # The smallest volume of a queue that found no place. Larger, later ones cost more too.
+        self._too_large: dict[tuple[PoolKey, Choices], int] = {}
+        self.add(offers)
+
+    def add(self, offers: Sequence[Offer]) -> None:
+        """They are by rising unit cost, and of kinds that it has none of yet."""
         for offer in offers:
             self._queues[offer.source][offer.choices][offer] = None
             self._ways[offer.volume_id].append(offer)
-        # The smallest volume of a queue that found no place. Larger, later ones cost more too.
-        self._too_large: dict[tuple[PoolKey, Choices], int] = {}
 
     @property
     def cost(self) -> int:
@@ -271,9 +283,12 @@ class Search:
     ) -> Obstacle | None:
         size_bytes = sum(offer.size_bytes for offer in batch)
         copy_bytes = sum(offer.copy_bytes for offer in batch)
-        is_thick = batch[0].choices.is_thick
-        if refusal := self.balance.refusal(to, size_bytes, copy_bytes, is_thick, leaving):
-            return Obstacle(refusal)
+        choices = batch[0].choices
+        # The check before each move sees to it that only one such copy takes the room at a time.
+        needed = copy_bytes + max(max(0, o.peak_bytes - o.copy_bytes) for o in batch)
+        for each in choices.destinations if choices.new_type else [to]:
+            if refusal := self.balance.refusal(each, size_bytes, needed, choices.is_thick, leaving):
+                return Obstacle(refusal)
         new = [offer for offer in batch if offer.volume_id not in self.moves]
         most_moves, most_bytes = self._limits.max_moves, self._limits.max_bytes
         if most_moves is not None and len(self.moves) + len(new) > most_moves:
@@ -326,7 +341,21 @@ class Search:
 
 
 def choose(balance: Balance, offers: Iterable[Offer], limits: Limits) -> Search:
+    """Detached volumes go first. Live moves only go on from where those have got."""
     in_order = sorted(offers, key=attrgetter("unit_cost", "volume_id"))
+    live_ids = {offer.volume_id for offer in in_order if offer.is_live}
+    search = _search(balance, [o for o in in_order if o.volume_id not in live_ids], limits)
+    if live_ids:
+        search.add([offer for offer in in_order if offer.volume_id in live_ids])
+        target = limits.target_ratio or 0
+        if limits.drained:
+            search.drain(target or math.inf)
+        elif any(search.steps(target, TOLERANCE)):
+            search.relieve(target, _AIM)
+    return search
+
+
+def _search(balance: Balance, in_order: Sequence[Offer], limits: Limits) -> Search:
     first, target = Search(balance, in_order, limits), limits.target_ratio or 0
     if limits.drained:
         first.drain(target or math.inf)
