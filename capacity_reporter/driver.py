@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 import stevedore
 
+from capacity_reporter.disks._mapping import ClusterMapping
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.layout import Layout
@@ -97,6 +98,9 @@ class Session(Protocol):
         With `fresh`, nothing comes from an earlier read: the mapping is fetched too, and the read
         fails if Ceph does not tell what counts against the quotas.
         """
+
+    def read_mapping(self) -> ClusterMapping:
+        """Every placement group, now. It fails if CRUSH has changed since `read_layout`."""
 
     def data_pool(self, pool: str) -> str:
         """The pool where this client's new images in `pool` would keep their data."""

@@ -43,7 +43,8 @@ def print_gaps(survey: Survey, parts: Set[Part]) -> None:
     print_faults(survey.snapshot)
     for part in parts:
         if cause := survey.absences.get(part.value):
-            output.complain(f"going on without the {part.value} service: {cause}")
+            what = "placement groups" if part is Part.MAPPINGS else f"{part.value} service"
+            output.complain(f"going on without the {what}: {cause}")
 
 
 def _load(path: str, parts: Set[Part], access: Access) -> Survey:

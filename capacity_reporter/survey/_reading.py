@@ -12,6 +12,7 @@ from capacity_reporter.cloud.records import Catalog, CloudError
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.survey._access import Access, configuration_of
 from capacity_reporter.survey._backends import locations, read_backends
+from capacity_reporter.survey._mappings import with_mappings
 from capacity_reporter.survey._second_look import look_again
 from capacity_reporter.survey._servers import read_compute
 from capacity_reporter.survey._value import (
@@ -102,7 +103,8 @@ class Surveyor:
                 catalog = cinder.catalog()
                 named_pools = {*named_pools, *(where.pool for where in locations(catalog))}
         self._watcher = self.access.watcher(named_pools)
-        survey = self.count(configuration_of(self.watcher, template), with_images=bool(parts))
+        with_images = bool(parts - {Part.MAPPINGS})
+        survey = self.count(configuration_of(self.watcher, template), with_images)
         if survey.reports:
             with trying():
                 for fuller in self._add(survey, parts, catalog, described):
@@ -121,6 +123,8 @@ class Surveyor:
         self, survey: Survey, parts: Set[Part], catalog: Catalog | None, described: Choice | None
     ) -> Iterator[Survey]:
         """The survey after each part. All of Ceph comes first, as the audit needs that order."""
+        if Part.MAPPINGS in parts:
+            yield (survey := with_mappings(survey, self.watcher.sessions))
         if Part.DESCRIPTIONS in parts:
             images = described(survey) if described else survey.need(survey.images)
             found = read_descriptions(self.watcher.sessions, images)

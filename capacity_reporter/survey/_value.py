@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from capacity_reporter.cloud._compute import Compute
 from capacity_reporter.cloud.records import Catalog, TypeRules, Volume, VolumeSnapshot
+from capacity_reporter.disks._mapping import ClusterMapping
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.report import Report
@@ -23,6 +24,7 @@ class Part(enum.Enum):
 
     IMAGES = "images"
     DESCRIPTIONS = "descriptions"
+    MAPPINGS = "mappings"
     VOLUMES = "volumes"
     PROJECT_NAMES = "project_names"
     BACKENDS = "backends"
@@ -32,7 +34,7 @@ class Part(enum.Enum):
     SECOND_LOOK = "second_look"
 
 
-CEPH_PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS})
+CEPH_PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.MAPPINGS})
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ class Survey:
     compute: Compute | None = None
     type_rules: TypeRules | None = None
     second_look: SecondLook | None = None
+    # By fsid. A cluster whose placement groups could not be read is left out.
+    mappings: Mapping[str, ClusterMapping] | None = None
 
     def __repr__(self) -> str:
         return f"<Survey of {', '.join(self.reports)} at {self.taken_at:%Y-%m-%d %H:%M:%S %Z}>"

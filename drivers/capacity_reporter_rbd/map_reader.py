@@ -11,13 +11,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 import rados
 
+from capacity_reporter.disks._mapping import ClusterMapping
 from capacity_reporter.disks._use import OsdUse, pack_use
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import CephError
 from capacity_reporter.layout import Layout
 from capacity_reporter_rbd import maps, pg_mapping
+from capacity_reporter_rbd._cluster_mapping import cluster_mapping
 from capacity_reporter_rbd._pool_stats import PoolStats, parse_pool_stats
 from capacity_reporter_rbd.errors import describe
 from capacity_reporter_rbd.login import LastingLogin
@@ -87,6 +90,20 @@ class MapReader:
         self._has_failed = False
         use = pack_use(self._use)
         return replace(layout, read_at=started, osd_use=use, problems=problems), topology
+
+    def read_mapping(self) -> ClusterMapping:
+        """It is read anew, as a service that kept every group would grow with the cluster."""
+        known = self._crush_version
+        self._read_maps()
+        if known not in (None, self._crush_version):
+            raise CephError("the CRUSH map changed while the cluster was read; try again")
+        dump = self._output("pg dump", _MANAGER, dumpcontents=["pgs_brief"])
+        try:
+            return cluster_mapping(self._osd_map, self._crush_map, dump)
+        except (LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
+            raise CephError(
+                f"Ceph's maps are not understood ({error!r:.100}); please report this as a bug"
+            ) from error
 
     def _build(self) -> tuple[Layout, Topology]:
         layout, topology = maps.layout_and_topology(

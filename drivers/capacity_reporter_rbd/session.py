@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 import rados
 import rbd
 
+from capacity_reporter.disks._mapping import ClusterMapping
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.driver import Details, OpenedImage
 from capacity_reporter.exception import CephError, ConfigurationError
@@ -37,6 +38,9 @@ class RbdSession:
     def read_layout(self, fresh: bool = False) -> Layout:
         layout, self.topology = self._maps.read(fresh)
         return layout
+
+    def read_mapping(self) -> ClusterMapping:
+        return self._maps.read_mapping()
 
     def data_pool(self, pool: str) -> str:
         with self._client("an OSD") as client:

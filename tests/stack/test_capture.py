@@ -59,6 +59,20 @@ def test_a_capture_into_a_directory_is_named_by_the_time_and_holds_no_key(ceph, 
     assert cli("report", "--from", path, "--output", tmp_path / "page").returncode == 0
 
 
+def test_a_capture_with_cinder_s_own_key_has_every_placement_group(ceph, tmp_path):
+    path, user = tmp_path / "capture", ceph.add_user("mapper")
+    ceph.wait_until_clean()
+    done = cli("capture", "--ceph-conf", ceph.conf, "--id", user, "--output", path)
+    assert (done.returncode, done.stderr) == (0, "")
+    ours = {
+        f"{pool_id}.{number:x}": list(up)
+        for pool_id, pool in api.load(path).mappings[ceph.fsid].pools.items()
+        for number, up in enumerate(pool.up)
+    }
+    groups = ceph.command("pg dump", dumpcontents=["pgs_brief"])["pg_stats"]
+    assert ours == {group["pgid"]: group["up"] for group in groups}
+
+
 @pytest.mark.parametrize(
     ("arguments", "conf", "keyring"),
     [
