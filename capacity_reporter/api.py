@@ -4,7 +4,7 @@
     for pool in api.pools(survey):
         print(pool.name, pool.writable_bytes)
 
-Only `read`, `load` and `save` do any I/O, and nothing here changes the cloud. A row's fields are
+Only `read` asks the cloud, and nothing here changes it. A row's fields are
 the keys of the command's JSON, which `docs/numbers.md` defines. A release may add fields. Every
 error is a `CapacityReporterError`, whose text names the cause and the remedy.
 """
@@ -17,24 +17,30 @@ import msgspec
 
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.planning import _audited, _rows
+from capacity_reporter.planning._losses import rows as _losses
+from capacity_reporter.planning._losses.rows import WhatIfRow
 from capacity_reporter.planning._typed import Audit, ImageRow, PoolRow, ProjectRow
 from capacity_reporter.planning.rebalance._surveyed import plan_of
 from capacity_reporter.planning.rebalance.facts import Limits
 from capacity_reporter.planning.rebalance.plan import Plan
+from capacity_reporter.planning.what_if import Changes
 from capacity_reporter.survey import _capture, _files
 from capacity_reporter.survey._access import Access
+from capacity_reporter.survey._crushtool import crushtool
 from capacity_reporter.survey._reading import Surveyor
 from capacity_reporter.survey._value import CEPH_PARTS, Part, Survey
 
 __all__ = [
     "Audit",
     "CapacityReporterError",
+    "Changes",
     "ImageRow",
     "Limits",
     "Plan",
     "PoolRow",
     "ProjectRow",
     "Survey",
+    "WhatIfRow",
     "audit",
     "images",
     "load",
@@ -43,6 +49,7 @@ __all__ = [
     "projects",
     "read",
     "save",
+    "what_if",
 ]
 
 _Path = str | os.PathLike[str]
@@ -121,3 +128,13 @@ def audit(survey: Survey) -> Audit:
 def plan(survey: Survey, limits: Limits | None = None) -> Plan:
     """The moves that `rebalance` would propose. None of them is made."""
     return plan_of(survey, limits or Limits())
+
+
+def what_if(survey: Survey, changes: Changes | None = None) -> list[WhatIfRow]:
+    """Every pool before and after the changes or, with none, after its worst losses of disks.
+
+    It runs `crushtool` if that is on `PATH`. Without it, `remapped_by` is `estimate`.
+    """
+    with crushtool() as tool:
+        answer = _losses.answer(_losses.Studies(survey, tool), changes or Changes())
+    return list(map(WhatIfRow.of, answer.rows))

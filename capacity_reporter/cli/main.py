@@ -131,13 +131,15 @@ def _parser() -> argparse.ArgumentParser:
 
     what_if = command(
         "what-if",
-        "show each pool after a change; with none, after losing its worst failure domain",
+        "show each pool after a change; with none, after the worst losses of disks",
         "--without host3 --grow volumes=20T",
     )
     flags.add_source_flags(what_if)
     for flag, metavar, kind, text in (
         ("--without", "NAME", str, "lose this OSD (as osd.7), host or rack"),
         ("--add-host", "LIKE", str, "add a host with the same disks as this one, beside it"),
+        ("--add-osd", "LIKE", str, "add an OSD like this one (as osd.7) to its host"),
+        ("--write", "POOL=SIZE", flags.pool_and_size, "write this much more, before replication"),
         ("--grow", "POOL=SIZE", flags.pool_and_size, "provision this much more, as in vms=2T"),
         ("--quota", "POOL=SIZE", flags.pool_and_size, "set the pool's quota; 0 removes it"),
     ):

@@ -3,12 +3,13 @@
 The buckets are not here, but in the cluster's `Topology`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 
+from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.fields import Natural
 
 # How an erasure-coded group marks a chunk that has no OSD.
@@ -82,3 +83,24 @@ class ClusterMapping:
     # By id.
     pools: Mapping[int, PoolMapping]
     has_noout: bool = False
+
+
+class Question(NamedTuple):
+    """Where CRUSH puts some groups of one pool."""
+
+    # See `_crush_text`.
+    crush_text: str
+    # By OSD, those that are not 1.
+    reweights: Mapping[int, float]
+    size: int
+    # What each input is hashed with, if anything.
+    pool_id: int | None
+    inputs: range
+
+
+class CrushtoolError(CapacityReporterError):
+    """Its answer cannot be had, or cannot be trusted."""
+
+
+# For each question, the OSDs of each input. It raises `CrushtoolError`.
+Crushtool = Callable[[Sequence[Question]], Sequence[Sequence[Osds]]]

@@ -1,14 +1,18 @@
-"""Every pool's numbers before and after a change of disks, sizes or quotas."""
+"""Every pool's numbers before and after a change of disks, sizes or quotas.
+
+These follow from the rules alone, which cannot tell whether a loss destroys data. For that, and for
+the fill before the balancer has worked, see `api.what_if`.
+"""
 
 import functools
-import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
+from capacity_reporter.disks._edits import marked_out, osds_under, with_copies_of
 from capacity_reporter.disks.expected import expected_shares
 from capacity_reporter.disks.placing import placed
-from capacity_reporter.disks.topology import OSD_TYPE, Bucket, PoolRule, Take, Topology
+from capacity_reporter.disks.topology import OSD_TYPE, PoolRule, Take, Topology
 from capacity_reporter.layout import Layout, Pool
 from capacity_reporter.report import Report
 from capacity_reporter.usage import ClusterUsage, committed_by_pool, finite
@@ -25,6 +29,8 @@ class Changes:
     # Bytes by pool name: how much more is provisioned, and the new quota, or 0 for none.
     grow: Mapping[str, int] = field(default_factory=dict)
     quota: Mapping[str, int] = field(default_factory=dict)
+    # Bytes by pool name: how much more is written, before replication.
+    write: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ def states(
     committed.update({layout.pools_by_name[name].id: size for name, size in changes.grow.items()})
     pools = (
         replace(
-            pool,
+            _written_to(pool, changes.write.get(pool.name, 0)),
             quota_bytes=changes.quota.get(pool.name, pool.quota_bytes),
             # Ceph's flag is about today's quota and disks.
             full=pool.full and not (pool.name in changes.quota or changes.add_like),
@@ -102,11 +108,13 @@ def states(
     return {pool.id: state(pool) for pool in layout.pools if pool.may_hold_images}
 
 
-def evened_out(report: Report, topology: Topology) -> dict[int, PoolState]:
-    """Today's cluster with the expected placement: the best that the balancer could do."""
+def evened_out(
+    report: Report, topology: Topology, changes: Changes | None = None
+) -> dict[int, PoolState]:
+    """As `states`, with the expected placement: the best that the balancer could do."""
     rules = {id_: replace(rule, measured=None) for id_, rule in topology.rules.items()}
     topology = replace(topology, rules=rules)
-    return states(replace(report, layout=placed(report.layout, topology)), topology)
+    return states(replace(report, layout=placed(report.layout, topology)), topology, changes)
 
 
 def worst_losses(report: Report, topology: Topology) -> dict[int, Loss]:
@@ -125,6 +133,16 @@ def worst_losses(report: Report, topology: Topology) -> dict[int, Loss]:
             if losses := [Loss(name, kind, without(name)[pool.id]) for name, kind in domains]:
                 worst[pool.id] = max(losses, key=badness)
     return worst
+
+
+def _written_to(pool: Pool, size_bytes: int) -> Pool:
+    used = pool.quota_used_bytes
+    return replace(
+        pool,
+        stored_bytes=pool.stored_bytes + size_bytes,
+        raw_used_bytes=pool.raw_used_bytes + round(size_bytes * pool.overhead),
+        quota_used_bytes=None if used is None else used + size_bytes,
+    )
 
 
 def _domains(topology: Topology, rule: PoolRule) -> list[tuple[str, str]]:
@@ -150,14 +168,10 @@ def _fullest_use(layout: Layout, topology: Topology) -> Callable[[tuple[int, ...
 
 
 def _changed(before: Topology, changes: Changes) -> Topology:
-    names, after = names_in(before), before
-    # First, so that a host can be replaced by one like it.
-    for name in changes.add_like:
-        after = _with_copy_of(after, name)
-    lost = {osd for name in changes.without for osd in before.osd_weights(names[name])}
-    after = replace(
-        after, osds={**after.osds, **{o: replace(after.osds[o], reweight=0) for o in lost}}
-    )
+    names = names_in(before)
+    lost = {osd for name in changes.without for osd in osds_under(before, names[name])}
+    # The copies come first, so that a host can be replaced by one like it.
+    after = marked_out(with_copies_of(before, changes.add_like), lost)
 
     @functools.cache
     def is_touched(takes: tuple[Take, ...]) -> bool:
@@ -168,32 +182,3 @@ def _changed(before: Topology, changes: Changes) -> Topology:
         for id_, rule in before.rules.items()
     }
     return replace(after, rules=rules)
-
-
-def _with_copy_of(topology: Topology, name: str) -> Topology:
-    """Another bucket beside that one, with OSDs of the same sizes, weights and classes."""
-    osds, buckets = dict(topology.osds), dict(topology.buckets)
-    in_crush = (item for bucket in buckets.values() for item in bucket.items)
-    osd_ids: Iterator[int] = itertools.count(max(*osds, *in_crush) + 1)
-    bucket_ids = itertools.count(min(buckets) - 1, -1)
-
-    @functools.cache
-    def copy(item: int) -> int:
-        if item >= 0:
-            new = next(osd_ids)
-            if item in osds:
-                osds[new] = replace(osds[item], reweight=1.0, is_up=True)
-            return new
-        new, old = next(bucket_ids), buckets[item]
-        items = {copy(child): weight for child, weight in old.items.items()}
-        buckets[new] = Bucket(f"new{new}-like-{old.name}", old.type, items)
-        return new
-
-    for id_, parent in topology.buckets.items():
-        added = {
-            copy(child): weight
-            for child, weight in parent.items.items()
-            if topology.name_of(child).partition("~")[0] == name
-        }
-        buckets[id_] = replace(parent, items={**parent.items, **added})
-    return replace(topology, osds=osds, buckets=buckets)

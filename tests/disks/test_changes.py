@@ -37,6 +37,9 @@ def assert_foretold(ceph, flags, change):
     unbalanced = fullest(ceph)
     balance(ceph)
     said, real = told["after"]["storage_ratio"], fullest(ceph)
+    if_balanced = told["after"]["fullest_osd_use_if_balanced"] / 0.95
+    print(f"{flags}: the fill after the balancer {if_balanced / real - 1:+.1%}")
+    assert if_balanced == pytest.approx(real, rel=0.10)
     print(f"{flags}: {said / real - 1:+.1%}; without the balancer {said / unbalanced - 1:+.1%}")
     assert said == pytest.approx(real, rel=0.10)
     assert told["before"]["storage_ratio"] != pytest.approx(real, rel=0.10)

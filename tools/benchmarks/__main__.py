@@ -19,6 +19,7 @@ parser.add_argument(
         "driver",
         "written",
         "capture",
+        "losses",
         "rebalance",
     ),
 )

@@ -1,0 +1,1 @@
+"""What a loss of disks does, placement group by placement group. Pure."""

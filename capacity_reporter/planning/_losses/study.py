@@ -1,0 +1,90 @@
+"""One cluster, ready to be asked about any number of changes."""
+
+from collections.abc import Sequence
+
+from capacity_reporter.disks._edits import osds_under, with_copies_of
+from capacity_reporter.disks._mapping import ClusterMapping, Crushtool, CrushtoolError
+from capacity_reporter.disks.topology import Topology
+from capacity_reporter.planning._losses.aftermath import Aftermath, Amounts, Data, Disks
+from capacity_reporter.planning._losses.estimate import Estimator
+from capacity_reporter.planning._losses.groups import Groups
+from capacity_reporter.planning._losses.remap import Remapper
+from capacity_reporter.planning.what_if import names_in
+from capacity_reporter.report import Report
+from capacity_reporter.survey._value import Survey
+
+_NOT_INSTALLED = (
+    "crushtool is not on PATH; install the package ceph-base, which has it, or take a capture to a "
+    "host that has it"
+)
+
+
+class Study:
+    def __init__(
+        self,
+        report: Report,
+        topology: Topology,
+        mapping: ClusterMapping,
+        crushtool: Crushtool | None,
+    ) -> None:
+        self.report, self.topology, self.disks = report, topology, Disks(topology)
+        self.groups = Groups(mapping, topology.rules)
+        self.data = self.data_with({})
+        self._names, self._crushtool = names_in(topology), crushtool
+        self._estimator = Estimator(self.groups, self.disks)
+        self._remapper = crushtool and Remapper(self.groups, self.disks, self.disks, crushtool)
+        self._known: dict[tuple[frozenset[int], tuple[str, ...]], Aftermath] = {}
+        # The cause and the remedy, if crushtool cannot be used.
+        self.why_estimated = None if crushtool else _NOT_INSTALLED
+        try:
+            if self._remapper:
+                self._remapper.check()
+        except CrushtoolError as error:
+            self._give_up(error)
+
+    @classmethod
+    def of(cls, survey: Survey, fsid: str, crushtool: Crushtool | None) -> "Study | None":
+        """None if the survey lacks some of the cluster's placement groups."""
+        topology, mapping = survey.topologies[fsid], (survey.mappings or {}).get(fsid)
+        if not mapping or not all(id_ in mapping.pools for id_ in topology.rules):
+            return None
+        return cls(survey.reports[fsid], topology, mapping, crushtool)
+
+    def data_with(self, written: Amounts) -> Data:
+        """`written` is by pool id."""
+        return Data(self.report.layout, self.topology, self.groups, written)
+
+    def osds_of(self, names: Sequence[str]) -> frozenset[int]:
+        return frozenset(osd for n in names for osd in osds_under(self.topology, self._names[n]))
+
+    def estimate(self, name: str) -> Aftermath:
+        return self._estimator.after(self.osds_of([name]))
+
+    def cost_of(self, name: str) -> int:
+        """The work of asking crushtool about that loss, in copies placed."""
+        lost = self.osds_of([name])
+        return self._remapper.cost(lost) if self._remapper and (lost, ()) not in self._known else 0
+
+    def after(self, without: Sequence[str] = (), add_like: Sequence[str] = ()) -> Aftermath:
+        """As crushtool says if it can, and otherwise as estimated."""
+        key = self.osds_of(without), tuple(add_like)
+        if key not in self._known:
+            self._known[key] = self._work_out(*key)
+        return self._known[key]
+
+    def _work_out(self, lost: frozenset[int], add_like: Sequence[str]) -> Aftermath:
+        remapper, disks = self._remapper, self.disks
+        if add_like:
+            disks = Disks(with_copies_of(self.topology, add_like))
+            remapper = self._crushtool and Remapper(self.groups, self.disks, disks, self._crushtool)
+        try:
+            if remapper:
+                return remapper.after(lost)
+        except CrushtoolError as error:
+            self._give_up(error)
+        after = self._estimator.after(lost)
+        return self._estimator.with_new_disks(after, disks) if add_like else after
+
+    def _give_up(self, error: CrushtoolError) -> None:
+        self._crushtool = self._remapper = None
+        self.why_estimated = f"{error}; try again, with a crushtool as new as the cluster"

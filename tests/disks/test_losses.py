@@ -1,0 +1,208 @@
+"""`what-if` against Ceph: the OSDs are stopped and marked out, and `pg dump` is the judge."""
+
+import contextlib
+import random
+import time
+
+import pytest
+
+from tests.looking import by_name, cli
+from tools.sandbox import images
+from tools.sandbox.ceph import Ceph, Osd
+from tools.sandbox.fill import SMALL_OBJECTS, settled_use
+from tools.sandbox.processes import Sandbox, run, wait_until
+
+MIB = 2**20
+HOLE = 2**31 - 1
+OSD_BYTES = 64 * MIB
+HOSTS = {"a": (0, 1, 2), "b": (3, 4, 5), "c": (6, 7), "d": (8, 9)}
+TWO_STEPS = """
+rule two_steps {
+    id 60
+    type erasure
+    min_size 1
+    max_size 10
+    step set_chooseleaf_tries 5
+    step set_choose_tries 100
+    step take default
+    step choose indep 3 type host
+    step choose indep 2 type osd
+    step emit
+}
+"""
+# Each pool's MiB. The OSDs are then half full.
+WRITTEN = {"upmapped": 24, "weighted": 20, "pairs": 16, "chunks": 32, "wide": 24, "two_steps": 36}
+MOVING = ("peering", "activating", "recover", "backfill", "creating", "laggy", "wait")
+
+
+@pytest.fixture(scope="module")
+def ceph():
+    with Sandbox() as sandbox:
+        osds = [Osd(OSD_BYTES, store="memstore", host=h) for h in HOSTS for _ in HOSTS[h]]
+        ceph = Ceph(sandbox, [], redundant=True)
+        # Only then does memstore keep its data over a stop.
+        ceph.command("config set", who="osd", name="osd_fast_shutdown", value="false")
+        ceph.add_osds(osds)
+        ceph.set_balancer(active=False)
+        ceph.add_rule("hosts", device_class="hdd", domain="host")
+        # Weights of a few 65,536ths would be too coarse for a weight set.
+        for number in range(len(osds)):
+            ceph.command("osd crush reweight", name=f"osd.{number}", weight=1.0)
+        ceph.add_rule_text(TWO_STEPS)
+        add_pools(ceph)
+        yield ceph
+
+
+def add_pools(ceph):
+    for name in ceph.client.list_pools():
+        ceph.command("osd pool set", pool=name, var="size", val="3")
+        ceph.command("osd pool set", pool=name, var="crush_rule", val="hosts")
+    ceph.add_pool("upmapped", copies=3, rule="hosts", pg_num=24)
+    ceph.add_pool("weighted", copies=3, rule="hosts", pg_num=16)
+    # By OSD, so that one host can have both copies.
+    ceph.add_pool("pairs", copies=2, pg_num=16)
+    for name, k, m, rule in (
+        ("chunks", 2, 1, None),
+        ("wide", 2, 2, None),
+        ("two_steps", 4, 2, "two_steps"),
+    ):
+        profile = [f"k={k}", f"m={m}", "crush-failure-domain=host"]
+        ceph.command("osd erasure-code-profile set", name=name, profile=profile)
+        ceph.add_pool(name, erasure_profile=name, rule=rule, pg_num=16)
+    ceph.command("osd pool set", pool="two_steps", var="min_size", val="5")
+    for words in (
+        *("create-compat", "reweight-compat osd.1 0.8", "reweight-compat osd.8 1.1"),
+        *("create weighted flat", "reweight weighted osd.3 0.3", "reweight weighted osd.6 1.7"),
+    ):
+        run("ceph", "-c", ceph.conf, "osd", "crush", "weight-set", *words.split())
+    ceph.command("osd reweight", id=4, weight=0.8)
+    ceph.command("osd reweight", id=9, weight=0.9)
+    ceph.wait_until_clean()
+    add_upmaps(ceph)
+    for name, size in WRITTEN.items():
+        images.create(ceph, "upmapped", name, size * MIB, order=SMALL_OBJECTS + 1, data_pool=name)
+        images.write(ceph, "upmapped", name, size * MIB)
+
+
+def add_upmaps(ceph):
+    """Within a host and to another host, which a loss can make break the rule."""
+    draw, ids = random.Random(1), pool_ids(ceph)
+    host_of = {osd: host for host in HOSTS for osd in HOSTS[host]}
+    for group in sorted(groups(ceph), key=lambda group: group["pgid"]):
+        pool_id, number = group["pgid"].split(".")
+        if int(pool_id) in (ids["upmapped"], ids["chunks"], ids["wide"]) and int(number, 16) % 2:
+            source = draw.choice(group["up"])
+            used = {host_of[osd] for osd in group["up"] if osd != source}
+            target = draw.choice([o for o in host_of if host_of[o] not in used and o != source])
+            ceph.command("osd pg-upmap-items", pgid=group["pgid"], id=[source, target])
+    ceph.command("osd pg-upmap", pgid=f"{ids['upmapped']}.0", id=[0, 3, 8])
+    ceph.wait_until_clean()
+    assert len(ceph.command("osd dump")["pg_upmap_items"]) >= 25
+
+
+def pool_ids(ceph):
+    return {pool["pool_name"]: pool["pool"] for pool in ceph.command("osd dump")["pools"]}
+
+
+def groups(ceph, contents="pgs_brief"):
+    return ceph.command("pg dump", dumpcontents=[contents])["pg_stats"]
+
+
+def at_rest(ceph, stopped):
+    """Every group's state, once none has changed for a while and no OSD still has work on it."""
+    last, since = None, time.monotonic()
+
+    def settled():
+        nonlocal last, since
+        now = {group["pgid"]: group for group in groups(ceph)}
+        is_busy = any(
+            any(word in g["state"] for word in MOVING) or not stopped.isdisjoint(g["acting"])
+            for g in now.values()
+            if "stale" not in g["state"]
+        )
+        if now != last or is_busy:
+            last, since = now, time.monotonic()
+        return time.monotonic() - since > 5 and now
+
+    try:
+        return wait_until(settled, "the placement groups to come to rest", 90)
+    except Exception:
+        print([group for group in last.values() if group["state"] != "active+clean"])
+        raise
+
+
+@contextlib.contextmanager
+def stopped(ceph, osds):
+    before = ceph.command("osd dump")
+    for osd in osds:
+        ceph.osds[osd].process.terminate()
+    for osd in osds:
+        ceph.osds[osd].process.wait(60)
+    ceph.command("osd down", ids=list(map(str, osds)))
+    yield
+    for osd in osds:
+        ceph.osds[osd].start()
+    wait_until(lambda: ceph.command("osd stat")["num_up_osds"] == len(ceph.osds), "the OSDs")
+    for osd in osds:
+        ceph.command("osd reweight", id=osd, weight=float(before["osds"][osd]["weight"]))
+    for each in before["pg_upmap_items"]:
+        pairs = [osd for pair in each["mappings"] for osd in (pair["from"], pair["to"])]
+        ceph.command("osd pg-upmap-items", pgid=each["pgid"], id=pairs)
+    for each in before["pg_upmap"]:
+        ceph.command("osd pg-upmap", pgid=each["pgid"], id=each["osds"])
+    ceph.wait_until_clean()
+
+
+def count(found, pool_id, is_counted):
+    return sum(is_counted(group) for pgid, group in found.items() if pgid.startswith(f"{pool_id}."))
+
+
+def is_lost(group):
+    return not {"down", "incomplete", "stale", "unknown"}.isdisjoint(group["state"].split("+"))
+
+
+def is_inactive(group):
+    return is_lost(group) or "active" not in group["state"].split("+")
+
+
+@pytest.mark.parametrize("names", [["osd.0", "osd.6"], ["a"], ["c", "d"], ["osd.4"]], ids=" ".join)
+def test_a_loss_is_as_foretold(ceph, names, tmp_path):
+    osds = [osd for name in names for osd in HOSTS.get(name) or [int(name[4:])]]
+    settled_use(ceph)
+    flags = ["-f", "json", *(f"--without={name}" for name in names)]
+    assert cli("capture", "--ceph-conf", ceph.conf, "-o", tmp_path / "capture").returncode == 0
+    told = by_name(cli("what-if", "--ceph-conf", ceph.conf, *flags), "pools")
+    from_capture = by_name(cli("what-if", "--from", tmp_path / "capture", *flags), "pools")
+    pools = {pool["pool_name"]: pool for pool in ceph.command("osd dump")["pools"]}
+
+    with stopped(ceph, osds):
+        at_once = at_rest(ceph, set(osds))
+        ceph.command("osd out", ids=list(map(str, osds)))
+        in_the_end = at_rest(ceph, set(osds))
+        used = {osd: size for osd, size in settled_use(ceph).items() if osd not in osds}
+        # No OSD reports on a group that is lost, so only the monitor knows where it belongs.
+        for pgid, group in in_the_end.items():
+            if is_lost(group):
+                up = ceph.command("pg map", pgid=pgid)["up"]
+                [size] = (p["size"] for p in pools.values() if pgid.startswith(f"{p['pool']}."))
+                group["state"] = "down" + "+undersized" * (len(up) < size or HOLE in up)
+
+    keys = ("lost_pgs", "inactive_pgs", "undersized_pgs")
+    real = {
+        name: (
+            count(in_the_end, pools[name]["pool"], is_lost),
+            count(at_once, pools[name]["pool"], is_inactive),
+            count(in_the_end, pools[name]["pool"], lambda group: "undersized" in group["state"]),
+        )
+        for name in WRITTEN
+    }
+    after, fullest = told["upmapped"]["after"], max(used.values()) / OSD_BYTES
+    print(f"\n{names}: {real}; fullest {fullest:.1%}, told {after['fullest_osd_use']:.1%}")
+    assert {name: tuple(told[name]["after"][key] for key in keys) for name in WRITTEN} == real
+    assert after["remapped_by"] == "crushtool"
+    assert after["fullest_osd_use"] == pytest.approx(fullest, abs=0.03)
+    for name in WRITTEN:
+        for key in (*keys, "outcome", "fullest_osd_use"):
+            assert from_capture[name]["after"][key] == pytest.approx(
+                told[name]["after"][key], abs=1e-3
+            )
