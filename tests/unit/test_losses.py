@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 import os
 from dataclasses import asdict, replace
 
@@ -37,7 +38,9 @@ def what_if(tmp_path, capsys):
         out, err = capsys.readouterr()
         return err if status else json.loads(out)["pools"][0] if form == "json" else out
 
-    return run
+    yield run
+    # The command turns it off for the whole process.
+    logging.disable(logging.NOTSET)
 
 
 @pytest.fixture
