@@ -12,14 +12,16 @@ error is a `CapacityReporterError`, whose text names the cause and the remedy.
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
-from capacity_reporter.exception import CapacityReporterError
-from capacity_reporter.planning import _audited, _rows
+from capacity_reporter.exception import CapacityReporterError, ConfigurationError
+from capacity_reporter.planning import _audited, _reclaim, _rows
 from capacity_reporter.planning._losses import rows as _losses
 from capacity_reporter.planning._losses.rows import WhatIfRow
-from capacity_reporter.planning._typed import Audit, ImageRow, PoolRow, ProjectRow
+from capacity_reporter.planning._reclaim import Finding, Reclaimable
+from capacity_reporter.planning._typed import Audit, GroupRow, ImageRow, PoolRow, ProjectRow
 from capacity_reporter.planning.rebalance._surveyed import plan_of
 from capacity_reporter.planning.rebalance.facts import Limits
 from capacity_reporter.planning.rebalance.plan import Plan
@@ -34,20 +36,25 @@ __all__ = [
     "Audit",
     "CapacityReporterError",
     "Changes",
+    "Finding",
+    "GroupRow",
     "ImageRow",
     "Limits",
     "Plan",
     "PoolRow",
     "ProjectRow",
+    "Reclaimable",
     "Survey",
     "WhatIfRow",
     "audit",
+    "groups",
     "images",
     "load",
     "plan",
     "pools",
     "projects",
     "read",
+    "reclaim",
     "save",
     "what_if",
 ]
@@ -118,6 +125,22 @@ def projects(survey: Survey) -> list[ProjectRow]:
     """What each project holds, the largest first, as `scan --by project --written` gives it."""
     rows = _rows.project_rows(survey, _rows.images_in(survey), True)
     return msgspec.convert(rows, list[ProjectRow])
+
+
+def groups(survey: Survey, by: Literal["kind", "volume-type"]) -> list[GroupRow]:
+    """As `projects`, for each kind of RBD image or each volume type."""
+    if by not in ("kind", "volume-type"):
+        raise ConfigurationError(f"there are no groups by {by}; give kind or volume-type")
+    rows = _rows.group_rows(survey, _rows.images_in(survey), by, True)
+    return msgspec.convert(rows, list[GroupRow])
+
+
+def reclaim(survey: Survey, idle_days: int = _reclaim.IDLE_DAYS) -> Reclaimable:
+    """What could be freed, as `reclaim` gives it. A capture's findings have no commands.
+
+    :param idle_days: For how long a detached volume must have been unchanged to be a finding.
+    """
+    return _reclaim.reclaimable(survey, idle_days)
 
 
 def audit(survey: Survey) -> Audit:

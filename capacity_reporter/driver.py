@@ -5,7 +5,7 @@ Every call blocks, for no longer than the session's timeout on any one request, 
 """
 
 import enum
-from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -16,7 +16,8 @@ from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
-from capacity_reporter.watch._description import Description, PoolOptions
+from capacity_reporter.watch._description import Description, PoolOptions, Ties
+from capacity_reporter.watch._object_map import SnapshotUse
 
 
 class Place(enum.Enum):
@@ -89,6 +90,7 @@ class Session(Protocol):
     """One client's connection to one cluster, safe to use from several threads."""
 
     fsid: str
+    login: Login
     # The disks behind the last `read_layout`.
     topology: Topology | None
 
@@ -116,6 +118,16 @@ class Session(Protocol):
         self, pool_id: int, namespace: str, ids: Sequence[str]
     ) -> list[Description | None]:
         """As `details`, with all that the headers say."""
+
+    def snapshot_use(
+        self, pool_id: int, namespace: str, ids: Sequence[str]
+    ) -> list[SnapshotUse | None]:
+        """As `details`. None too unless the image and each snapshot has a valid fast-diff."""
+
+    def ties(
+        self, pool_id: int, namespace: str, snapshot_ids: Mapping[str, Collection[int]]
+    ) -> list[Ties | None]:
+        """For each image id, with the clones of those snapshots. None if any of them is gone."""
 
     def image_ids(self, pool_id: int, names: Sequence[str]) -> dict[str, str]:
         """By name, the ids of those images that the default namespace lists now."""

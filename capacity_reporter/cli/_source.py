@@ -11,7 +11,7 @@ from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning.audit_rows import age_text
 from capacity_reporter.survey._access import Access
 from capacity_reporter.survey._reading import Choice, Surveyor
-from capacity_reporter.survey._value import Part, Survey
+from capacity_reporter.survey._value import OPTIONAL_SERVICES, Part, Survey
 from capacity_reporter.watch.snapshot import Snapshot
 from capacity_reporter.watch.watcher import Watcher
 
@@ -41,9 +41,10 @@ def survey_for(
 
 def print_gaps(survey: Survey, parts: Set[Part]) -> None:
     print_faults(survey.snapshot)
-    for part in parts:
-        if cause := survey.absences.get(part.value):
-            what = "placement groups" if part is Part.MAPPINGS else f"{part.value} service"
+    for part in Part:
+        if part in parts and (cause := survey.absences.get(part.value)):
+            service = OPTIONAL_SERVICES.get(part, part.value)
+            what = "placement groups" if part is Part.MAPPINGS else f"{service} service"
             output.complain(f"going on without the {what}: {cause}")
 
 

@@ -20,9 +20,11 @@ _COLUMNS = (
     "project_id",
     "detail",
     "fsid",
+    "written_bytes",
 )
 _LEGEND = {
     "Size": "The provisioned size of the image or, if it is missing, of the volume.",
+    "Written": "The data in the image and its snapshots, which is the most that removing it frees.",
     "Age": "The time since the volume, or the orphan, was created.",
 }
 
@@ -51,15 +53,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print_tables(rows: Sequence[Row]) -> None:
-    """One for each kind, so that an image's name fits on one line of 80 columns."""
+    """One for each kind, so that an image's name has as much of the line as it can."""
     for kind, alike in itertools.groupby(rows, lambda row: row["kind"]):
         output.print_line(f"{kind.capitalize()}: {audit_rows.MEANINGS[kind]}")
         print()
         cells = []
         for row in alike:
             age = audit_rows.age_text(row["age_seconds"])
-            cells.append([row["pool"], row["name"], size_text(row["size_bytes"]), age])
+            sizes = size_text(row["size_bytes"]), size_text(row["written_bytes"])
+            cells.append([row["pool"], row["name"], *sizes, age])
             if row["detail"]:
-                cells.append(["", f"  ({row['detail']})", "", ""])
-        output.print_table(("Pool", "Image", "Size", "Age"), cells, right=(2, 3))
+                cells.append(["", f"  ({row['detail']})", "", "", ""])
+        output.print_table(("Pool", "Image", "Size", "Written", "Age"), cells, right=(2, 3, 4))
         print()

@@ -100,8 +100,18 @@ def _parser() -> argparse.ArgumentParser:
     instead.add_argument("--images", action="store_true", help="list the images, largest first")
     instead.add_argument(
         "--by",
-        choices=("project", "namespace"),
-        help="add up the images of each project (this needs a login) or each RBD namespace",
+        choices=("project", "kind", "volume-type", "namespace"),
+        help="add up the images in these groups; project and volume-type need a login",
+    )
+    instead.add_argument(
+        "--project",
+        metavar="ID_OR_NAME",
+        help="list the images and snapshots that this project holds; this needs a login",
+    )
+    scan.add_argument(
+        "--sort",
+        choices=("size", "written"),
+        help="what comes first in a list: the most provisioned (the default), or the most written",
     )
     scan.add_argument(
         "--ratio",
@@ -118,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
         "--limit",
         type=flags.whole_number(10**9),
         metavar="N",
-        help="list only the N largest images (default: 100 in a table, otherwise all)",
+        help="list only the first N images (default: 100 in a table, otherwise all)",
     )
 
     audit = command(
@@ -128,6 +138,33 @@ def _parser() -> argparse.ArgumentParser:
     )
     flags.add_source_flags(audit)
     cloud_client.add_login_flags(audit)
+
+    reclaim = command(
+        "reclaim",
+        "list what could be freed, with the commands that would free it; it only reads",
+        f"--os-cloud admin {_CONF}",
+    )
+    reclaim.add_argument(
+        "--pool",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="list only what is in this pool; may be repeated",
+    )
+    reclaim.add_argument(
+        "--idle-days",
+        type=flags.whole_number(36_500),
+        metavar="N",
+        help="list a detached volume once it has been unchanged for N days (default: 90)",
+    )
+    reclaim.add_argument(
+        "--limit",
+        type=flags.whole_number(10**9),
+        metavar="N",
+        help="list only the N largest findings (default: 50 in a table, otherwise all)",
+    )
+    flags.add_source_flags(reclaim)
+    cloud_client.add_login_flags(reclaim)
 
     what_if = command(
         "what-if",

@@ -8,6 +8,7 @@ from capacity_reporter.cli._rebalance_left import print_left
 from capacity_reporter.cli.rebalance_output import print_plan
 from capacity_reporter.cloud.records import Catalog, Volume
 from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.planning._remains import remains_of
 from capacity_reporter.planning.rebalance import _surveyed, recheck
 from capacity_reporter.planning.rebalance.backends import service_of
 from capacity_reporter.planning.rebalance.facts import Limits
@@ -42,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     if getattr(arguments, "left", None):
         print_left(plan, survey.project_names or {}, arguments.format)
     else:
-        print_plan(plan, arguments.format, is_applied=arguments.apply)
+        print_plan(plan, arguments.format, arguments.apply, remains_of(survey, plan))
     if arguments.apply and not rebalance_apply.make_moves(arguments, plan, surveyor, survey):
         return 1
     is_incomplete = snapshot.faults or any(pool.problems for pool in plan.pools)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from capacity_reporter.cli import output
+from capacity_reporter.cli._rebalance_remains import print_remains
 from capacity_reporter.cli.output import size_text, times_text
 from capacity_reporter.planning.audit_rows import age_text
 from capacity_reporter.planning.rebalance.plan import Figures, Move, Plan, Skipped, encode
@@ -26,9 +27,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def print_plan(plan: Plan, form: str, is_applied: bool) -> None:
+def print_plan(
+    plan: Plan, form: str, is_applied: bool, remains: Sequence[output.Row] | None = None
+) -> None:
+    """`remains` are the images that a drain leaves in its pools."""
     if form != "table":
-        document = encode(plan)
+        document = encode(plan) | ({} if remains is None else {"left_in_pools": remains})
         columns = [field.name for field in dataclasses.fields(Move)]
         output.print_data(form, document, document["moves"], columns)
         return
@@ -36,6 +40,8 @@ def print_plan(plan: Plan, form: str, is_applied: bool) -> None:
     _print_pools(plan)
     _print_skipped(plan.skipped)
     _print_closed(plan)
+    if remains is not None:
+        print_remains(remains)
     output.print_legend(_MOVE_LEGEND | _POOL_LEGEND if plan.moves else _POOL_LEGEND)
     if commands := [move.command for move in plan.moves if move.command]:
         output.print_notes(["--apply does not make these moves. The ratios above include them."])

@@ -1,15 +1,18 @@
-"""`scan --by project` and `scan --by namespace`."""
+"""`scan --by`."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from capacity_reporter.cli import cloud_client, output
 from capacity_reporter.cli.output import Row, size_text
+from capacity_reporter.cli.scan_images import WRITTEN_LEGEND
 from capacity_reporter.cli.scan_pools import problem_notes
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.planning import _rows, holders
+from capacity_reporter.planning._written import beside_ceph
+from capacity_reporter.survey._owners import is_known_by_its_snapshots
 from capacity_reporter.survey._reading import survey_of
 from capacity_reporter.survey._value import Configuration, Survey
 from capacity_reporter.watch.details import Sessions, read_descriptions
@@ -22,24 +25,48 @@ _LEGEND = {
     "Provisioned": "The total size of the images, without those in the trash.",
     "Trash": "The total size of the images in the trash.",
 }
-_WRITTEN = (
-    "The data in the images, without trash, snapshots and parents, as `rbd du` counts it. "
-    "With >=, some have no valid object map, so more may be written."
-)
+_AT_LEAST = " With >=, some have no valid object map, so there may be more."
+# The first column's header, and the name and the meaning of the group that has no name.
+_GROUPS = {
+    "project": ("Project", "(no project)", holders.NO_PROJECT),
+    "volume-type": ("Volume type", "(no type)", "RBD images that are no volume of this cloud."),
+    "kind": ("Kind", "", ""),
+    "namespace": ("Namespace", "(default)", ""),
+}
 
 
-def added_up(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
-    return _rows.images_in(survey, arguments.pool)
+def described(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
+    """The images whose headers `show` needs."""
+    if arguments.written:
+        return _rows.images_in(survey, arguments.pool, by_data=True)
+    has_owners = arguments.by in ("project", "volume-type")
+    return list(filter(is_known_by_its_snapshots, _rows.images_in(survey))) if has_owners else []
 
 
 def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) -> None:
-    add_up = _rows.project_rows if arguments.by == "project" else _rows.namespace_rows
-    groups = add_up(survey, added_up(survey, arguments), arguments.written)
+    images = _rows.images_in(survey, arguments.pool)
+    groups = _rows.group_rows(survey, images, arguments.by, arguments.written)
+    if getattr(arguments, "sort", None) == "written":
+        groups.sort(key=lambda g: -g["written_at_least_bytes"] - g["snapshot_at_least_bytes"])
+    totals = beside_ceph(survey, pools) if arguments.written else []
     if arguments.format == "table":
-        _print_table(groups, pools, arguments)
+        _print_table(groups, arguments)
+        nameless, meaning = _GROUPS[arguments.by][1:]
+        notes = [f"{nameless}: {meaning}"] if meaning else []
+        counted = f"Counted at {survey.taken_at:%Y-%m-%d %H:%M:%S %Z}."
+        output.print_notes([*notes, *_beside_ceph(totals), *problem_notes(pools), counted])
+        written = {column: text + _AT_LEAST for column, text in WRITTEN_LEGEND.items()}
+        output.print_legend(_LEGEND | written if arguments.written else _LEGEND)
     else:
-        columns = list(groups[0]) if groups else ["pool", "namespace"]
-        output.print_data(arguments.format, {"groups": groups}, groups, columns)
+        columns = (
+            list(groups[0])
+            if groups
+            else ["pool", "namespace"]
+            if arguments.by == "namespace"
+            else ["name"]
+        )
+        document = {"groups": groups} | ({"totals": totals} if arguments.written else {})
+        output.print_data(arguments.format, document, groups, columns)
 
 
 def print_groups(
@@ -54,7 +81,7 @@ def print_groups(
     arguments, survey = argparse.Namespace(**vars(arguments) | given), survey_of(snapshot)
     if arguments.written:
         survey = replace(
-            survey, descriptions=read_descriptions(sessions, added_up(survey, arguments))
+            survey, descriptions=read_descriptions(sessions, described(survey, arguments))
         )
     if cinder:
         from capacity_reporter.cloud.projects import project_names
@@ -81,23 +108,49 @@ def project_groups(
     return holders.by_project(images, volumes, template, names, written)
 
 
-def _print_table(
-    groups: Sequence[Row], pools: Sequence[Row], arguments: argparse.Namespace
-) -> None:
+def _print_table(groups: Sequence[Row], arguments: argparse.Namespace) -> None:
+    header, nameless, _ = _GROUPS[arguments.by]
+    keys = (
+        {"Pool": "pool", header: "namespace"} if arguments.by == "namespace" else {header: "name"}
+    )
+
     def cells(group: Row) -> list[str]:
-        if arguments.by == "project":
-            names = [group["name"] or "(no project)"]
-        else:
-            names = [group["pool"], group["namespace"] or "(default)"]
         sizes = [size_text(group["provisioned_bytes"]), size_text(group["trash_bytes"])]
         if arguments.written:
-            sizes.append(holders.written_text(group))
-        return [*names, f"{group['image_count']:,}", *sizes]
+            sign = ">=" * (group["snapshot_bytes"] is None)
+            sizes += holders.written_text(group), sign + size_text(group["snapshot_at_least_bytes"])
+        return [
+            *(group[key] or nameless for key in keys.values()),
+            f"{group['image_count']:,}",
+            *sizes,
+        ]
 
-    legend = _LEGEND | {"Written": _WRITTEN} if arguments.written else _LEGEND
-    names = ["Project"] if arguments.by == "project" else ["Pool", "Namespace"]
-    headers = [*names, "Images", *legend]
-    output.print_table(headers, map(cells, groups), right=range(len(names), len(headers)))
-    notes = [f"(no project): {holders.NO_PROJECT}"] if arguments.by == "project" else []
-    output.print_notes([*notes, *problem_notes(pools)])
-    output.print_legend(legend)
+    headers = [*keys, "Images", *_LEGEND, *(WRITTEN_LEGEND if arguments.written else ())]
+    output.print_table(headers, map(cells, groups), right=range(len(keys), len(headers)))
+
+
+def _beside_ceph(totals: Sequence[Row]) -> Iterator[str]:
+    def total(key: str) -> int:
+        return sum(row[key] for row in totals)
+
+    if not totals:
+        return
+    ours, difference = total("images_bytes"), total("difference_bytes")
+    line = (
+        f"With their snapshots and the trash, the images hold {size_text(ours)}. Ceph has "
+        f"allocated {size_text(total('allocated_bytes'))} before replication"
+    )
+    if difference > 0:
+        yield (
+            f"{line}, which is {size_text(difference)} less: an object that is partly written, "
+            "compressed or partly shared with a snapshot counts in full here."
+        )
+    elif difference < 0:
+        yield (
+            f"{line}, which is {size_text(-difference)} more: it also counts headers, objects "
+            "that are not RBD's, and deleted data that it has yet to trim."
+        )
+    else:
+        yield f"{line}."
+    if unmeasured := total("unmeasured_image_count"):
+        yield f"RBD images that could not be measured in full: {unmeasured:,}."

@@ -1,43 +1,76 @@
-"""`scan --images`."""
+"""`scan --images` and `scan --project`."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from capacity_reporter.cli import output
 from capacity_reporter.cli.output import Row, size_text
 from capacity_reporter.cli.scan_pools import problem_notes
 from capacity_reporter.planning import _rows
+from capacity_reporter.planning.audit_rows import age_text
+from capacity_reporter.survey._owners import Owners, is_known_by_its_snapshots
 from capacity_reporter.survey._reading import survey_of
 from capacity_reporter.survey._value import Survey
 from capacity_reporter.watch.details import Sessions, read_descriptions
 from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
 
 _COLUMNS = ("pool", "namespace", "name", "size_bytes", "data_pool", "in_trash", "fsid")
-_IMAGES_IN_A_TABLE = 100
-_WRITTEN = (
-    "The data in the image itself, without its snapshots and its parent, as `rbd du` counts it. "
-    "It is - for an image with no valid object map."
+_OWNER_COLUMNS = (
+    "kind",
+    "owner_id",
+    "project_id",
+    "created_at",
+    "owner_name",
+    "status",
+    "counted_at",
 )
+_IMAGES_IN_A_TABLE = 100
+WRITTEN_LEGEND = {
+    "Written": "All the data that an image has now, in whole objects, without its parent's. For "
+    "an image with snapshots, `rbd du` shows only what has changed since the last one.",
+    "Snapshots": "The older data that only its snapshots hold. With Written, it adds up to the "
+    "total of `rbd du`.",
+}
+_UNMEASURED = " It is - without a valid object map."
 
 
-def shown(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
-    limit = arguments.limit or (_IMAGES_IN_A_TABLE if arguments.format == "table" else None)
-    return _rows.largest(_rows.images_in(survey, arguments.pool, by_data=True), limit)
+def described(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
+    """The images whose headers `show` needs. Their owners are not known yet."""
+    given = vars(arguments).get
+    images = _rows.images_in(survey, arguments.pool, by_data=True)
+    if given("project") is None and given("sort") != "written":
+        images = _rows.largest(images, _limit(arguments))
+    return list({*images, *filter(is_known_by_its_snapshots, _rows.images_in(survey))})
 
 
 def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) -> None:
     """Those listed in the pools, and those of other pools whose data goes to them."""
-    rows = _rows.image_rows(survey, shown(survey, arguments), arguments.written)
+    images, project = _rows.images_in(survey, arguments.pool, by_data=True), None
+    if (given := getattr(arguments, "project", None)) is not None:
+        project, owners = _rows.project_id(survey, given), Owners(survey)
+        images = [image for image in images if owners.of(image).project_id == project]
+    if getattr(arguments, "sort", None) == "written":
+        first = _rows.most_written(survey, images, _limit(arguments))
+    else:
+        first = _rows.largest(images, _limit(arguments))
+    rows = _rows.image_rows(survey, first, arguments.written)
     if arguments.format != "table":
-        columns = [*_COLUMNS, "written_bytes"] if arguments.written else _COLUMNS
+        columns = [*_COLUMNS, *_OWNER_COLUMNS]
+        if arguments.written:
+            columns = [*_COLUMNS, "written_bytes", *_OWNER_COLUMNS, "snapshot_bytes"]
         output.print_data(arguments.format, {"pools": pools, "images": rows}, rows, columns)
         return
     legend = {"Size": "The provisioned size of the image."}
     if arguments.written:
-        legend["Written"] = _WRITTEN
-    output.print_table((*legend, "Pool", "Image", ""), map(_cells, rows), right=range(len(legend)))
-    more = len(_rows.images_in(survey, arguments.pool, by_data=True)) - len(rows)
+        legend |= {column: text + _UNMEASURED for column, text in WRITTEN_LEGEND.items()}
+    if project:
+        _print_project(project, rows, survey)
+        legend["Snapshots"] += " A snapshot's own row has what it alone holds."
+    else:
+        _print_images(rows, list(legend), survey)
+    more = len(images) - len(rows)
     cut = [f"And {more:,} more, none larger: raise --limit, or use -f csv."] if more else []
     output.print_notes([*cut, *problem_notes(pools)])
     output.print_legend(legend)
@@ -50,14 +83,64 @@ def print_images(
     arguments = argparse.Namespace(**vars(arguments) | {"pool": [pool["name"] for pool in pools]})
     survey = survey_of(snapshot)
     if arguments.written:
-        survey = replace(survey, descriptions=read_descriptions(sessions, shown(survey, arguments)))
+        survey = replace(
+            survey, descriptions=read_descriptions(sessions, described(survey, arguments))
+        )
     show(pools, survey, arguments)
 
 
-def _cells(image: Row) -> list[str]:
-    notes = ["in the trash"] * image["in_trash"]
-    if image["data_pool"] != image["pool"]:
-        notes.append(f"data in {image['data_pool']}")
-    sizes = (size_text(image[key]) for key in ("size_bytes", "written_bytes") if key in image)
-    name = "/".join(filter(None, (image["namespace"], image["name"])))
-    return [*sizes, image["pool"], name, ", ".join(notes)]
+def _limit(arguments: argparse.Namespace) -> int | None:
+    return arguments.limit or (_IMAGES_IN_A_TABLE if arguments.format == "table" else None)
+
+
+def _sizes(image: Row) -> list[str]:
+    keys = ("size_bytes", "written_bytes", "snapshot_bytes")
+    return [size_text(image[key]) for key in keys if key in image]
+
+
+def _print_images(rows: Sequence[Row], sizes: Sequence[str], survey: Survey) -> None:
+    has_owners, projects = survey.volumes is not None, survey.project_names or {}
+
+    def cells(image: Row) -> list[str]:
+        notes = ["in the trash"] * image["in_trash"]
+        if image["data_pool"] != image["pool"]:
+            notes.append(f"data in {image['data_pool']}")
+        name = "/".join(filter(None, (image["namespace"], image["name"])))
+        project = [projects.get(image["project_id"], image["project_id"] or "-")] * has_owners
+        return [*_sizes(image), image["pool"], name, *project, ", ".join(notes)]
+
+    headers = (*sizes, "Pool", "Image", *["Project"] * has_owners, "")
+    output.print_table(headers, map(cells, rows), right=range(len(sizes)))
+
+
+def _print_project(project: str, rows: Sequence[Row], survey: Survey) -> None:
+    def age(row: Row) -> str:
+        if not row["created_at"]:
+            return "-"
+        created_at = datetime.fromisoformat(row["created_at"].replace("Z", "+00:00"))
+        return age_text(max(0, round((survey.taken_at - created_at).total_seconds())))
+
+    def lines() -> Iterator[list[str]]:
+        for image in rows:
+            name = image["owner_name"] or image["owner_id"]
+            if image["name"].endswith(".deleted"):
+                name = f"(deleted parent of {name})"
+            yield [image["kind"], name, image["status"], age(image), *_sizes(image), image["pool"]]
+            for each in image["snapshots"]:
+                name, status = each["owner_name"] or each["name"], each["status"] or "-"
+                yield [
+                    "",
+                    f"  @{name}",
+                    status,
+                    age(each),
+                    "",
+                    "",
+                    size_text(each["own_bytes"]),
+                    "",
+                ]
+
+    name = (survey.project_names or {}).get(project)
+    title = f"{name} ({project})" if name else project
+    output.print_line(f"Project {title}, at {survey.taken_at:%Y-%m-%d %H:%M:%S %Z}")
+    headers = ("Kind", "Name", "Status", "Age", "Size", *WRITTEN_LEGEND, "Pool")
+    output.print_table(headers, lines(), right=range(3, 7))

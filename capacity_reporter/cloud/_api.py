@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
 from typing import Any
+from urllib.parse import quote
 
 from keystoneauth1.exceptions import BadRequest, InternalServerError, NotFound
 
@@ -61,6 +62,13 @@ class Api:
         self.now = parsedate_to_datetime(response.headers["Date"])
         return response.json()
 
+    def has(self, collection: str, id_: str) -> bool:
+        """Asks for that one item. Unlike a listing, the answer cannot be partial."""
+        with self._asking(), contextlib.suppress(NotFound):
+            self._get(f"/{collection}/{quote(id_, safe='')}")
+            return True
+        return False
+
     def _list(self, path: str, key: str, **query: Any) -> Iterator[Any]:
         """Pages follow a marker, since Cinder's own links are often wrong behind a proxy."""
         seen: set[str] = set()
@@ -84,8 +92,9 @@ class Api:
                     seen.add(item["id"])
                     failures = 0
                     yield item
-            # Only a full page has links. Those of the volume types have a name of their own.
-            if not answer[key] or not any(name.endswith("_links") for name in answer):
+            # Only a full page has links. Glance's and the volume types' have names of their own.
+            has_links = "next" in answer or any(name.endswith("_links") for name in answer)
+            if not answer[key] or not has_links:
                 return
 
 

@@ -11,6 +11,7 @@ from keystoneauth1.exceptions import HttpError, NotFound
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud._api import Api, time_of
 from capacity_reporter.cloud._compute import boots_uefi
+from capacity_reporter.cloud._holdings import Backup
 from capacity_reporter.cloud._login import connect
 from capacity_reporter.cloud.records import (
     Catalog,
@@ -108,6 +109,21 @@ class Cinder(Api):
                     time_of(each["created_at"]),
                 )
                 for each in found
+            ]
+
+    def backups(self) -> list[Backup]:
+        """Those of all projects, whichever driver made them."""
+        with self._asking():
+            return [
+                Backup(
+                    each["id"],
+                    each["name"] or "",
+                    each["os-backup-project-attr:project_id"] or "",
+                    each["volume_id"],
+                    each["status"],
+                    time_of(each["created_at"]),
+                )
+                for each in self._list("/backups/detail", "backups", all_tenants=True)
             ]
 
     def services(self) -> tuple[Service, ...]:

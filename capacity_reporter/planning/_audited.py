@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from capacity_reporter.planning import audit, audit_rows
+from capacity_reporter.planning._written import Written
 from capacity_reporter.summary import pool_names
 from capacity_reporter.survey._value import Part, SecondLook, Survey
 from capacity_reporter.text import some_of
@@ -25,19 +26,20 @@ def audit_document(survey: Survey) -> dict[str, Any]:
     template, second = survey.configuration.name_template, survey.need(survey.second_look)
     pools = survey.need(survey.backends).homes
     homes = _counted(pools, survey)
-    findings, created = _compare(survey, homes), {}
+    findings, created, written = _compare(survey, homes), {}, {}
     if later := second.survey:
         homes = dict(homes.items() & _counted(pools, later).items())
         findings = findings.confirmed_by(_compare(later, homes))
         described = later.need(later.descriptions).items()
         created = {image: found.created_at if found else None for image, found in described}
+        written = {image: Written(later).whole(image) for image in created}
     # Glance too names its images by a bare id.
     if template == "%s":
         others = (o for o in findings.orphans if not _may_be_glance_s(o.image, second))
         findings = replace(findings, orphans=frozenset(others))
     names, now = pool_names(survey.snapshot), (later or survey).taken_at.timestamp()
     return {
-        **audit_rows.rows_by_kind(findings, names, template, created, now),
+        **audit_rows.rows_by_kind(findings, names, template, created, now, written),
         "checked_volume_count": findings.checked_count,
         "busy_volume_count": findings.busy_count,
         "other_volume_count": findings.elsewhere_count,

@@ -2,14 +2,18 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime, timezone
 from typing import Any
 
 from capacity_reporter.driver import Place
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.planning import holders
+from capacity_reporter.planning import _groups
+from capacity_reporter.planning._written import Written
 from capacity_reporter.summary import pool_names, pool_summaries
+from capacity_reporter.survey._owners import Owners
 from capacity_reporter.survey._value import Survey
 from capacity_reporter.text import some_of
+from capacity_reporter.watch._description import RbdSnapshot, SnapshotKind
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 
 Row = dict[str, Any]
@@ -50,12 +54,58 @@ def largest(images: Sequence[ImageRecord], limit: int | None = None) -> list[Ima
     return heapq.nsmallest(limit or len(images), images, key=lambda i: (-i.size_bytes, i.name))
 
 
+def most_written(
+    survey: Survey, images: Sequence[ImageRecord], limit: int | None = None
+) -> list[ImageRecord]:
+    """With their snapshots. What cannot be measured counts as nothing."""
+    written = Written(survey)
+    return heapq.nsmallest(
+        limit or len(images), images, key=lambda i: (-written.at_least(i), i.name)
+    )
+
+
+def project_id(survey: Survey, given: str) -> str:
+    """From an id or a name. A project that Keystone has deleted may still hold images."""
+    survey.need(survey.volumes)
+    names, owners = survey.project_names or {}, Owners(survey)
+    if given in names or any(owners.of(i).project_id == given for i in survey.images or ()):
+        return given
+    found = sorted(id_ for id_, name in names.items() if name == given)
+    if len(found) > 1:
+        raise ConfigurationError(
+            f"several projects are named {given}; give one of their ids: {some_of(found)}"
+        )
+    if not found:
+        raise ConfigurationError(
+            f"no project has the id or the name {given}; give one from `scan --by project`"
+        )
+    return found[0]
+
+
 def image_rows(survey: Survey, images: Iterable[ImageRecord], with_written: bool) -> list[Row]:
     names: dict[PoolKey, str] = pool_names(survey.snapshot)
-    written = written_of(survey) if with_written else None
+    owners, descriptions = Owners(survey), survey.descriptions or {}
+    written, counted_at = (
+        Written(survey) if with_written else None,
+        time_text(survey.taken_at.timestamp()),
+    )
+
+    def snapshot_row(image: ImageRecord, snapshot: RbdSnapshot) -> Row:
+        use, record = written and written.use(image), owners.of_snapshot(snapshot.name)
+        is_in_du = snapshot.kind is SnapshotKind.USER
+        return {
+            "name": snapshot.name,
+            "written_bytes": use.written_bytes[snapshot.id] if use and is_in_du else None,
+            "own_bytes": use.freed_by([snapshot.id])[snapshot.id] if use else None,
+            "owner_id": record and record.id,
+            "owner_name": record and record.name,
+            "status": record and record.status,
+            "created_at": time_text(snapshot.created_at),
+        }
 
     def row(image: ImageRecord) -> Row:
-        own = {
+        owner, found = owners.of(image), descriptions.get(image)
+        row: Row = {
             "pool": names[image.fsid, image.pool_id],
             "namespace": image.namespace,
             "name": image.name,
@@ -64,22 +114,38 @@ def image_rows(survey: Survey, images: Iterable[ImageRecord], with_written: bool
             "in_trash": image.place is not Place.LISTED,
             "fsid": image.fsid,
         }
-        return own if written is None else own | {"written_bytes": written[image]}
+        if written:
+            row["written_bytes"] = written.own(image)
+        row |= {
+            "kind": owner.kind.value,
+            "owner_id": owner.id,
+            "project_id": owner.project_id,
+            "created_at": time_text(found.created_at if found else None),
+            "owner_name": owner.record and owner.record.name,
+            "status": owner.record and owner.record.status,
+            "counted_at": counted_at,
+        }
+        if written:
+            row["snapshot_bytes"] = written.in_snapshots(image)
+            row["snapshots"] = [snapshot_row(image, s) for s in found.snapshots] if found else []
+        return row
 
     return list(map(row, images))
 
 
 def project_rows(survey: Survey, images: Sequence[ImageRecord], with_written: bool) -> list[Row]:
-    volumes, names = survey.need(survey.volumes), survey.project_names or {}
-    written = written_of(survey) if with_written else None
-    return holders.by_project(images, volumes, survey.configuration.name_template, names, written)
+    return group_rows(survey, images, "project", with_written)
 
 
-def namespace_rows(survey: Survey, images: Sequence[ImageRecord], with_written: bool) -> list[Row]:
-    written = written_of(survey) if with_written else None
-    return holders.by_namespace(images, pool_names(survey.snapshot), written)
+def group_rows(
+    survey: Survey, images: Sequence[ImageRecord], by: str, with_written: bool
+) -> list[Row]:
+    """The most provisioned first. `by` is as for `scan --by`."""
+    rows = _groups.added_up(survey, images, by, Written(survey) if with_written else None)
+    return [row | {"counted_at": time_text(survey.taken_at.timestamp())} for row in rows]
 
 
-def written_of(survey: Survey) -> holders.Written:
-    described = survey.need(survey.descriptions).items()
-    return {image: found.written_bytes if found else None for image, found in described}
+def time_text(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return f"{datetime.fromtimestamp(seconds, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"

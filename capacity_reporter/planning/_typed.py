@@ -1,6 +1,7 @@
 """The views' rows as typed values, for `api`. A test holds each against the command's JSON."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,6 +44,18 @@ class PoolRow:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class SnapshotRow:
+    name: str
+    # As `rbd du` has it, and what no other snapshot has, nor the image. None without fast-diff.
+    written_bytes: int | None
+    own_bytes: int | None
+    owner_id: str | None
+    owner_name: str | None
+    status: str | None
+    created_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ImageRow:
     pool: str
     namespace: str
@@ -53,13 +66,21 @@ class ImageRow:
     fsid: str
     # None without a valid object map.
     written_bytes: int | None
+    kind: str
+    owner_id: str | None
+    project_id: str | None
+    created_at: datetime | None
+    owner_name: str | None
+    status: str | None
+    counted_at: datetime
+    snapshot_bytes: int | None
+    snapshots: tuple[SnapshotRow, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ProjectRow:
-    # Both are None in the one row for the images that have no project.
+class GroupRow:
+    # None in the one row for the images that are in no group.
     name: str | None
-    project_id: str | None
     image_count: int
     provisioned_bytes: int
     trash_bytes: int
@@ -67,6 +88,15 @@ class ProjectRow:
     written_bytes: int | None
     written_at_least_bytes: int
     unmeasured_image_count: int
+    snapshot_bytes: int | None
+    snapshot_at_least_bytes: int
+    trash_written_at_least_bytes: int
+    counted_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ProjectRow(GroupRow):
+    project_id: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,6 +110,8 @@ class AuditRow:
     project_id: str | None
     detail: str | None
     fsid: str
+    # With its snapshots. None if it is missing, or has no valid object map.
+    written_bytes: int | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Place
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.survey._owners import UUID, VolumeImages
+from capacity_reporter.survey._names import UUID
+from capacity_reporter.survey._owners import VolumeImages
 from capacity_reporter.text import GIB
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 

@@ -24,6 +24,7 @@ def rows_by_kind(
     name_template: str,
     created_at: Mapping[ImageRecord, int | None],
     now: float,
+    written: Mapping[ImageRecord, int | None] | None = None,
 ) -> dict[str, list[Row]]:
     def row(pool: PoolKey, name: str, size: int, volume: Volume | None, detail: str | None) -> Row:
         made = volume.created_at if volume else None
@@ -37,7 +38,11 @@ def rows_by_kind(
             "project_id": volume and volume.project_id,
             "detail": detail,
             "fsid": pool[0],
+            "written_bytes": None,
         }
+
+    def written_in(image: ImageRecord) -> Row:
+        return {"written_bytes": (written or {}).get(image)}
 
     def age(made_at: float | None) -> int | None:
         return None if made_at is None else max(0, round(now - made_at))
@@ -46,7 +51,7 @@ def rows_by_kind(
         image, volume = orphan
         detail = f"a second copy: the volume is on {volume.backend}" if volume else None
         described = row((image.fsid, image.pool_id), image.name, image.size_bytes, volume, detail)
-        return described | {"age_seconds": age(created_at[image])}
+        return described | {"age_seconds": age(created_at[image])} | written_in(image)
 
     def of_missing(missing: Missing) -> Row:
         volume, pool, found = missing
@@ -62,7 +67,8 @@ def rows_by_kind(
         detail = (
             f"{human_bytes(abs(excess))} {'larger' if excess > 0 else 'smaller'} than in Cinder"
         )
-        return row((image.fsid, image.pool_id), image.name, image.size_bytes, volume, detail)
+        described = row((image.fsid, image.pool_id), image.name, image.size_bytes, volume, detail)
+        return described | written_in(image)
 
     return {
         "orphans": _largest_first(map(of_orphan, findings.orphans)),
@@ -83,11 +89,17 @@ def all_rows(document: Mapping[str, Any]) -> list[Row]:
 
 def conclusions(document: Mapping[str, Any]) -> Iterator[str]:
     orphaned = sum(row["size_bytes"] for row in document["orphans"])
+    sizes = [row.get("written_bytes") for row in document["orphans"]]
+    written = "at least " * (None in sizes) + human_bytes(sum(filter(None, sizes)))
     yield (
         f"Volumes checked: {document['checked_volume_count']:,}. "
         f"Missing: {len(document['missing']):,}. Mismatched: {len(document['mismatched']):,}. "
         f"Orphans: {len(document['orphans']):,}"
-        + (f", with {human_bytes(orphaned)} provisioned." if orphaned else ".")
+        + (
+            f", with {human_bytes(orphaned)} provisioned and {written} written."
+            if orphaned
+            else "."
+        )
     )
     if busy := document["busy_volume_count"]:
         yield f"Volumes not checked because they are changing, or in an error state: {busy:,}."

@@ -14,7 +14,7 @@ from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 Group = dict[str, Any]
 Written = Mapping[ImageRecord, int | None]
 NO_PROJECT = (
-    "Images that are no Cinder volume, such as Glance's, Nova's, backups, orphans and the trash."
+    "RBD images that OpenStack does not list, such as orphans, leftovers and most of the trash."
 )
 
 
@@ -25,7 +25,7 @@ def by_project(
     project_names: Mapping[str, str],
     written: Written | None = None,
 ) -> list[Group]:
-    """Every image is in one group, so they add up to the pools. One group has no project."""
+    """By the volumes alone. Kept for programs that call it: `api.projects` knows every owner."""
     named = VolumeImages(images, name_template)
     owners = {image: volume.project_id for volume in volumes for image in named.of(volume)}
     held: dict[str | None, list[ImageRecord]] = defaultdict(list, {None: []})
@@ -42,6 +42,7 @@ def by_project(
 def by_namespace(
     images: Iterable[ImageRecord], pool_names: Mapping[PoolKey, str], written: Written | None = None
 ) -> list[Group]:
+    """Kept for programs that call it."""
     held = defaultdict(list)
     for image in images:
         held[image.fsid, image.pool_id, image.namespace].append(image)

@@ -25,6 +25,7 @@ from capacity_reporter.fields import Natural
 from capacity_reporter.survey._value import CinderBackends, Configuration, Part, SecondLook, Survey
 from capacity_reporter.text import human_bytes, one_safe_line
 from capacity_reporter.watch._description import Description
+from capacity_reporter.watch._object_map import SnapshotUse
 from capacity_reporter.watch.snapshot import FaultKind, ImageRecord, PoolKey, ReadFault, Walk
 
 FORMAT = "capacity-reporter capture"
@@ -35,6 +36,8 @@ _MAX_HEADER_BYTES = 2**16
 _CHUNK_BYTES = 2**22
 _POOLS = "pools"
 _TYPES = get_type_hints(Survey, include_extras=True)
+# The parts that have a value for some of the images, with its type.
+_BY_IMAGE: dict[Part, Any] = {Part.DESCRIPTIONS: Description, Part.SNAPSHOT_USE: SnapshotUse}
 _REMEDY = "give a file that `capacity-reporter capture` wrote"
 
 # By name, each part as JSON.
@@ -183,7 +186,7 @@ def _encode_parts(survey: Survey, first: Survey | None = None) -> dict[str, msgs
             gone = [position for position, item in enumerate(earlier) if item not in now]
             stored[part.value] = gone, (new := [item for item in value if item not in before])
             value = _with_changes(earlier, gone, new)
-        elif part is Part.DESCRIPTIONS:
+        elif part in _BY_IMAGE:
             stored[part.value] = [(n, value[i]) for n, i in enumerate(images) if i in value]
         elif part is Part.SECOND_LOOK:
             later = value.survey and _encode_parts(value.survey, survey)
@@ -203,10 +206,11 @@ def _decode_parts(encoded: _Encoded, first: Survey | None = None) -> Survey:
         if isinstance(earlier := getattr(first, part.value, None), tuple):
             changes = msgspec.json.decode(text, type=tuple[list[int], kind])  # type: ignore[valid-type]
             value = _with_changes(earlier, changes[0], changes[1] or ())
-        elif part is Part.DESCRIPTIONS:
-            pairs = msgspec.json.decode(text, type=list[tuple[Natural, Description | None]])
+        elif part in _BY_IMAGE:
+            each = _BY_IMAGE[part] | None
+            pairs = msgspec.json.decode(text, type=list[tuple[Natural, each]])  # type: ignore[valid-type]
             images = survey.images or ()
-            value = {images[position]: description for position, description in pairs}
+            value = {images[position]: found for position, found in pairs}
         elif part is Part.SECOND_LOOK:
             look = msgspec.json.decode(text, type=_SecondLook)
             later = _decode_parts(look.parts, survey) if look.parts else None

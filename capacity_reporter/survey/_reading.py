@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from capacity_reporter.cloud.records import Catalog, CloudError
 from capacity_reporter.exception import CapacityReporterError
@@ -22,11 +22,12 @@ from capacity_reporter.survey._value import (
     Part,
     Survey,
 )
-from capacity_reporter.watch.details import read_descriptions
+from capacity_reporter.watch.details import read_descriptions, read_snapshot_use
 from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
 from capacity_reporter.watch.watcher import Watcher
 
 if TYPE_CHECKING:
+    from capacity_reporter.cloud._glance import Glance
     from capacity_reporter.cloud._nova import Nova
     from capacity_reporter.cloud.cinder import Cinder
 
@@ -65,6 +66,13 @@ class Surveyor:
         from capacity_reporter.cloud._nova import Nova
 
         return Nova(connect(self.access.os_cloud))
+
+    @functools.cached_property
+    def glance(self) -> "Glance":
+        from capacity_reporter.cloud._glance import Glance
+        from capacity_reporter.cloud._login import connect
+
+        return Glance(connect(self.access.os_cloud))
 
     @property
     def watcher(self) -> Watcher:
@@ -129,6 +137,10 @@ class Surveyor:
             images = described(survey) if described else survey.need(survey.images)
             found = read_descriptions(self.watcher.sessions, images)
             yield (survey := replace(survey, descriptions=found))
+            if Part.SNAPSHOT_USE in parts:
+                images = (image for image, each in found.items() if each and each.snapshots)
+                use = read_snapshot_use(self.watcher.sessions, images)
+                yield (survey := replace(survey, snapshot_use=use))
         if Part.VOLUMES in parts:
             yield (survey := replace(survey, volumes=tuple(self.cinder.volumes())))
         if Part.PROJECT_NAMES in parts:
@@ -139,12 +151,15 @@ class Surveyor:
             yield (survey := replace(survey, volume_snapshots=tuple(self.cinder.snapshots())))
         if Part.COMPUTE in parts:
             volumes = {volume.id: volume for volume in survey.volumes or ()}
-            try:
-                survey = replace(survey, compute=read_compute(self.nova, volumes.get))
-            except CloudError as error:
-                # A cloud need not have Nova.
-                survey = replace(survey, absences={**survey.absences, "compute": str(error)})
+            survey = _if_offered(survey, Part.COMPUTE, lambda: read_compute(self.nova, volumes.get))
             yield survey
+        if Part.GLANCE_IMAGES in parts:
+            survey = _if_offered(survey, Part.GLANCE_IMAGES, lambda: tuple(self.glance.images()))
+            yield survey
+        if Part.BACKUPS in parts:
+            yield (
+                survey := _if_offered(survey, Part.BACKUPS, lambda: tuple(self.cinder.backups()))
+            )
         if Part.TYPE_RULES in parts:
             projects = sorted({volume.project_id for volume in survey.volumes or ()})
             yield (survey := replace(survey, type_rules=self.cinder.type_rules(projects)))
@@ -153,7 +168,20 @@ class Surveyor:
             yield (survey := replace(survey, backends=backends))
         if catalog and Part.SECOND_LOOK in parts:
             count = functools.partial(self.count, survey.configuration)
-            yield look_again(survey, count, self.watcher.sessions, self.cinder)
+            yield (survey := look_again(survey, count, self.watcher.sessions, self.cinder))
+        if catalog and Part.RECHECK in parts:
+            # Importing the rules would slow a plain `scan` down.
+            from capacity_reporter.survey._recheck import addresses, recheck
+
+            yield replace(survey, recheck=recheck(survey, self), addresses=addresses(survey, self))
+
+
+def _if_offered(survey: Survey, part: Part, read: Callable[[], Any]) -> Survey:
+    """With a part from a service that a cloud need not have, or else with why it is absent."""
+    try:
+        return replace(survey, **{part.value: read()})
+    except CloudError as error:
+        return replace(survey, absences={**survey.absences, part.value: str(error)})
 
 
 def survey_of(

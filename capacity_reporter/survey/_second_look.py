@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING
 
 from capacity_reporter.planning._audited import first_findings
 from capacity_reporter.survey._value import SecondLook, Survey
-from capacity_reporter.watch.details import Sessions, read_descriptions, with_any_key
+from capacity_reporter.watch.details import (
+    Sessions,
+    read_descriptions,
+    read_snapshot_use,
+    with_any_key,
+)
 from capacity_reporter.watch.snapshot import ImageRecord
 
 if TYPE_CHECKING:
@@ -22,9 +27,10 @@ def look_again(
         return replace(survey, second_look=SecondLook())
     later = count()
     doubted = {orphan.image for orphan in findings.orphans}.intersection(later.need(later.images))
-    later = replace(
-        later, descriptions=read_descriptions(sessions, doubted), volumes=tuple(cinder.volumes())
-    )
+    resized = {each.image for each in findings.mismatched}.intersection(later.need(later.images))
+    found = read_descriptions(sessions, doubted | resized)
+    use = read_snapshot_use(sessions, (i for i, each in found.items() if each and each.snapshots))
+    later = replace(later, descriptions=found, snapshot_use=use, volumes=tuple(cinder.volumes()))
     # Only with this template can an orphan be an image that Glance is uploading.
     is_bare = survey.configuration.name_template == "%s"
     watched = frozenset(i for i in doubted if is_bare and _is_watched(i, later, sessions))

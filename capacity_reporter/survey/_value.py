@@ -7,12 +7,14 @@ from datetime import datetime
 from typing import TypeVar
 
 from capacity_reporter.cloud._compute import Compute
+from capacity_reporter.cloud._holdings import Backup, GlanceImage
 from capacity_reporter.cloud.records import Catalog, TypeRules, Volume, VolumeSnapshot
 from capacity_reporter.disks._mapping import ClusterMapping
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.report import Report
-from capacity_reporter.watch._description import Description, PoolOptions
+from capacity_reporter.watch._description import Description, PoolOptions, Ties
+from capacity_reporter.watch._object_map import SnapshotUse
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey, ReadFault, Snapshot, Walk
 
 T = TypeVar("T")
@@ -32,9 +34,15 @@ class Part(enum.Enum):
     COMPUTE = "compute"
     TYPE_RULES = "type_rules"
     SECOND_LOOK = "second_look"
+    SNAPSHOT_USE = "snapshot_use"
+    GLANCE_IMAGES = "glance_images"
+    BACKUPS = "backups"
+    RECHECK = "recheck"
 
 
-CEPH_PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.MAPPINGS})
+CEPH_PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.SNAPSHOT_USE, Part.MAPPINGS})
+# The parts that a cloud need not have, with the service that each comes from.
+OPTIONAL_SERVICES = {Part.COMPUTE: "compute", Part.GLANCE_IMAGES: "image", Part.BACKUPS: "backup"}
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,27 @@ class SecondLook:
     watched: frozenset[ImageRecord] = frozenset()
 
 
+@dataclass(frozen=True)
+class Recheck:
+    """What was asked, after all else was read, about each thing that seemed to be left over."""
+
+    # Without the images that had gone by then, or had lost a snapshot.
+    ties: tuple[tuple[ImageRecord, Ties], ...] = ()
+    # The ids that were in no listing, and that their service then denied knowing.
+    gone: frozenset[str] = frozenset()
+    # Why a service did not say.
+    problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """The options that lead other programs to the cloud that was read."""
+
+    # By fsid.
+    rbd: Mapping[str, tuple[str, ...]]
+    openstack: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Survey:
     """A cloud as it was read once. A part that is None was not read: it is unknown, not empty."""
@@ -113,6 +142,13 @@ class Survey:
     second_look: SecondLook | None = None
     # By fsid. A cluster whose placement groups could not be read is left out.
     mappings: Mapping[str, ClusterMapping] | None = None
+    # For the described images that have snapshots. None for one without a valid fast-diff.
+    snapshot_use: Mapping[ImageRecord, SnapshotUse | None] | None = None
+    glance_images: tuple[GlanceImage, ...] | None = None
+    backups: tuple[Backup, ...] | None = None
+    recheck: Recheck | None = None
+    # A capture does not keep these: what it says is too old to act on.
+    addresses: Addresses | None = None
 
     def __repr__(self) -> str:
         return f"<Survey of {', '.join(self.reports)} at {self.taken_at:%Y-%m-%d %H:%M:%S %Z}>"

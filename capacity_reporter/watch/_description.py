@@ -30,6 +30,8 @@ class RbdSnapshot:
     is_protected: bool = False
     # Clones of format 2 only. Those of format 1 need the snapshot to be protected instead.
     child_count: Natural = 0
+    # False if Ceph has marked its object map or its fast-diff as invalid.
+    has_valid_map: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,15 @@ class Parent:
     # How far into the image the parent's data can show through. It is 0 once the image is
     # flattened, if its snapshots still need the parent.
     overlap_bytes: Natural
+
+
+@dataclass(frozen=True, slots=True)
+class Trashed:
+    # Both in seconds since 1970.
+    moved_at: Natural
+    deferred_until: Natural
+    # False for what Ceph put there and will take out itself, as rbd-mirror does.
+    is_by_user: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +75,7 @@ class Description:
     # Seconds since 1970. librbd moves `modified_at` at most once a minute, and krbd never does.
     created_at: Natural | None = None
     modified_at: Natural | None = None
+    trashed: Trashed | None = None
 
     @property
     def parent_overlap_bytes(self) -> int:
@@ -77,6 +89,26 @@ class Description:
     def flat_bytes(self) -> int:
         """The most that a sparse copy writes. A clone becomes a full copy of its parent's data."""
         return min(self.size_bytes, self.most_written_bytes + self.parent_overlap_bytes)
+
+
+@dataclass(frozen=True, slots=True)
+class Clone:
+    pool: str
+    namespace: str
+    name: str
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ties:
+    """What uses an image, as librbd tells it."""
+
+    name: str
+    is_in_trash: bool = False
+    # Whether a client has it open.
+    is_watched: bool = False
+    # By the id of each snapshot that was asked about. None if Ceph did not tell.
+    clones: Mapping[Natural, tuple[Clone, ...] | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from operator import attrgetter, methodcaller
 from typing import Any, TypeVar
 
 from capacity_reporter.driver import Details, Place, Session, Unreadable
 from capacity_reporter.exception import AccessDenied
-from capacity_reporter.watch._description import Description
+from capacity_reporter.watch._description import Description, Ties
+from capacity_reporter.watch._object_map import SnapshotUse
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 
 T = TypeVar("T")
@@ -21,7 +22,7 @@ _READS_IN_FLIGHT = 64
 def written_bytes(
     sessions: Sessions, images: Iterable[ImageRecord]
 ) -> dict[ImageRecord, int | None]:
-    """As `rbd du` counts for the image itself: whole objects, without its snapshots and parent.
+    """The whole objects that the image itself has now, without its snapshots' and its parent's.
 
     None for an image that has no valid object map, or has gone. Raises `CephError`.
     """
@@ -40,6 +41,22 @@ def read_descriptions(
 ) -> dict[ImageRecord, Description | None]:
     """None for an image that is gone, damaged or of format 1. Raises `CephError`."""
     return _read_each(sessions, images, "describe")
+
+
+def read_snapshot_use(
+    sessions: Sessions, images: Iterable[ImageRecord]
+) -> dict[ImageRecord, SnapshotUse | None]:
+    """It costs a read for each snapshot. Raises `CephError`."""
+    return _read_each(sessions, images, "snapshot_use")
+
+
+def read_ties(
+    sessions: Sessions, snapshot_ids: Mapping[ImageRecord, Collection[int]]
+) -> dict[ImageRecord, Ties | None]:
+    """With the clones of those snapshots. It opens each image, read-only. Raises `CephError`."""
+    return _read_each(
+        sessions, snapshot_ids, "ties", lambda images: {i.id: snapshot_ids[i] for i in images}
+    )
 
 
 def find_images(
@@ -88,13 +105,20 @@ def with_any_key(sessions: Sequence[Session], read: Callable[[Session], T]) -> T
     return read(sessions[-1])
 
 
+def _ids(images: Sequence[ImageRecord]) -> list[str]:
+    return [image.id for image in images]
+
+
 def _read_each(
-    sessions: Sessions, images: Iterable[ImageRecord], method: str
+    sessions: Sessions,
+    images: Iterable[ImageRecord],
+    method: str,
+    request: Callable[[Sequence[ImageRecord]], object] = _ids,
 ) -> dict[ImageRecord, Any]:
     found: dict[ImageRecord, Any] = {}
     where = attrgetter("fsid", "pool_id", "namespace")
     for (fsid, pool_id, namespace), group in itertools.groupby(sorted(images, key=where), where):
         together = list(group)
-        read = methodcaller(method, pool_id, namespace, [image.id for image in together])
+        read = methodcaller(method, pool_id, namespace, request(together))
         found.update(zip(together, with_any_key(sessions(fsid), read), strict=True))
     return found

@@ -1,11 +1,18 @@
-"""Decoding the keys of `rbd_header.<id>`, and an object map, as Ceph's cls_rbd writes them."""
+"""Decoding the keys of `rbd_header.<id>`, and an entry of the trash, as cls_rbd writes them."""
 
 import functools
 import re
 import struct
 from collections.abc import Iterable, Iterator
 
-from capacity_reporter.watch._description import Description, Parent, RbdSnapshot, SnapshotKind
+from capacity_reporter.watch._description import (
+    Description,
+    Parent,
+    RbdSnapshot,
+    SnapshotKind,
+    Trashed,
+)
+from capacity_reporter.watch._object_map import ObjectMap, Objects
 from capacity_reporter_rbd.omap import Values
 
 # By bit, from the lowest. Older bindings lack the constants for the later ones.
@@ -33,11 +40,7 @@ _QOS_LIMIT = re.compile(r"rbd_qos_(read_|write_)?(iops|bps)_limit")
 _SI_NUMBER = re.compile(r"([0-9]{1,20})([KMGT]?)")
 # Ceph starts each structure with its version, the oldest version that can read it, and its length.
 _PREAMBLE = 6
-# An object map starts with the length of its header, then a preamble and its number of objects.
-_MAP_START = struct.Struct(f"<I{_PREAMBLE}xQ")
-_MAX_MAP_HEADER = 1024
-# librbd keeps no map for an image with more.
-_MAX_OBJECTS = 256_000_000
+_TRASHED_BY_A_USER = 0
 
 
 class _Fields:
@@ -64,11 +67,12 @@ class _Fields:
         return self._data[self._offset - length : self._offset]
 
 
-def description(header: Values, object_map: bytes | None, is_mirrored: bool) -> Description:
+def description(
+    header: Values, object_map: bytes | None, is_mirrored: bool, trash_entry: bytes | None
+) -> Description:
     """Raises `LookupError` or `struct.error` for a damaged header."""
-    features, flags = _number(header, "features"), _number(header, "flags")
-    written = _written_bytes(header, object_map) if object_map else None
-    has_fast_diff = bool(features & _FAST_DIFF) and not flags & _FAST_DIFF_INVALID
+    found = ObjectMap.decode(object_map, objects(header))
+    written = found.objects.bytes_in(found.existing) if found else None
     settings = (
         (key.removeprefix(_CONF_PREFIX), value.decode(errors="replace"))
         for key, value in header.items()
@@ -77,20 +81,37 @@ def description(header: Values, object_map: bytes | None, is_mirrored: bool) -> 
     return Description(
         size_bytes=struct.unpack("<Q", header["size"])[0],
         written_bytes=written,
-        features=_feature_names(features, _number(header, "op_features")),
-        has_valid_fast_diff=has_fast_diff and written is not None,
+        features=_feature_names(_number(header, "features"), _number(header, "op_features")),
+        has_valid_fast_diff=has_fast_diff(header) and written is not None,
         object_bytes=1 << _number(header, "order"),
         parent=_parent(_Fields(header["parent"])) if "parent" in header else None,
-        snapshots=tuple(
-            _snapshot(_Fields(value))
-            for key, value in header.items()
-            if key.startswith(_SNAPSHOT_PREFIX)
-        ),
+        snapshots=snapshots(header),
         is_mirrored=is_mirrored,
         is_in_group="rbd_group_ref" in header,
         qos=qos_limits(settings),
         created_at=seconds(header.get("create_timestamp")),
         modified_at=seconds(header.get("modify_timestamp")),
+        trashed=_trashed(_Fields(trash_entry)) if trash_entry else None,
+    )
+
+
+def snapshots(header: Values) -> tuple[RbdSnapshot, ...]:
+    found = (value for key, value in header.items() if key.startswith(_SNAPSHOT_PREFIX))
+    return tuple(_snapshot(_Fields(value)) for value in found)
+
+
+def has_fast_diff(header: Values) -> bool:
+    is_invalid = _number(header, "flags") & (_OBJECT_MAP_INVALID | _FAST_DIFF_INVALID)
+    return bool(_number(header, "features") & _FAST_DIFF) and not is_invalid
+
+
+def objects(header: Values, size_bytes: int | None = None) -> Objects:
+    """Those of the image, or of a snapshot of that size."""
+    return Objects.of(
+        _number(header, "size") if size_bytes is None else size_bytes,
+        1 << _number(header, "order"),
+        _number(header, "stripe_unit"),
+        _number(header, "stripe_count"),
     )
 
 
@@ -113,9 +134,7 @@ def object_map_length(header: Values) -> int:
     has_map = _number(header, "features") & _OBJECT_MAP
     if not has_map or _number(header, "flags") & _OBJECT_MAP_INVALID:
         return 0
-    whole_objects, last_objects = _objects(header)
-    count = whole_objects + len(last_objects)
-    return _MAX_MAP_HEADER + count // 4 if count <= _MAX_OBJECTS else 0
+    return objects(header).map_length
 
 
 def _number(header: Values, key: str) -> int:
@@ -149,38 +168,16 @@ def _snapshot(fields: _Fields) -> RbdSnapshot:
         if fields.version >= 2:
             fields.inner()  # Its parent.
     is_protected = fields.version >= 3 and fields.number("B") != 0
-    if fields.version >= 4:
-        fields.number("Q")  # Its flags.
+    flags = fields.number("Q") if fields.version >= 4 else 0
     kind = fields.inner().number("I") if fields.version >= 5 else 0
     created_at = fields.number("I4x") if fields.version >= 6 else 0
     children = fields.number("I") if fields.version >= 7 else 0
     known = _SNAPSHOT_KINDS.get(kind, SnapshotKind.UNKNOWN)
-    return RbdSnapshot(id_, name, size, known, created_at or None, is_protected, children)
+    is_valid = not flags & (_OBJECT_MAP_INVALID | _FAST_DIFF_INVALID)
+    return RbdSnapshot(id_, name, size, known, created_at or None, is_protected, children, is_valid)
 
 
-def _objects(header: Values) -> tuple[int, list[int]]:
-    """How many objects the image can fill, and the bytes that it can put in each later one."""
-    object_bytes = 1 << _number(header, "order")
-    unit, count = _number(header, "stripe_unit") or object_bytes, _number(header, "stripe_count")
-    count = count or 1
-    whole_sets, rest = divmod(_number(header, "size"), object_bytes * count)
-    stripes, rest = divmod(rest, unit * count)
-    last = (stripes * unit + min(unit, max(0, rest - n * unit)) for n in range(count))
-    return whole_sets * count, list(filter(None, last))
-
-
-def _written_bytes(header: Values, object_map: bytes) -> int | None:
-    """The map has two bits for each object, the highest first. Any value but 0 means it exists."""
-    if len(object_map) < _MAP_START.size:
-        return None
-    header_length, mapped = _MAP_START.unpack_from(object_map)
-    whole_objects, last_objects = _objects(header)
-    count = whole_objects + len(last_objects)
-    length = -(-count // 4)
-    data = object_map[4 + header_length :][:length]
-    if mapped < count or len(data) < length:
-        return None
-    pairs = int.from_bytes(data, "big") >> 2 * (4 * length - count)
-    exists = (pairs | pairs >> 1) & int.from_bytes(b"\x55" * length, "big")
-    whole = (exists >> 2 * len(last_objects)).bit_count() << _number(header, "order")
-    return whole + sum(size for n, size in enumerate(reversed(last_objects)) if exists >> 2 * n & 1)
+def _trashed(fields: _Fields) -> Trashed:
+    source = fields.number("B")
+    fields.text()  # Its name.
+    return Trashed(fields.number("I4x"), fields.number("I4x"), source == _TRASHED_BY_A_USER)

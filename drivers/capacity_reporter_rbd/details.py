@@ -25,6 +25,7 @@ _POOL_ERRORS = (errno.ETIMEDOUT, errno.EPERM, errno.EACCES, errno.ESHUTDOWN, err
 def describe(ioctx: Any, image_ids: Sequence[str]) -> Iterator[Description | None]:
     """The maps of earlier images are read while the headers of later ones are on their way."""
     mirrored = omap.look_up(ioctx, "rbd_mirroring", "image_", image_ids)
+    trashed = omap.look_up(ioctx, "rbd_trash", "id_", image_ids)
     names = (f"rbd_header.{image_id}" for image_id in image_ids)
     in_flight: deque[_Image] = deque()
     try:
@@ -36,7 +37,9 @@ def describe(ioctx: Any, image_ids: Sequence[str]) -> Iterator[Description | Non
                     _raise_for_the_pool(header)
                 # An image that is gone, damaged or of format 1 gives no values.
                 values = {} if isinstance(header, int) else header
-                in_flight.append(_Image(ioctx, image_id, values, image_id in mirrored))
+                in_flight.append(
+                    _Image(ioctx, image_id, values, image_id in mirrored, trashed.get(image_id))
+                )
         while in_flight:
             yield in_flight.popleft().description()
     finally:
@@ -74,8 +77,15 @@ def count_watchers(ioctx: Any, name: str) -> int | None:
 class _Image:
     """A header that has been read, and the read of its object map."""
 
-    def __init__(self, ioctx: Any, image_id: str, header: omap.Values, is_mirrored: bool) -> None:
-        self._header, self._is_mirrored = header, is_mirrored
+    def __init__(
+        self,
+        ioctx: Any,
+        image_id: str,
+        header: omap.Values,
+        is_mirrored: bool,
+        trashed: bytes | None,
+    ) -> None:
+        self._header, self._is_mirrored, self._trashed = header, is_mirrored, trashed
         maps: list[bytes] = []
         self._maps, self._map_read = maps, None
         if length := _header.object_map_length(header):
@@ -95,7 +105,7 @@ class _Image:
         # For an empty object, the bindings hand over a whole buffer that nothing was read into.
         object_map = self._maps[0] if length > 0 else None
         try:
-            return _header.description(self._header, object_map, self._is_mirrored)
+            return _header.description(self._header, object_map, self._is_mirrored, self._trashed)
         except (LookupError, struct.error):
             return None
 

@@ -1,7 +1,7 @@
 """The RBD driver: `capacity_reporter.driver.Session` on the real bindings."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 import rados
@@ -13,8 +13,11 @@ from capacity_reporter.driver import Details, OpenedImage
 from capacity_reporter.exception import CephError, ConfigurationError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
-from capacity_reporter.watch._description import Description, PoolOptions
+from capacity_reporter.watch._description import Description, PoolOptions, Ties
+from capacity_reporter.watch._object_map import SnapshotUse
 from capacity_reporter_rbd import _header, omap
+from capacity_reporter_rbd._snapshot_maps import read_snapshot_use
+from capacity_reporter_rbd._ties import read_ties
 from capacity_reporter_rbd.ages import read_creation_times
 from capacity_reporter_rbd.details import count_watchers, describe, open_image, read_details
 from capacity_reporter_rbd.id_hints import IdHints
@@ -28,6 +31,7 @@ class RbdSession:
         self._login, self._timeout = LastingLogin(login, timeout), timeout
         self._name = self._login.name
         self.fsid = self._login.fsid
+        self.login = login
         self._maps = MapReader(self._login, timeout)
         self._id_hints = IdHints(self._login.new_instance_id)
         self.topology: Topology | None = None
@@ -85,6 +89,20 @@ class RbdSession:
         with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
             ioctx.set_namespace(namespace)
             return list(describe(ioctx, ids))
+
+    def snapshot_use(
+        self, pool_id: int, namespace: str, ids: Sequence[str]
+    ) -> list[SnapshotUse | None]:
+        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+            ioctx.set_namespace(namespace)
+            return list(read_snapshot_use(ioctx, ids))
+
+    def ties(
+        self, pool_id: int, namespace: str, snapshot_ids: Mapping[str, Collection[int]]
+    ) -> list[Ties | None]:
+        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+            ioctx.set_namespace(namespace)
+            return read_ties(ioctx, snapshot_ids)
 
     def image_ids(self, pool_id: int, names: Sequence[str]) -> dict[str, str]:
         with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:

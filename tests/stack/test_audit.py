@@ -4,8 +4,11 @@ import csv
 import io
 import json
 import os
+import re
+import subprocess
 import threading
 import uuid
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -19,6 +22,7 @@ from tools.sandbox.cloud import rbd_backend
 
 MIB = 2**20
 TEMPLATE = "disk-%s"
+ABSENT = re.compile("the (compute|image) service")
 
 
 def name_of(volume):
@@ -58,6 +62,7 @@ def plant_faults(cloud, ceph):
     orphans = [("a", TEMPLATE % uuid.uuid4(), 48 * GIB), ("b", TEMPLATE % uuid.uuid4(), 2 * GIB)]
     for orphan in orphans:
         images.create(ceph, *orphan)
+    images.write(ceph, *orphans[1][:2], 4 * MIB)
     lost, resized = cloud.api.create(3), cloud.api.create(4)
     with ceph.client.open_ioctx(backend_of(lost)) as ioctx:
         rbd.RBD().remove(ioctx, name_of(lost))
@@ -95,7 +100,9 @@ def planted(running_cloud, running_ceph):
 def run(planted, running_cloud):
     def run(*arguments):
         done = cli(*arguments, "--config-file", running_cloud.conf)
-        assert (done.returncode, done.stderr) == (0, "")
+        # This cloud has neither Nova nor Glance.
+        others = [line for line in done.stderr.splitlines() if not ABSENT.search(line)]
+        assert (done.returncode, others) == (0, [])
         return done.stdout
 
     return run
@@ -114,11 +121,39 @@ def test_the_projects_add_up_to_the_pools(run, running_ceph):
     for key in ("image_count", "provisioned_bytes", "trash_bytes"):
         assert sum(group[key] for group in groups) == sum(pool[key] for pool in pools)
     assert {g["project_id"]: (g["provisioned_bytes"], g["written_bytes"]) for g in groups} == {
-        None: ((48 + 2 + 1 + 4 + 1) * GIB, 0),
-        "admin": ((2 + 1 + 1 + 5) * GIB + MIB, 0),
+        None: ((48 + 2 + 4 + 1) * GIB, 4 * MIB),
+        "admin": ((1 + 2 + 1 + 1 + 5) * GIB + MIB, 0),
         "web": (7 * GIB, 8 * MIB),
     }
-    assert "(no project)       8     56.0 GiB  1.0 GiB" in run("scan", "--by", "project")
+    assert "(no project)       7     55.0 GiB  1.0 GiB" in run("scan", "--by", "project")
+    [held] = json.loads(run("scan", "--project", "web", "-f", "json"))["images"]
+    assert (held["kind"], held["status"], held["written_bytes"]) == ("volume", "available", 8 * MIB)
+
+
+def test_a_leak_is_found_and_freed_and_nothing_of_an_absent_service_is_judged(
+    run, planted, running_cloud, running_ceph
+):
+    api, ceph = running_cloud.api, running_ceph
+    source = api.create(1)
+    images.write(ceph, backend_of(source), name_of(source), 8 * MIB)
+    clone = api.create(1, source_volid=source["id"])
+    for volume in (source, clone):
+        api.delete(volume["id"])
+    done = cli("reclaim", "--config-file", running_cloud.conf, "-f", "json")
+    assert (done.returncode, set(ABSENT.findall(done.stderr))) == (0, {"compute", "image"})
+    leak, *others = json.loads(done.stdout)["findings"]
+    assert (leak["name"], leak["confidence"]) == (f"{name_of(source)}.deleted", "unused")
+    assert Counter((each["kind"], each["confidence"]) for each in others) == {
+        ("unknown_volume", "ask"): 3,
+        ("unknown_backup", "ask"): 1,
+        ("other_image", "ask"): 1,
+        ("expired_trash", "ask"): 1,
+    }
+    subprocess.run(" && ".join(leak["commands"]), shell=True, check=True)
+    trash = json.loads(ceph.rbd("trash", "ls", "--format=json", leak["pool"]))
+    [id_] = (each["id"] for each in trash if each["name"] == leak["name"])
+    assert leak["name"] not in run("reclaim")
+    ceph.rbd("trash", "rm", "--force", f"{leak['pool']}/{id_}")
 
 
 def test_the_table_and_the_csv_give_each_finding_with_its_age(run, planted):
@@ -128,6 +163,7 @@ def test_the_table_and_the_csv_give_each_finding_with_its_age(run, planted):
     table = run("audit")
     assert all(name in table for kind in planted.values() for _, name, _ in kind)
     assert "Volumes checked: 6. Missing: 1. Mismatched: 1. Orphans: 2, with 50.0 GiB" in table
+    assert [row["written_bytes"] for row in rows] == ["", "0", "0", str(4 * MIB)]
 
 
 def test_with_a_login_the_page_has_the_projects_the_audit_and_a_rebalance(run, planted, tmp_path):

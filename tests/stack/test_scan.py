@@ -161,8 +161,8 @@ def test_namespaces_and_images_show_what_is_written_and_never_guess(ceph):
     assert re.search(r"p +tenant +1 +2\.0 GiB +0 B +>=0 B", written("--by", "namespace"))
     listed = json.loads(written("--images", "-f", "json"))["images"]
     assert [image["written_bytes"] for image in listed] == [2**23, None]
-    assert written("--images", "-f", "csv").splitlines()[0].endswith(",fsid,written_bytes")
-    assert re.search(r"4\.0 GiB +8\.0 MiB +p +mapped", written("--images"))
+    assert ",fsid,written_bytes,kind," in written("--images", "-f", "csv").splitlines()[0]
+    assert re.search(r"4\.0 GiB +8\.0 MiB +0 B +p +mapped", written("--images"))
 
 
 @pytest.mark.parametrize("flags", [("--limit", "5"), ("--written",)])

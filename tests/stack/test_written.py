@@ -10,6 +10,7 @@ import rbd
 from capacity_reporter.settings import Login, Settings
 from capacity_reporter.watch.details import read_descriptions, read_details, written_bytes
 from capacity_reporter.watch.watcher import Watcher
+from tests.looking import cli
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB
 from tools.sandbox.processes import run
@@ -59,6 +60,57 @@ def test_written_bytes_equal_rbd_du(ceph):
     expected["nothing"] = 0
     assert len(set(expected.values())) > 15
     assert by_name(written_bytes, ceph) == expected
+
+
+def listed(ceph):
+    done = cli("scan", "--ceph-conf", ceph.conf, "--images", "--written", "-f", "json")
+    return {row["name"]: row for row in json.loads(done.stdout)["images"]}
+
+
+def live_a_little(image, chance):
+    """Write, discard, resize, and take and remove snapshots."""
+    for number in range(24):
+        offset, step = chance.randrange(image.size() // MIB) * MIB, chance.random()
+        if step < 0.5:
+            image.write(b"x", offset)
+        elif step < 0.6:
+            image.discard(offset, MIB)
+        elif step < 0.67:
+            image.resize(chance.randint(3, 9) * MIB)
+        elif step < 0.93:
+            image.create_snap(f"s{number}")
+        elif snapshots := [s["name"] for s in image.list_snaps() if s["name"].startswith("s")]:
+            image.remove_snap(chance.choice(snapshots))
+
+
+def test_each_snapshot_equals_rbd_du_and_the_image_with_its_snapshots_equals_the_total(ceph):
+    pool, chance = ceph.add_pool("p"), random.Random(1)
+    ceph.rbd("group", "create", "p/g")
+    for name in "abcd":
+        images.create(ceph, pool, name, 6 * MIB, order=20)
+        if name == "d":
+            scribble(ceph, pool, name, [0, MIB])
+            ceph.rbd("group", "image", "add", "p/g", "p/d")
+            ceph.rbd("group", "snap", "create", "p/g@s")
+        with ceph.client.open_ioctx(pool) as ioctx, rbd.Image(ioctx, name) as image:
+            live_a_little(image, chance)
+    ceph.rbd("snap", "create", create(ceph, "p/plain", "--image-feature=layering") + "@s")
+    ours = listed(ceph)
+    plain = ours.pop("plain")
+    assert (plain["snapshot_bytes"], plain["snapshots"][0]["written_bytes"]) == (None, None)
+    rows = json.loads(ceph.rbd("du", "--format=json", "--pool=p"))["images"]
+    theirs = {(r["name"], r.get("snapshot")): r["used_size"] for r in rows if r["name"] in ours}
+    assert len(theirs) > 15
+    assert {
+        (name, snapshot["name"]): snapshot["written_bytes"]
+        for name, image in ours.items()
+        for snapshot in image["snapshots"]
+        if not snapshot["name"].startswith(".group")
+    } == {key: size for key, size in theirs.items() if key[1]}
+    for name in "abc":
+        total = sum(size for key, size in theirs.items() if key[0] == name)
+        assert ours[name]["written_bytes"] + ours[name]["snapshot_bytes"] == total
+    assert any(ours[name]["written_bytes"] > theirs[name, None] for name in "abc")
 
 
 def create(ceph, spec, *options):

@@ -18,6 +18,7 @@ parser.add_argument(
         "placement",
         "driver",
         "written",
+        "snapshots",
         "capture",
         "losses",
         "rebalance",

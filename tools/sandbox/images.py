@@ -1,5 +1,6 @@
 """Making RBD images, and counting them with librbd as the yardstick for the product."""
 
+import random
 import struct
 import uuid
 from typing import Any
@@ -11,6 +12,8 @@ from tools.sandbox.ceph import GIB, Ceph
 
 _TEMPLATE_SIZES = (1 * GIB, 10 * GIB, 20 * GIB, 50 * GIB, 100 * GIB)
 _BATCH = 200
+# An image's header, and its object maps by what follows its id in their names.
+_Template = tuple[dict[str, bytes], dict[str, bytes]]
 
 
 def create(ceph: Ceph, pool: str, name: str, size_bytes: int, **options: object) -> None:
@@ -47,18 +50,26 @@ def provisioned_bytes(ceph: Ceph, pool: str) -> int:
 
 
 def populate(
-    ceph: Ceph, pool: str, count: int, headers_only: bool = False, namespaces: int = 0
+    ceph: Ceph,
+    pool: str,
+    count: int,
+    headers_only: bool = False,
+    namespaces: int = 0,
+    snapshots: int = 0,
 ) -> int:
     """Add `count` images and return their total size.
 
     librbd creates about 200 images a second, so it makes one of each size, and the rest are copies
     of those images' objects under new ids. librbd opens, resizes and removes them like any other.
     With `headers_only` it can only count them, and they are made three times as fast. The copies
-    go in equal parts into that many new `namespaces`.
+    go in equal parts into that many new `namespaces`. Each has that many `snapshots`, with
+    writes between them in its object maps; only the first five have the data.
     """
     sizes = [_TEMPLATE_SIZES[number % len(_TEMPLATE_SIZES)] for number in range(count)]
     with ceph.client.open_ioctx(pool) as ioctx:
-        templates = {size: _make_template(ioctx, size) for size in sizes[: len(_TEMPLATE_SIZES)]}
+        templates = {
+            size: _make_template(ioctx, size, snapshots) for size in sizes[: len(_TEMPLATE_SIZES)]
+        }
         batch = count // namespaces if namespaces else _BATCH
         for start in range(len(templates), count, batch):
             if namespaces:
@@ -96,20 +107,24 @@ def _encoded(text: str) -> bytes:
     return struct.pack("<I", len(text)) + text.encode()
 
 
-def _make_template(ioctx: Any, size: int) -> tuple[dict[str, bytes], bytes]:
-    name = f"volume-{uuid.uuid4()}"
+def _make_template(ioctx: Any, size: int, snapshots: int) -> _Template:
+    name, chance, suffixes = f"volume-{uuid.uuid4()}", random.Random(size), [""]
     rbd.RBD().create(ioctx, name, size, old_format=False)
-    with rbd.Image(ioctx, name, read_only=True) as image:
-        image_id = image.id()
-    return _omap(ioctx, f"rbd_header.{image_id}"), ioctx.read(f"rbd_object_map.{image_id}", 2**20)
+    with rbd.Image(ioctx, name) as image:
+        image_id, objects = image.id(), chance.sample(range(0, size, 2**22), 30)
+        for number in range(snapshots):
+            for offset in chance.sample(objects, 10):
+                image.write(b"x", offset)
+            image.create_snap(f"snapshot-{number}")
+        suffixes += (f".{snapshot['id']:016x}" for snapshot in image.list_snaps())
+    maps = {end: ioctx.read(f"rbd_object_map.{image_id}{end}", 2**20) for end in suffixes}
+    return _omap(ioctx, f"rbd_header.{image_id}"), maps
 
 
-def _copy_images(
-    ioctx: Any, templates: list[tuple[dict[str, bytes], bytes]], headers_only: bool
-) -> None:
+def _copy_images(ioctx: Any, templates: list[_Template], headers_only: bool) -> None:
     directory: dict[str, bytes] = {}
     operations, completions = [], []
-    for header, object_map in templates:
+    for header, object_maps in templates:
         image_id, name = uuid.uuid4().hex[-12:], f"volume-{uuid.uuid4()}"
         directory |= {f"id_{image_id}": _encoded(name), f"name_{name}": _encoded(image_id)}
         values = {**header, "object_prefix": _encoded(f"rbd_data.{image_id}")}
@@ -120,7 +135,10 @@ def _copy_images(
         if not headers_only:
             completions += [
                 ioctx.aio_write_full(f"rbd_id.{name}", _encoded(image_id)),
-                ioctx.aio_write_full(f"rbd_object_map.{image_id}", object_map),
+                *(
+                    ioctx.aio_write_full(f"rbd_object_map.{image_id}{end}", data)
+                    for end, data in object_maps.items()
+                ),
             ]
     for completion in completions:
         completion.wait_for_complete()

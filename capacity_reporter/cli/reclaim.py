@@ -1,0 +1,140 @@
+"""`capacity-reporter reclaim`."""
+
+import argparse
+import dataclasses
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from capacity_reporter.cli import _source, ceph_client, output
+from capacity_reporter.cli.output import percent_text, size_text
+from capacity_reporter.planning import _reclaim, _rows
+from capacity_reporter.planning._reclaim import Finding, Reclaimable
+from capacity_reporter.planning._reclaim._finding import Leftover
+from capacity_reporter.planning.audit_rows import age_text
+from capacity_reporter.text import some_of
+
+_FINDINGS_IN_A_TABLE = 50
+_LEGEND = {
+    "unused": "Nothing can refer to it, and no client had its image open.",
+    "ask": "Only a person can know whether it is still needed.",
+    "Frees": "The most that it frees, before replication. An object that is partly written counts "
+    "in full. It is - where that is unknown.",
+}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    survey = _source.survey_for(arguments, _reclaim.PARTS, arguments.pool)
+    if not survey.reports:
+        return ceph_client.failure_status(survey.snapshot)
+    _rows.pool_rows(survey, arguments.pool)
+    found = _reclaim.reclaimable(survey, arguments.idle_days or _reclaim.IDLE_DAYS, arguments.pool)
+    if arguments.format == "table":
+        _print_report(found, arguments.limit or _FINDINGS_IN_A_TABLE, survey.addresses is not None)
+    else:
+        shown = found.findings[: arguments.limit]
+        document = msgspec.to_builtins(dataclasses.replace(found, findings=shown))
+        rows = [
+            row
+            | {
+                "commands": " && ".join(map(on_one_line, row["commands"])),
+                "obstacles": " ".join(row["obstacles"]),
+            }
+            for row in (document["findings"] if arguments.format == "csv" else ())
+        ]
+        columns = [field.name for field in dataclasses.fields(Finding)]
+        output.print_data(arguments.format, document, rows, columns)
+    for problem in found.problems:
+        output.complain(problem)
+    return ceph_client.failure_status(survey.snapshot) if survey.faults else 0
+
+
+def on_one_line(command: str) -> str:
+    """The same command in plain ASCII where it must be, so that no name can drive a terminal."""
+
+    def quoted(word: str) -> str:
+        if word.isprintable() and word.isascii():
+            return shlex.quote(word)
+        spelled = (
+            chr(b) if 32 <= b < 127 and chr(b) not in "\\'" else f"\\{b:03o}"
+            for b in word.encode(errors="surrogateescape")
+        )
+        return f"$'{''.join(spelled)}'"
+
+    return " ".join(map(quoted, shlex.split(command)))
+
+
+def _print_report(found: Reclaimable, limit: int, has_commands: bool) -> None:
+    if not found.findings:
+        output.print_line("Nothing was found that could be freed.")
+        return
+    output.print_line(
+        f"Up to {size_text(found.unused_bytes)} is unused. Up to {size_text(found.ask_bytes)} more "
+        "could be freed if its owners agree."
+    )
+    print()
+    _print_kinds(found.findings)
+    print()
+    disks = (
+        (
+            f"{each.name} ({some_of(each.pools, 3)})",
+            *map(percent_text, (each.fullest_osd_use, each.after_unused, each.after_all)),
+        )
+        for each in found.disks
+    )
+    headers = ("Fullest OSD, at best", "Now", "Without unused", "Without all")
+    output.print_table(headers, disks, right=(1, 2, 3))
+    for number, finding in enumerate(found.findings[:limit], 1):
+        print()
+        _print_finding(number, finding)
+    output.print_notes(_notes(len(found.findings) - limit, has_commands))
+    output.print_legend(_LEGEND)
+
+
+def _print_kinds(findings: Sequence[Finding]) -> None:
+    sizes = defaultdict(list)
+    for finding in findings:
+        sizes[finding.confidence, finding.kind].append(finding.frees_at_most_bytes)
+
+    def total(own: list[int | None]) -> str:
+        known = [size for size in own if size is not None]
+        more = f" and {len(own) - len(known):,} unknown" * (len(known) < len(own))
+        return size_text(sum(known)) + more if known else "-"
+
+    ordered = sorted(sizes.items(), key=lambda item: -sum(filter(None, item[1])))
+    rows = ((kind, confidence, f"{len(own):,}", total(own)) for (confidence, kind), own in ordered)
+    output.print_table(("Kind", "Confidence", "Findings", "Frees"), rows, right=(2, 3))
+
+
+def _print_finding(number: int, finding: Finding) -> None:
+    frees = finding.frees_at_most_bytes
+    size = "no figure" if frees is None else size_text(frees)
+    meaning = Leftover[finding.kind.upper()].value
+    output.print_line(f"{number}. {size}, {finding.confidence}: {meaning}.")
+    path = "/".join(filter(None, (finding.pool, finding.namespace, finding.name)))
+    output.print_line(f"   {path}{f'@{finding.snapshot}' if finding.snapshot else ''}")
+    project = finding.project_name or finding.project_id
+    owner = (
+        f"{finding.owner_name or finding.owner_id}, of project {project}" if project else "unknown"
+    )
+    output.print_line(f"   Owner: {owner}. Age: {age_text(finding.age_seconds)}.")
+    for obstacle in finding.obstacles:
+        output.print_line(f"   {obstacle}")
+    for command in finding.commands:
+        # Never folded, so that it can be pasted.
+        print(f"     {on_one_line(command)}")
+
+
+def _notes(more: int, has_commands: bool) -> Iterator[str]:
+    if more > 0:
+        yield f"And {more:,} more, none larger: raise --limit, or use -f json."
+    if has_commands:
+        yield (
+            "Nothing was changed. Run a finding's commands in their order, with a key that may "
+            "write, and stop if one fails. Only `rbd trash mv` can be undone; what it moves keeps "
+            "its space until it is removed from the trash."
+        )
+    else:
+        yield "A capture is too old to act on. For the commands, run this on the cloud itself."
