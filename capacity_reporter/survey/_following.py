@@ -47,7 +47,9 @@ class FollowedMove:
         """The bytes that have arrived, if the copy has an object map."""
         if not self._clearance.is_by_driver:
             self._target = self._target or self._cinder.target_of(self._move.volume_id)
-            if (source := self._describe(self._source)) and self._move.stays_thin:
+            source = self._describe(self._source) if self._move.stays_thin else None
+            # A source that has lost its object map would pass for fully written.
+            if source and source.written_bytes is not None:
                 self._expected_bytes = source.flat_bytes
         copy = self._copy()
         found = copy and self._describe(copy[0])
@@ -125,7 +127,7 @@ class FollowedMove:
                 return "", f"It may be written in full now. {_outcomes.how_to_thin(spec)}"
             found = self._describe(image)
             # A detached volume's owner may have begun to write, and the driver's copy is sparse.
-            arrived = found.most_written_bytes if found and self._move.server_id else 0
+            arrived = found.written_bytes if found and self._move.server_id else 0
             return _outcomes.thickness(spec, source.size_bytes, self._expected_bytes, arrived), ""
         # It is unlocked again, so its owner may have extended or deleted it already.
         now = self._cinder.volume(volume.id)

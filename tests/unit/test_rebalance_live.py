@@ -284,3 +284,7 @@ def test_what_is_left_is_listed_by_project_with_its_next_step(capsys):
     assert first.startswith("alpha,project,'=db,")
     assert first.endswith("Start server web (server-0).")
     assert second.endswith("Delete its snapshots: before (s1).")
+
+
+def test_a_copy_with_no_object_map_is_not_called_thin_or_thick():
+    assert "is unknown" in _outcomes.thickness("b/y", 100 * GIB, 10 * GIB, None)

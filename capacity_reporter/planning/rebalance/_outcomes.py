@@ -23,8 +23,10 @@ def how_to_thin(spec: str) -> str:
     )
 
 
-def thickness(spec: str, size_bytes: int, expected_bytes: int, arrived_bytes: int) -> str:
+def thickness(spec: str, size_bytes: int, expected_bytes: int, arrived_bytes: int | None) -> str:
     """A fault if a copy that should have kept the image's holes did not. Otherwise nothing."""
+    if arrived_bytes is None:
+        return f"Whether it stayed thin is unknown, as {spec} has no object map; see `rbd du`."
     allowed = max(_MOST_NEW_BYTES, _MOST_HOLES_FILLED * (size_bytes - expected_bytes))
     if arrived_bytes - expected_bytes <= allowed:
         return ""
@@ -53,7 +55,7 @@ def after_live_copy(is_open: Mapping[str, bool], server_id: str, has_ended: bool
     if not copies:
         if has_ended:
             return (
-                f"The volume's data is all in {source}, and nothing was left behind. `openstack "
+                f"The volume is still in {source}, and nothing was left behind. `openstack "
                 f"server event list {server_id}` and the log of nova-compute say why."
             )
         state = f"The guest has {source} open" if has_source else f"Nobody has {source} open"
