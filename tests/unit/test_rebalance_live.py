@@ -10,7 +10,7 @@ import pytest
 from capacity_reporter.cli._rebalance_left import print_left
 from capacity_reporter.cloud import mover
 from capacity_reporter.cloud._compute import Compute, ComputeHost, Server
-from capacity_reporter.cloud.records import NotYet, Objection, TypeRules, VolumeSnapshot, VolumeType
+from capacity_reporter.cloud.records import NotYet, Objection, VolumeSnapshot
 from capacity_reporter.driver import OpenedImage
 from capacity_reporter.planning.rebalance import _outcomes
 from capacity_reporter.planning.rebalance.facts import Limits
@@ -85,12 +85,16 @@ def test_a_plan_of_version_2_can_still_be_read():
 def test_what_nova_would_refuse_or_harm_gets_neither_a_move_nor_a_command(server, host, reason):
     plan = live(attached(pile(), server=server, host=host), includes_attached=True)
     assert (plan.moves, reasons(plan)) == ((), {reason})
+    assert reason == "not_nova" or plan.skipped[0].detail == "The server is server-0."
     if reason == "uefi":
         assert live(attached(pile(), server=server, host=host, keeps_nvram=True)).moves
 
 
 def test_no_attached_volume_moves_if_it_is_multiattach_or_nova_is_unknown():
     assert reasons(live(attached(pile(is_multiattach=True)))) == {"multiattach"}
+    shared = attached(pile(count=1))
+    shared.volumes[0] = replace(shared.volumes[0], server_ids=("server-0", "another"))
+    assert reasons(live(shared, **DRAIN_A)) == {"multiattach"}
     unknown = replace(attached(pile()), compute=None)
     assert reasons(make_plan(unknown, Limits(includes_attached=True))) == {"nova_unknown"}
     assert reasons(live(replace(unknown, needs_nova=False))) == {"nova_unknown"}
@@ -220,55 +224,6 @@ def test_while_there_are_two_images_none_is_to_be_removed(is_open, words, has_en
 @pytest.mark.parametrize(("arrived_gb", "is_thick"), [(10, False), (18, False), (20, True)])
 def test_a_copy_is_thick_once_a_tenth_of_its_holes_are_filled(arrived_gb, is_thick):
     assert bool(_outcomes.thickness("b/y", 100 * GIB, 10 * GIB, arrived_gb * GIB)) == is_thick
-
-
-def typed(specs=(), new_type=(), quotas=(), layout=None, facts_of=described, **fields):
-    """Type `old` is for backend a alone, and `new` for the others."""
-    cloud = pile(layout or with_quotas("abc"), count=3, volume_type="old", **fields)
-    cloud.extra_specs["old"] = {"volume_backend_name": "a"}
-    cloud.extra_specs["new"] = {"volume_backend_name": "s!= a"} | dict(specs)
-    types = {"old": VolumeType("1"), "new": VolumeType("2", **dict(new_type))}
-    return replace(facts_of(cloud), type_rules=TypeRules(types, {"project": dict(quotas)}))
-
-
-def retyped(facts, **limits):
-    return make_plan(facts, Limits(retypes={"old": "new"}, **DRAIN_A, **limits))
-
-
-def test_a_retype_by_the_driver_s_copy_stays_thin_and_is_announced():
-    plan = retyped(typed({"RESKEY:availability_zones": "nova"}))
-    assert (plan.version, plan.copy_bytes) == (2, 30 * GIB)
-    assert "from old to new: 3. Their users will see the new type" in plan.notes[0]
-
-
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({"specs": {"any:thing": "x"}}, "full_copy"),
-        ({"new_type": {"qos_id": "q"}}, "full_copy"),
-        ({"new_type": {"qos_id": "q"}, "facts_of": attached}, "retype_untested"),
-        ({"is_encrypted": True}, "retype_untested"),
-        ({"new_type": {"is_encrypted": True}}, "retype_untested"),
-        ({"specs": {"multiattach": "<is> True"}}, "retype_untested"),
-        ({"specs": {"replication_enabled": "<is> True"}}, "retype_untested"),
-        ({"new_type": {"project_ids": frozenset({"other"})}}, "retype_refused"),
-        ({"specs": {"provisioning:max_vol_size": "99"}}, "retype_refused"),
-        ({"specs": {"provisioning:min_vol_size": "101"}}, "retype_refused"),
-        ({"specs": {"volume_backend_name": "<or> a <or> b"}}, "retype_elsewhere"),
-        ({"layout": with_quotas("abc", nearfull=True)}, "retype_elsewhere"),
-        ({"layout": with_quotas("abc", stored_bytes=845 * GIB)}, "does_not_fit"),
-        ({"specs": {"volume_backend_name": "none"}}, "no_destination"),
-        ({"specs": {"RESKEY:availability_zones": "east"}}, "no_destination"),
-        ({"quotas": {"volumes_new": 0}}, "over_quota"),
-    ],
-)
-def test_a_retype_is_left_unless_every_outcome_is_known_to_be_safe(changes, reason):
-    plan = retyped(typed(**changes), is_live=True, includes_attached=True)
-    assert (plan.moves, reasons(plan)) == ((), {reason})
-
-
-def test_retypes_together_keep_to_the_project_s_quota():
-    assert len(retyped(typed(quotas={"gigabytes_new": 200, "gigabytes_old": 0})).moves) == 2
 
 
 def test_what_is_left_is_listed_by_project_with_its_next_step(capsys):

@@ -69,6 +69,23 @@ def test_an_image_that_a_move_would_harm_gets_neither_a_move_nor_a_command(field
     assert (plan.moves, reasons(plan)) == ((), {reason})
 
 
+def test_a_volume_with_no_image_or_no_readable_header_is_left():
+    facts = described(pile(count=1))
+    assert reasons(drained(replace(facts, descriptions={}))) == {"unreadable"}
+    assert reasons(drained(replace(facts, images={}))) == {"no_image"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "detail"),
+    [
+        ({"features": ("layering", "dirty-cache")}, "The feature is dirty-cache."),
+        ({"snapshots": (RbdSnapshot(5, "by hand", GIB),)}, "It has the snapshot by hand."),
+    ],
+)
+def test_what_holds_an_image_back_is_named(fields, detail):
+    assert drained(described(pile(count=1), **fields)).skipped[0].detail == detail
+
+
 def test_a_clone_snap_is_a_leftover_only_if_no_clone_can_exist():
     cloud = pile(count=1)
     facts = described(cloud, snapshots=(CLONE_SNAP,))
@@ -76,6 +93,8 @@ def test_a_clone_snap_is_a_leftover_only_if_no_clone_can_exist():
     [skipped] = drained(facts).skipped
     spec = f"a/{image.name}@volume-1.clone_snap"
     assert skipped.detail == f"Run: rbd snap unprotect -- {spec} && rbd snap rm -- {spec}"
+    unprotected = described(cloud, snapshots=(replace(CLONE_SNAP, is_protected=False),))
+    assert drained(unprotected).skipped[0].detail == f"Run: rbd snap rm -- {spec}"
     newer = replace(facts.volumes[0], id="newer", backend=None, source_volume_id=image.id)
     for doubt in (
         {"parents": None},
