@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import logging
 from dataclasses import replace
 
 import msgspec
@@ -51,7 +52,9 @@ def scan(cloud, tmp_path, capsys):
         assert main.main([command, "--from", str(tmp_path / "cloud"), *arguments]) == status
         return capsys.readouterr()
 
-    return scan
+    yield scan
+    # A command silences the logs of its whole process.
+    logging.disable(logging.NOTSET)
 
 
 def test_each_image_has_its_kind_and_its_project(cloud):
