@@ -10,7 +10,7 @@ error is a `CapacityReporterError`, whose text names the cause and the remedy.
 """
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +18,9 @@ import msgspec
 
 from capacity_reporter.exception import CapacityReporterError, ConfigurationError
 from capacity_reporter.planning import _audited, _reclaim, _rows
+from capacity_reporter.planning._forecast import cluster as _forecast
+from capacity_reporter.planning._forecast.history import readings_of
+from capacity_reporter.planning._forecast.rows import Forecast
 from capacity_reporter.planning._losses import rows as _losses
 from capacity_reporter.planning._losses.rows import WhatIfRow
 from capacity_reporter.planning._reclaim import Finding, Reclaimable
@@ -37,6 +40,7 @@ __all__ = [
     "CapacityReporterError",
     "Changes",
     "Finding",
+    "Forecast",
     "GroupRow",
     "ImageRow",
     "Limits",
@@ -47,6 +51,7 @@ __all__ = [
     "Survey",
     "WhatIfRow",
     "audit",
+    "forecast",
     "groups",
     "images",
     "load",
@@ -161,3 +166,22 @@ def what_if(survey: Survey, changes: Changes | None = None) -> list[WhatIfRow]:
     with crushtool() as tool:
         answer = _losses.answer(_losses.Studies(survey, tool), changes or Changes())
     return list(map(WhatIfRow.of, answer.rows))
+
+
+def forecast(
+    surveys: Iterable[Survey],
+    growth_bytes: int | None = None,
+    months: int = 12,
+    fill: float | None = None,
+) -> Forecast:
+    """Dates, hosts to add and the safe ratio, as `forecast` gives them. Any order will do.
+
+    :param growth_bytes: What a cluster's pools gain in a month, in place of the surveys' trend.
+    :param fill: The part of its size, above 0 and up to 1, that an image comes to write.
+    """
+    if months < 1 or (growth_bytes or 0) < 0 or not (fill is None or 0 < fill <= 1):
+        raise ConfigurationError("give months from 1, growth_bytes from 0, and a fill up to 1")
+    readings = [reading for survey in surveys for reading in readings_of(survey)]
+    options = _forecast.Options(growth_bytes, months, fill)
+    with crushtool() as tool:
+        return _forecast.forecast(readings, lambda survey: _losses.Studies(survey, tool), options)

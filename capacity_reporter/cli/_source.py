@@ -51,17 +51,26 @@ def print_gaps(survey: Survey, parts: Set[Part]) -> None:
 def _load(path: str, parts: Set[Part], access: Access) -> Survey:
     from capacity_reporter.survey import _capture
 
+    refuse_other_sources(access)
+    survey = _capture.load(path, parts)
+    print_age(survey)
+    return survey
+
+
+def refuse_other_sources(access: Access) -> None:
     if access != Access():
         raise ConfigurationError(
             "--from reads nothing but its file; remove --config-file, and the flags that find "
             "Ceph or OpenStack"
         )
-    survey = _capture.load(path, parts)
+
+
+def print_age(survey: Survey, capture_count: int = 1) -> None:
     age = age_text(max(0, round(time.time() - survey.taken_at.timestamp())))
+    which = "a capture" if capture_count == 1 else f"{capture_count:,} captures, the last"
     output.print_line(
-        f"From a capture of {survey.taken_at:%Y-%m-%d %H:%M %Z}, which is {age} old.", sys.stderr
+        f"From {which} of {survey.taken_at:%Y-%m-%d %H:%M %Z}, which is {age} old.", sys.stderr
     )
-    return survey
 
 
 def surveyor_for(arguments: argparse.Namespace) -> Surveyor:

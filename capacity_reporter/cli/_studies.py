@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from capacity_reporter.planning._losses.rows import Studies
 from capacity_reporter.planning._losses.worst import Progress
@@ -11,9 +11,9 @@ from capacity_reporter.survey._value import Survey
 
 
 @contextlib.contextmanager
-def studies_of(survey: Survey) -> Iterator[Studies]:
+def studier() -> Iterator[Callable[[Survey], Studies]]:
     with crushtool() as tool, _progress_bar() as progress:
-        yield Studies(survey, tool, progress)
+        yield lambda survey: Studies(survey, tool, progress)
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from capacity_reporter.settings import Settings
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) *(?:([KMGTP])(?:i?B)?|B)", re.IGNORECASE | re.ASCII)
 _MAX_SIZE_BYTES = 2**63 - 1
 _MAX_RATIO = 1_000_000
+_LEAST_PART = 0.001
 
 
 def whole_number(most: int) -> Callable[[str], int]:
@@ -49,6 +50,50 @@ def ratio(text: str) -> float:
     if not 0 < value <= _MAX_RATIO:
         raise argparse.ArgumentTypeError(f"give a number above 0 and up to {_MAX_RATIO}, as in 1.5")
     return value
+
+
+def part(text: str) -> float:
+    """From `60%` or `0.6`."""
+    try:
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = math.nan
+    if not _LEAST_PART <= value <= 1:
+        raise argparse.ArgumentTypeError("give a part from 0.1% to 100%, as in 60% or 0.6")
+    return value
+
+
+def add_forecast_flags(command: argparse.ArgumentParser) -> None:
+    """In place of `add_source_flags`, for a command that takes a history."""
+    command.add_argument(
+        "--from",
+        dest="capture",
+        action="extend",
+        nargs="+",
+        metavar="FILE_OR_DIRECTORY",
+        help="answer from these captures, with no Ceph and no OpenStack; two days give a trend",
+    )
+    command.add_argument(
+        "--growth",
+        type=size,
+        metavar="SIZE_A_MONTH",
+        help="what a cluster's RBD pools gain in a month, before replication, in place of a trend",
+    )
+    command.add_argument(
+        "--months",
+        type=whole_number(120),
+        default=12,
+        metavar="N",
+        help="how long new hosts must last (default: 12)",
+    )
+    command.add_argument(
+        "--fill",
+        type=part,
+        metavar="PERCENT",
+        help="how much of its size an image comes to write, as in 60%%, for the safe ratio "
+        "(default: as the images over 90 days old have)",
+    )
+    add_ceph_flags(command)
 
 
 def add_source_flags(command: argparse.ArgumentParser) -> None:

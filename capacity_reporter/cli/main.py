@@ -185,15 +185,23 @@ def _parser() -> argparse.ArgumentParser:
             flag, action="append", default=[], type=kind, metavar=metavar, help=help_
         )
 
+    forecast = command(
+        "forecast",
+        "say when the disks will be full, how many hosts to add, and which ratio is safe",
+        "--from /var/lib/capacity-reporter --months 18",
+    )
+    flags.add_forecast_flags(forecast)
+    cloud_client.add_login_flags(forecast)
+
     report = command(
         "report",
-        "write one HTML page; with a login it has the projects, the audit and a rebalance too",
+        "write one HTML page that leads with the verdict; a login and daily captures add to it",
         f"--output capacity.html --os-cloud admin {_CONF}",
     )
     report.add_argument(
         "-o", "--output", type=Path, required=True, metavar="FILE", help="the file to write"
     )
-    flags.add_source_flags(report)
+    flags.add_forecast_flags(report)
     cloud_client.add_login_flags(report)
 
     capture = command(

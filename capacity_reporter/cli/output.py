@@ -56,6 +56,11 @@ def print_line(text: str, file: TextIO | None = None) -> None:
     print(shown, file=file, flush=True)
 
 
+def print_beside(label: str, text: str, indent: int) -> None:
+    """A label in the margin, and its text beside it."""
+    print(_folded(label.ljust(indent) + text, width(), indent))
+
+
 def complain(message: object) -> None:
     print_line(f"capacity-reporter: {one_safe_line(message)}", sys.stderr)
 

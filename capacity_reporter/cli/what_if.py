@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from capacity_reporter.cli import _source, ceph_client, output
-from capacity_reporter.cli._studies import studies_of
+from capacity_reporter.cli._studies import studier
 from capacity_reporter.cli.output import Row, percent_text, size_text, times_text
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning._losses import names, rows, words
@@ -31,8 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
         return ceph_client.failure_status(survey.snapshot)
     added = names.additions(survey, arguments.add_host, getattr(arguments, "add_osd", ()))
     asked = Changes(tuple(arguments.without), added, grow, quota, write)
-    with studies_of(survey) as studies:
-        answer = rows.answer(studies, asked)
+    with studier() as studies_of:
+        answer = rows.answer(studies_of(survey), asked)
     if arguments.format == "table":
         _print_verdicts(list(words.verdicts(answer.rows, survey.topologies, asked)))
         _print_table(answer.rows, asked)

@@ -7,7 +7,7 @@ device class is written as an ordinary one.
 """
 
 import graphlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from capacity_reporter.disks._mapping import Crush, RuleStep, WeightSet
 from capacity_reporter.disks.topology import Bucket
@@ -16,7 +16,7 @@ _ONE = 0x10000
 
 
 def crush_text(
-    crush: Crush, buckets: Mapping[int, Bucket], rule: int, weight_set: WeightSet
+    crush: Crush, buckets: Mapping[int, Bucket], rule: Sequence[RuleStep], weight_set: WeightSet
 ) -> str:
     """A map that has this rule alone, as rule 0, and this weight set for every pool."""
     children = {id_: [item for item in b.items if item < 0] for id_, b in buckets.items()}
@@ -29,7 +29,7 @@ def crush_text(
         lines += _bucket(crush, id_, buckets[id_])
     # Ceph 16 demands the sizes, and later releases ignore them.
     lines += ["rule r {", "id 0", "type replicated", "min_size 1", "max_size 255"]
-    lines += (f"step {_step(crush, step)}" for step in crush.rules[rule] if step.op != "noop")
+    lines += (f"step {_step(crush, step)}" for step in rule if step.op != "noop")
     lines.append("}")
     if weight_set:
         lines += ["choose_args 0 {", *_weights(buckets, weight_set), "}"]

@@ -62,6 +62,20 @@ class Fill:
         """As `writable_bytes`, if the pool had no quota."""
         return max(0, round(self._room_on_disks(pool)))
 
+    def times_writable(self, added: Mapping[int, float], pool: Pool) -> float:
+        """How often those bytes, by pool id, fit before one of this pool's OSDs is nearly full.
+
+        It is below 0 past that, by how many times as much would have to be freed.
+        """
+        loads = [0.0] * len(self._left)
+        for pool_id, size_bytes in added.items():
+            raw_bytes = size_bytes * self.layout.pools_by_id[pool_id].overhead
+            self._table.column(pool_id).add_to(loads, raw_bytes)
+        rows = ((self._left[row], loads[row]) for row in self._table.column(pool.id).reach)
+        return min(
+            (left / load if load else 0 for left, load in rows if load or left <= 0), default=0
+        )
+
     def limiting_osd(self, pool: Pool) -> int | None:
         """The OSD that would reach the nearfull ratio first. None if the quota would."""
         row = self._tightest_row(pool)[1]

@@ -1,4 +1,7 @@
-"""The worst failure domain to lose, said once for all pools that fare alike."""
+"""The worst failure domain to lose, said once for all pools that fare alike.
+
+It is kept for older callers. It knows only the rules, and the page no longer uses it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,22 +1,33 @@
 """From numbers to the page. Every value is escaped, so a name stays text."""
 
+import itertools
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
+from capacity_reporter.page._chart import chart_of
 from capacity_reporter.page.disks import disk_sets
-from capacity_reporter.page.losses import shared_losses
 from capacity_reporter.planning import _fullness, audit_rows, holders
+from capacity_reporter.planning._forecast import words
+from capacity_reporter.planning._forecast.cluster import Options
+from capacity_reporter.planning._forecast.history import readings_of
+from capacity_reporter.planning._losses import words as loss_words
+from capacity_reporter.planning._losses.rows import Studies
+from capacity_reporter.planning._verdict import Verdict, verdict_of
 from capacity_reporter.planning.rebalance.plan import Plan
 from capacity_reporter.summary import placement_line, pool_summaries, problem_lines
+from capacity_reporter.survey._reading import survey_of
 from capacity_reporter.text import human_bytes, printable, some_of
 from capacity_reporter.usage import INFINITY
 from capacity_reporter.watch.snapshot import Snapshot
 
 Row = Mapping[str, Any]
+_MARKED = re.compile(r"`([^`]*)`|(\b\d{1,4}\.\d [KMGTP]iB\b|\b\d{4}-\d\d-\d\d\b)")
 
 
 @dataclass(frozen=True)
@@ -33,14 +44,16 @@ def render(
     made_at: datetime,
     problems: Sequence[str] = (),
     cinder: CinderFacts | None = None,
+    verdict: Verdict | None = None,
 ) -> str:
-    """`problems` are those that the snapshot does not hold."""
+    """`problems` are those that the snapshot does not hold.
+
+    With no `verdict`, it gives one from the snapshot alone, in which much is unknown.
+    """
+    if not verdict:
+        survey = replace(survey_of(snapshot, taken_at=made_at), images=None)
+        verdict = verdict_of(Studies(survey, None), readings_of(survey), Options())
     reports, faults = snapshot.reports.values(), (line for _, line in snapshot.fault_lines())
-    losses = [
-        loss
-        for fsid, report in snapshot.reports.items()
-        for loss in shared_losses(report, snapshot.topologies[fsid])
-    ]
     pools = [pool for report in reports for pool in pool_summaries(report)]
     sets = [each for report in reports for each in disk_sets(report)]
     shared = [each for report in reports for each in _fullness.shared_disks(report)]
@@ -52,7 +65,8 @@ def render(
             fsids=[report.layout.fsid for report in reports],
             pools=sorted(pools, key=_worst_first),
             disk_sets=sorted(sets, key=lambda each: -_or_infinite(each.storage_ratio)),
-            losses=sorted(losses, key=lambda each: (each.recoverable, -(each.ratio_after or 0))),
+            verdict=verdict,
+            losses=_losses(verdict.losses),
             placement=placement_line(pools),
             problems=[*problems, *faults, *problem_lines(pools)],
             warnings=[line for report in reports for line in _fullness.warnings(report.layout)],
@@ -60,6 +74,28 @@ def render(
             fullness={(each.fsid, name): each for each in shared for name in each.pools},
             cinder=cinder,
         )
+    )
+
+
+def _losses(rows: Sequence[Row]) -> list[Row]:
+    """One for all pools that fare alike in a loss, the worst first."""
+    alike: dict[object, dict[str, Any]] = {}
+    for row in rows:
+        for name, kind, after in loss_words.losses_of(row):
+            if name:
+                key = row["fsid"], name, after["outcome"], after["fullest_osd_use"]
+                first = {"name": name, "type": kind, "before": row["before"], "after": after}
+                alike.setdefault(key, first | {"pools": []})["pools"].append(row["name"])
+    order = list(loss_words.LABELS)
+    return sorted(alike.values(), key=lambda each: order.index(each["after"]["outcome"]))
+
+
+def _prose(text: str) -> Markup:
+    """What is between backticks is a command, and no size or date is cut in two."""
+    pieces = _MARKED.split(printable(text))
+    forms = itertools.cycle(("{}", "<code>{}</code>", '<span class="whole">{}</span>'))
+    return Markup().join(
+        Markup(form).format(piece) for form, piece in zip(forms, pieces, strict=False) if piece
     )
 
 
@@ -104,9 +140,11 @@ def _environment() -> jinja2.Environment:
         "percent": lambda part: "-" if part is None else f"{part:.0%}",
         "number": lambda number: "-" if number is None else f"{number:,}",
         "some_of": lambda names: some_of(list(names)),
+        "prose": _prose,
         "age": audit_rows.age_text,
         "changed_ratios": _changed_ratios,
         "written": holders.written_text,
     }
     environment.globals |= {"audit_rows": audit_rows, "no_project": holders.NO_PROJECT}
+    environment.globals |= {"words": words, "chart_of": chart_of, "results": loss_words.LABELS}
     return environment

@@ -2,11 +2,11 @@
 
 import contextlib
 import random
-import time
 
 import pytest
 
 from tests.looking import by_name, cli
+from tests.recovering import at_rest, groups, protect_the_manager_s_pool
 from tools.sandbox import images
 from tools.sandbox.ceph import Ceph, Osd
 from tools.sandbox.fill import SMALL_OBJECTS, settled_use
@@ -32,7 +32,6 @@ rule two_steps {
 """
 # Each pool's MiB. The OSDs are then half full.
 WRITTEN = {"upmapped": 24, "weighted": 20, "pairs": 16, "chunks": 32, "wide": 24, "two_steps": 36}
-MOVING = ("peering", "activating", "recover", "backfill", "creating", "laggy", "wait")
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +53,7 @@ def ceph():
 
 
 def add_pools(ceph):
-    for name in ceph.client.list_pools():
-        ceph.command("osd pool set", pool=name, var="size", val="3")
-        ceph.command("osd pool set", pool=name, var="crush_rule", val="hosts")
+    protect_the_manager_s_pool(ceph)
     ceph.add_pool("upmapped", copies=3, rule="hosts", pg_num=24)
     ceph.add_pool("weighted", copies=3, rule="hosts", pg_num=16)
     # By OSD, so that one host can have both copies.
@@ -76,8 +73,9 @@ def add_pools(ceph):
     ):
         run("ceph", "-c", ceph.conf, "osd", "crush", "weight-set", *words.split())
     ceph.command("osd reweight", id=4, weight=0.8)
+    # CRUSH then finds no OSD for one of the chunks in two steps, which stays where it was.
     ceph.command("osd reweight", id=9, weight=0.9)
-    ceph.wait_until_clean()
+    at_rest(ceph)
     add_upmaps(ceph)
     for name, size in WRITTEN.items():
         images.create(ceph, "upmapped", name, size * MIB, order=SMALL_OBJECTS + 1, data_pool=name)
@@ -96,39 +94,12 @@ def add_upmaps(ceph):
             target = draw.choice([o for o in host_of if host_of[o] not in used and o != source])
             ceph.command("osd pg-upmap-items", pgid=group["pgid"], id=[source, target])
     ceph.command("osd pg-upmap", pgid=f"{ids['upmapped']}.0", id=[0, 3, 8])
-    ceph.wait_until_clean()
+    at_rest(ceph)
     assert len(ceph.command("osd dump")["pg_upmap_items"]) >= 25
 
 
 def pool_ids(ceph):
     return {pool["pool_name"]: pool["pool"] for pool in ceph.command("osd dump")["pools"]}
-
-
-def groups(ceph, contents="pgs_brief"):
-    return ceph.command("pg dump", dumpcontents=[contents])["pg_stats"]
-
-
-def at_rest(ceph, stopped):
-    """Every group's state, once none has changed for a while and no OSD still has work on it."""
-    last, since = None, time.monotonic()
-
-    def settled():
-        nonlocal last, since
-        now = {group["pgid"]: group for group in groups(ceph)}
-        is_busy = any(
-            any(word in g["state"] for word in MOVING) or not stopped.isdisjoint(g["acting"])
-            for g in now.values()
-            if "stale" not in g["state"]
-        )
-        if now != last or is_busy:
-            last, since = now, time.monotonic()
-        return time.monotonic() - since > 5 and now
-
-    try:
-        return wait_until(settled, "the placement groups to come to rest", 90)
-    except Exception:
-        print([group for group in last.values() if group["state"] != "active+clean"])
-        raise
 
 
 @contextlib.contextmanager
@@ -150,7 +121,7 @@ def stopped(ceph, osds):
         ceph.command("osd pg-upmap-items", pgid=each["pgid"], id=pairs)
     for each in before["pg_upmap"]:
         ceph.command("osd pg-upmap", pgid=each["pgid"], id=each["osds"])
-    ceph.wait_until_clean()
+    at_rest(ceph)
 
 
 def count(found, pool_id, is_counted):

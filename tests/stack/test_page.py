@@ -10,10 +10,15 @@ from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Place
 from capacity_reporter.page.render import CinderFacts, render
 from capacity_reporter.planning import audit, audit_rows, holders
+from capacity_reporter.planning._forecast.cluster import Options
+from capacity_reporter.planning._forecast.history import readings_of
+from capacity_reporter.planning._losses.rows import Studies
+from capacity_reporter.planning._verdict import verdict_of
 from capacity_reporter.planning.rebalance.plan import Figures, Move, Plan, PoolChange
 from capacity_reporter.watch.snapshot import ImageRecord
 from tests.unit.builders import volume_id
 from tests.unit.clusters import GIB, TIB, on_hosts, with_ratios
+from tests.unit.growing import cluster, daily
 from tools.browser import chromium
 
 WIDTHS = {"desktop": 1280, "phone": 360}
@@ -23,7 +28,7 @@ MARKUP = [
     "{{ 7 * 7 }} &amp; </style>",
     "bell\x07\u202e卷" + "x" * 90,
 ]
-BROKEN_NUMBERS = """() => [...document.querySelectorAll("td.number, b.number, dd, .whole")]
+BROKEN_NUMBERS = """() => [...document.querySelectorAll("td.number, b.number, .tiles dd, .whole")]
     .filter(cell => {
         const range = document.createRange();
         range.selectNodeContents(cell);
@@ -115,6 +120,26 @@ def test_it_fits_the_screen_and_lists_every_pool_highest_first(show, width, coun
     names = page.locator(".pools bdi").all_inner_texts()
     assert names == sorted(ratios, key=ratios.get, reverse=True)
     assert max(map(len, page.locator("p, li, h3").all_inner_texts())) < 400
+
+
+@pytest.mark.parametrize("width", WIDTHS.values(), ids=WIDTHS)
+def test_the_verdict_comes_first_and_the_trend_fits_the_screen(show, width):
+    [*_, survey] = history = daily(cluster(), days=30, a_day=60 * GIB)
+    readings = [reading for each in history for reading in readings_of(each)]
+    verdict = verdict_of(Studies(survey, None), readings, Options(fill=0.5))
+    page = show(render(survey.snapshot, survey.taken_at, verdict=verdict), width)
+    assert page.locator(".headline").bounding_box()["y"] < 250
+    frame = page.locator(".trend > svg").bounding_box()
+    assert frame["width"] > min(width, 992) * 0.8
+    for label in page.locator(".trend text").all():
+        box = label.bounding_box()
+        assert frame["x"] <= box["x"] < box["x"] + box["width"] <= frame["x"] + frame["width"]
+        assert (
+            frame["y"]
+            <= box["y"] + 2
+            < box["y"] + box["height"]
+            <= frame["y"] + frame["height"] + 2
+        )
 
 
 def test_names_stay_text(show):

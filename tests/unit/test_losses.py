@@ -10,7 +10,6 @@ from dataclasses import asdict, replace
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.cli.main import main
 from capacity_reporter.planning._losses import worst
 from capacity_reporter.planning._losses.aftermath import Outcome, Result
 from capacity_reporter.planning._losses.study import Study
@@ -31,11 +30,12 @@ CHUNKS = PoolOn(steps=CHUNKS_BY_HOST, size=6, min_size=5, data_chunks=4)
 
 
 @pytest.fixture
-def what_if(tmp_path, capsys):
+def what_if(tmp_path, command):
     def run(survey, *flags, form="json", status=0):
         api.save(survey, tmp_path / "capture")
-        assert main(["what-if", "--from", str(tmp_path / "capture"), "-f", form, *flags]) == status
-        out, err = capsys.readouterr()
+        out, err = command(
+            "what-if", "--from", tmp_path / "capture", "-f", form, *flags, status=status
+        )
         return err if status else json.loads(out)["pools"][0] if form == "json" else out
 
     yield run
@@ -237,7 +237,7 @@ def test_the_truth_is_within_the_estimate_s_margin(pool):
     with crushtool() as tool:
         study = Study.of(survey, FSID, tool)
         for name in ("host0", "host3", "osd.1", "osd.4", "osd.12"):
-            both = study.estimate(name), study.after([name])
+            both = study.estimate([name]), study.after([name])
             ours, real = (Result.of(1, after, study.data.use(after)) for after in both)
             assert ours.fullest.use == pytest.approx(real.fullest.use, abs=0.08)
             assert ours.fullest.at_most >= real.fullest.use - 1e-9

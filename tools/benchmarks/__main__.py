@@ -21,6 +21,7 @@ parser.add_argument(
         "snapshots",
         "capture",
         "losses",
+        "forecast",
         "rebalance",
     ),
 )

@@ -47,7 +47,7 @@ def compared(survey: Survey, most_osds: int = 12) -> Iterator[tuple[Result, Resu
         largest_on_disks = {study.disks.reaches[pool.id]: pool.id for pool in pools}
         for name in names:
             ours, theirs = (
-                (a, study.data.use(a)) for a in (study.estimate(name), study.after([name]))
+                (a, study.data.use(a)) for a in (study.estimate([name]), study.after([name]))
             )
             for osds_of_pool, id_ in largest_on_disks.items():
                 if not osds_of_pool.isdisjoint(theirs[0].lost):

@@ -159,14 +159,6 @@ class Data:
             _add(loads, self._groups.pools[id_].shares, size)
         return loads
 
-    def load_of(self, written: Amounts, after: Aftermath) -> dict[int, float]:
-        """The bytes that each OSD would get if that much more were written."""
-        placed, spread = self._as_copies(written)
-        loads = self._as_placed(placed)
-        _add(loads, after.shifted(placed), 1)
-        _add(loads, after.evenly(spread), 1)
-        return loads
-
     def use(self, after: Aftermath) -> "Use":
         loads = after.shifted(self._copies)
         _add(loads, self._today, 1)

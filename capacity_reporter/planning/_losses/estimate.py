@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from capacity_reporter.disks._mapping import Crush, PoolMapping
+from capacity_reporter.disks._mapping import Crush, PoolMapping, RuleStep
 from capacity_reporter.disks.expected import expected_shares
 from capacity_reporter.disks.topology import OSD_TYPE, PoolRule, Step, Topology
 from capacity_reporter.planning._losses.aftermath import Aftermath, Disks
@@ -31,7 +31,9 @@ class _Place(NamedTuple):
 class _Rule:
     """A rule as it bears on a copy that has to move."""
 
-    def __init__(self, disks: Disks, rule: PoolRule, crush: Crush, rule_id: int) -> None:
+    def __init__(
+        self, disks: Disks, rule: PoolRule, crush: Crush, steps: tuple[RuleStep, ...]
+    ) -> None:
         self.places: dict[int, _Place] = {}
         # By scope and by domain: the CRUSH weight, and that of the OSDs that are in.
         self.weight: dict[int, float] = defaultdict(float)
@@ -52,7 +54,6 @@ class _Rule:
                 for item in {scope, domain}:
                     self.weight[item] += weight
                     self.weight_in[item] += sum(alive.values())
-        steps = crush.rules[rule_id]
         values = {step.op: step.number for step in steps if step.op.startswith("set_")}
         self.is_plain = is_plain and not any("msr" in step.op for step in steps)
         self.tries = values.get("set_choose_tries") or crush.tunables.get("choose_total_tries", 19)
@@ -123,8 +124,8 @@ class _Moves:
 class Estimator:
     def __init__(self, groups: Groups, disks: Disks) -> None:
         self._groups, self._disks = groups, disks
-        self._rule: Callable[[PoolRule, int], _Rule] = functools.cache(
-            lambda rule, id_: _Rule(disks, rule, groups.mapping.crush, id_)
+        self._rule: Callable[[PoolRule, tuple[RuleStep, ...]], _Rule] = functools.cache(
+            lambda rule, steps: _Rule(disks, rule, groups.mapping.crush, steps)
         )
 
     def after(self, lost: frozenset[int]) -> Aftermath:
@@ -138,7 +139,8 @@ class Estimator:
             short = set() if self._groups.away else short
             is_exact = len(short) == len(pool.short)
             if numbers:
-                rule = self._rule(_bare(self._disks.topology.rules[id_]), mapping.rule)
+                steps = self._groups.mapping.crush.rules[mapping.rule]
+                rule = self._rule(_bare(self._disks.topology.rules[id_]), steps)
                 moves = _Moves(left(rule), defaultdict(float))
                 stuck = {n for n in numbers if not _move(mapping, n, pool.parts[n], lost, moves)}
                 short |= stuck if rule.is_plain else set()

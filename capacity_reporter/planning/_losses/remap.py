@@ -14,6 +14,7 @@ from capacity_reporter.disks._mapping import (
     Osds,
     PoolMapping,
     Question,
+    RuleStep,
 )
 from capacity_reporter.planning._losses.aftermath import Aftermath, Disks
 from capacity_reporter.planning._losses.groups import Count, Groups, placed_osds
@@ -27,6 +28,7 @@ _COPIES_A_START = 2000
 
 # By pool id, the numbers of some of its groups.
 _Chosen = Mapping[int, Collection[int]]
+_Steps = tuple[RuleStep, ...]
 
 
 class Remapper:
@@ -36,7 +38,7 @@ class Remapper:
         self._groups, self._today, self._disks, self._crushtool = groups, today, disks, crushtool
         self._mapping = mapping = groups.mapping
         self._upmaps = Upmaps(mapping.crush, disks.topology)
-        self._text: Callable[[int, int], str] = functools.cache(self._write_text)
+        self._text: Callable[[_Steps, int], str] = functools.cache(self._write_text)
         new = disks.topology.osds.keys() - today.topology.osds.keys()
         reweights = {**mapping.reweights, **dict.fromkeys(new, 1.0)}
         in_crush = {i for b in disks.topology.buckets.values() for i in b.items if i >= 0}
@@ -124,12 +126,13 @@ class Remapper:
             first = question.inputs.start
             yield id_, {n: applied(n, raw[seed - first], out) for n, seed in seeds.items()}
 
-    def _kind(self, pool_id: int) -> tuple[int, int]:
+    def _kind(self, pool_id: int) -> tuple[_Steps, int]:
         """Its rule, and the key of its weight set."""
-        has_own = pool_id in self._mapping.crush.weight_sets
-        return self._mapping.pools[pool_id].rule, pool_id if has_own else COMPAT
+        crush = self._mapping.crush
+        steps = crush.rules[self._mapping.pools[pool_id].rule]
+        return steps, pool_id if pool_id in crush.weight_sets else COMPAT
 
-    def _write_text(self, rule: int, weight_set: int) -> str:
+    def _write_text(self, rule: _Steps, weight_set: int) -> str:
         crush, buckets = self._mapping.crush, self._disks.topology.buckets
         try:
             weights = crush.weight_sets.get(weight_set, {})

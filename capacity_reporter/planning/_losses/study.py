@@ -45,10 +45,13 @@ class Study:
     @classmethod
     def of(cls, survey: Survey, fsid: str, crushtool: Crushtool | None) -> "Study | None":
         """None if the survey lacks some of the cluster's placement groups."""
-        topology, mapping = survey.topologies[fsid], (survey.mappings or {}).get(fsid)
-        if not mapping or not all(id_ in mapping.pools for id_ in topology.rules):
+        mapping = (survey.mappings or {}).get(fsid)
+        if not mapping:
             return None
-        return cls(survey.reports[fsid], topology, mapping, crushtool)
+        pools = map(mapping.pools.get, survey.topologies[fsid].rules)
+        if not all(pool and pool.rule in mapping.crush.rules for pool in pools):
+            return None
+        return cls(survey.reports[fsid], survey.topologies[fsid], mapping, crushtool)
 
     def data_with(self, written: Amounts) -> Data:
         """`written` is by pool id."""
@@ -57,8 +60,9 @@ class Study:
     def osds_of(self, names: Sequence[str]) -> frozenset[int]:
         return frozenset(osd for n in names for osd in osds_under(self.topology, self._names[n]))
 
-    def estimate(self, name: str) -> Aftermath:
-        return self._estimator.after(self.osds_of([name]))
+    def estimate(self, without: Sequence[str], add_like: Sequence[str] = ()) -> Aftermath:
+        after = self._estimator.after(self.osds_of(without))
+        return self._estimator.with_new_disks(after, self._with(add_like)) if add_like else after
 
     def cost_of(self, name: str) -> int:
         """The work of asking crushtool about that loss, in copies placed."""
@@ -69,21 +73,21 @@ class Study:
         """As crushtool says if it can, and otherwise as estimated."""
         key = self.osds_of(without), tuple(add_like)
         if key not in self._known:
-            self._known[key] = self._work_out(*key)
+            self._known[key] = self._remapped(*key) or self.estimate(without, add_like)
         return self._known[key]
 
-    def _work_out(self, lost: frozenset[int], add_like: Sequence[str]) -> Aftermath:
-        remapper, disks = self._remapper, self.disks
-        if add_like:
-            disks = Disks(with_copies_of(self.topology, add_like))
-            remapper = self._crushtool and Remapper(self.groups, self.disks, disks, self._crushtool)
+    def _remapped(self, lost: frozenset[int], add_like: Sequence[str]) -> Aftermath | None:
+        remapper = self._remapper
+        if add_like and self._crushtool:
+            remapper = Remapper(self.groups, self.disks, self._with(add_like), self._crushtool)
         try:
-            if remapper:
-                return remapper.after(lost)
+            return remapper.after(lost) if remapper else None
         except CrushtoolError as error:
             self._give_up(error)
-        after = self._estimator.after(lost)
-        return self._estimator.with_new_disks(after, disks) if add_like else after
+            return None
+
+    def _with(self, add_like: Sequence[str]) -> Disks:
+        return Disks(with_copies_of(self.topology, add_like))
 
     def _give_up(self, error: CrushtoolError) -> None:
         self._crushtool = self._remapper = None

@@ -29,7 +29,13 @@ LABELS = {
 
 class Verdict(NamedTuple):
     outcome: Outcome
-    text: str
+    lost: str
+    pools: tuple[str, ...]
+    follows: str
+
+    @property
+    def text(self) -> str:
+        return f"Without {self.lost}, in {pools_named(self.pools)}: {self.follows}."
 
 
 def losses_of(row: Row) -> Iterator[tuple[str | None, str | None, Row]]:
@@ -54,7 +60,7 @@ def verdicts(
         lost, fsid, outcome, *_ = key
         names, afters = zip(*alike[key], strict=True)
         follows = consequences(afters, topologies[fsid].backfillfull_ratio)
-        yield Verdict(outcome, f"Without {lost}, in {pools_named(names)}: {follows}.")
+        yield Verdict(outcome, lost, names, follows)
 
 
 def loss_name(name: str, kind: str | None) -> str:

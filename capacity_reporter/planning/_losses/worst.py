@@ -60,6 +60,10 @@ class _Goal:
     is_by_fill: bool
     tried: Mapping[Candidate, _Tried] = field(repr=False)
 
+    def __post_init__(self) -> None:
+        # By the estimates alone.
+        self.likeliest = max(self.candidates, key=self.badness)
+
     def badness(self, candidate: Candidate) -> tuple[float, ...]:
         result = self.tried[candidate].results[self.pool_id]
         fill = result.fullest.use or 0
@@ -86,10 +90,10 @@ class _Goal:
         return [each for each in estimated if best is None or self._at_worst(each) > best]
 
     def worst(self) -> tuple[Candidate, Aftermath]:
-        """An estimate wins over what was checked only with a worse outcome."""
+        """Once the likeliest is checked, an estimate wins only with a worse outcome."""
         checked = self.checked()
-        found = max(checked or self.candidates, key=self.badness)
-        if checked and (rival := max(self.open(), key=self.badness, default=None)):
+        found = max(checked if self.likeliest in checked else self.candidates, key=self.badness)
+        if rival := max(self.open(), key=self.badness, default=None):
             theirs, ours = (self.tried[c].results[self.pool_id].outcome for c in (rival, found))
             if _SEVERITY[theirs] > _SEVERITY[ours] and self.badness(rival) > self.badness(found):
                 found = rival
@@ -118,20 +122,19 @@ def worst_losses(
 
     every, tried = dict.fromkeys(each for own in wanted.values() for each in own), {}
     for candidate in every:
-        tried[candidate] = trial(study.estimate(candidate.name))
+        tried[candidate] = trial(study.estimate([candidate.name]))
         progress(_PART_FOR_ESTIMATES * len(tried) / len(every))
-    goals = []
+    goals: list[_Goal] = []
     for id_ in ids:
         backfilled = [c for c in wanted[id_, True] if _is_backfilled(id_, tried[c].after)]
-        goals.append(_Goal(id_, backfilled, True, tried))
-        goals.append(_Goal(id_, wanted.get((id_, False), []), False, tried))
-    goals = [goal for goal in goals if goal.candidates]
+        for own, is_by_fill in ((backfilled, True), (wanted.get((id_, False), []), False)):
+            goals += [_Goal(id_, own, is_by_fill, tried)] if own else []
 
-    spent = 0
-    for turn, candidate in enumerate(_in_turn(study, goals)):
+    # However large the cluster is, its largest pool's two answers are checked.
+    spent, always = 0, {goal.likeliest for goal in goals if goal.pool_id == goals[0].pool_id}
+    for candidate in _in_turn(study, goals):
         spent += study.cost_of(candidate.name)
-        # However large the cluster is, its largest pool's two answers are checked.
-        if spent > work and turn >= 2 - only_backfilled:
+        if spent > work and candidate not in always:
             break
         tried[candidate] = trial(study.after([candidate.name]))
         progress(_PART_FOR_ESTIMATES + (1 - _PART_FOR_ESTIMATES) * min(1, spent / work))
@@ -144,19 +147,17 @@ def worst_losses(
 
 
 def _in_turn(study: Study, goals: list[_Goal]) -> Iterator[Candidate]:
-    """The likeliest open candidate of each goal, round after round."""
-    while goals:
-        left = []
+    """Each goal's likeliest candidate, and then round after round its likeliest open one."""
+    for likeliest in dict.fromkeys(goal.likeliest for goal in goals):
+        if not study.why_estimated:
+            yield likeliest
+    while goals and not study.why_estimated:
+        unsettled = []
         for goal in goals:
-            if study.why_estimated:
-                return
-            likeliest = max(goal.candidates, key=goal.badness)
-            if open_ := goal.open():
-                left.append(goal)
-                # One that another goal has just had checked uses up this goal's first turn.
-                if likeliest in open_ or all(each.checked() for each in goals):
-                    yield max(open_, key=goal.badness)
-        goals = left
+            if not study.why_estimated and (open_ := goal.open()):
+                unsettled.append(goal)
+                yield max(open_, key=goal.badness)
+        goals = unsettled
 
 
 def _is_backfilled(pool_id: int, after: Aftermath) -> bool:

@@ -1,0 +1,90 @@
+"""`capacity-reporter forecast`."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import fields
+
+import msgspec
+
+from capacity_reporter.cli import _source, ceph_client, output
+from capacity_reporter.cli._captures import captures_for
+from capacity_reporter.cli._studies import studier
+from capacity_reporter.cli.output import percent_text, size_text
+from capacity_reporter.planning._forecast import cluster, words
+from capacity_reporter.planning._forecast.rows import DisksRow, Forecast, QuotaRow
+from capacity_reporter.planning._losses.words import pools_named
+
+_NOT_IN_CSV = ("safe_ratio_working", "largest_project", "projects")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    live_parts = cluster.PARTS if _source.access_of(arguments).has_login else cluster.WITHOUT_LOGIN
+    captures = captures_for(arguments, cluster.PARTS, live_parts)
+    if not captures.readings:
+        output.complain(words.HOW_TO_GET_DATES)
+        return ceph_client.failure_status(captures.latest.snapshot)
+    for problem in captures.latest.problems:
+        output.complain(problem)
+    options = cluster.Options(arguments.growth, arguments.months, arguments.fill)
+    with studier() as studies_of:
+        forecast = cluster.forecast(captures.readings, studies_of, options)
+    if arguments.format == "table":
+        _print(forecast)
+    else:
+        document = msgspec.json.decode(msgspec.json.encode(forecast))
+        columns = [f.name for row in (DisksRow, QuotaRow) for f in fields(row)]
+        columns = ["kind", *(name for name in dict.fromkeys(columns) if name not in _NOT_IN_CSV)]
+        rows = [
+            dict.fromkeys(columns) | row | {"kind": kind}
+            for key, kind in (("disks", "disks"), ("quotas", "quota"))
+            for row in document[key]
+        ]
+        output.print_data(arguments.format, document, rows, columns)
+    is_whole = forecast.complete and not (captures.has_skipped or captures.latest.problems)
+    return 0 if is_whole else 1
+
+
+def _print(forecast: Forecast) -> None:
+    has_clusters = len({row.fsid for row in (*forecast.disks, *forecast.quotas)}) > 1
+    for position, row in enumerate(forecast.disks):
+        print(end="\n" * bool(position))
+        where = f" in cluster {row.fsid}, as of {row.counted_at:%Y-%m-%d}" * has_clusters
+        output.print_line(f"Disks {row.name}, of {pools_named(row.pools)}{where}")
+        _print_disks(row)
+    if not forecast.disks:
+        output.print_line("No pool that may hold RBD images has any disk.")
+    if forecast.quotas:
+        print()
+        _print_quotas(forecast.quotas, has_clusters)
+    output.print_notes(forecast.notes)
+
+
+def _print_disks(row: DisksRow) -> None:
+    has_growth = row.pace is not None
+    written, use = size_text(row.used_bytes), percent_text(row.fullest_osd_use)
+    lines: dict[str, Sequence[str | None]] = {
+        "Today": [f"{written} is written, and the fullest OSD is {use} full."],
+        "Growth": [words.growth(row) if has_growth else None],
+        "Lasts": [words.nearfull(row), words.recovery(row)],
+        "Hosts": [words.purchase(row) if has_growth else None, words.purchase_today(row)],
+        "Projects": [words.grown_most(row)],
+        "Safe ratio": [*words.safe_ratio(row), words.largest_project(row)],
+    }
+    for label, texts in lines.items():
+        for position, text in enumerate(filter(None, texts)):
+            output.print_beside("" if position else f"  {label}", text, 14)
+
+
+def _print_quotas(quotas: Sequence[QuotaRow], has_clusters: bool) -> None:
+    def cells(row: QuotaRow) -> list[str]:
+        day = "already" if words.is_past(row, row.nearfull_date) else row.nearfull_date
+        return [
+            row.name + f" in {row.fsid}" * has_clusters,
+            size_text(row.quota_bytes),
+            percent_text(row.used_bytes / row.quota_bytes),
+            size_text(row.growth_bytes_a_month),
+            *(str(each or "-") for each in (day, row.nearfull_earliest, row.nearfull_latest)),
+        ]
+
+    headers = ("Quota of", "Size", "Used", "A month", "Nearly full", "Earliest", "Latest")
+    output.print_table(headers, map(cells, quotas), right=range(1, len(headers)))

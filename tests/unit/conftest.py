@@ -1,0 +1,20 @@
+import logging
+
+import pytest
+
+from capacity_reporter.cli.main import main
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs one of our commands in this process, and gives its stdout and its stderr."""
+
+    def run(*words, status=0):
+        ended_with = main(list(map(str, words)))
+        out, err = capsys.readouterr()
+        assert ended_with == status, err
+        return out, err
+
+    yield run
+    # A command turns it off for the whole process.
+    logging.disable(logging.NOTSET)
