@@ -1,7 +1,7 @@
 """A survey's pools, images and their sums, under the names that JSON and CSV have."""
 
 import heapq
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
@@ -13,7 +13,8 @@ from capacity_reporter.summary import pool_names, pool_summaries
 from capacity_reporter.survey._owners import Owners
 from capacity_reporter.survey._value import Survey
 from capacity_reporter.text import some_of
-from capacity_reporter.watch._description import RbdSnapshot, SnapshotKind
+from capacity_reporter.watch._description import Description, SnapshotKind
+from capacity_reporter.watch._object_map import SnapshotUse
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 
 Row = dict[str, Any]
@@ -90,19 +91,6 @@ def image_rows(survey: Survey, images: Iterable[ImageRecord], with_written: bool
         time_text(survey.taken_at.timestamp()),
     )
 
-    def snapshot_row(image: ImageRecord, snapshot: RbdSnapshot) -> Row:
-        use, record = written and written.use(image), owners.of_snapshot(snapshot.name)
-        is_in_du = snapshot.kind is SnapshotKind.USER
-        return {
-            "name": snapshot.name,
-            "written_bytes": use.written_bytes[snapshot.id] if use and is_in_du else None,
-            "own_bytes": use.freed_by([snapshot.id])[snapshot.id] if use else None,
-            "owner_id": record and record.id,
-            "owner_name": record and record.name,
-            "status": record and record.status,
-            "created_at": time_text(snapshot.created_at),
-        }
-
     def row(image: ImageRecord) -> Row:
         owner, found = owners.of(image), descriptions.get(image)
         row: Row = {
@@ -127,10 +115,27 @@ def image_rows(survey: Survey, images: Iterable[ImageRecord], with_written: bool
         }
         if written:
             row["snapshot_bytes"] = written.in_snapshots(image)
-            row["snapshots"] = [snapshot_row(image, s) for s in found.snapshots] if found else []
+            row["snapshots"] = (
+                list(_snapshot_rows(found, written.use(image), owners)) if found else []
+            )
         return row
 
     return list(map(row, images))
+
+
+def _snapshot_rows(image: Description, use: SnapshotUse | None, owners: Owners) -> Iterator[Row]:
+    written, own = (use.written_bytes, use.own_bytes) if use else ({}, {})
+    for snapshot in image.snapshots:
+        record, is_in_du = owners.of_snapshot(snapshot.name), snapshot.kind is SnapshotKind.USER
+        yield {
+            "name": snapshot.name,
+            "written_bytes": written.get(snapshot.id) if is_in_du else None,
+            "own_bytes": own.get(snapshot.id),
+            "owner_id": record and record.id,
+            "owner_name": record and record.name,
+            "status": record and record.status,
+            "created_at": time_text(snapshot.created_at),
+        }
 
 
 def project_rows(survey: Survey, images: Sequence[ImageRecord], with_written: bool) -> list[Row]:

@@ -112,6 +112,12 @@ class SnapshotUse:
         """What they hold that the image itself no longer has."""
         return sum(span.size_bytes for span in self.spans)
 
+    @property
+    def own_bytes(self) -> dict[int, int]:
+        """By id, what each holds that neither the image nor another snapshot has."""
+        alone = {first_id: size for first_id, last_id, size in self.spans if first_id == last_id}
+        return dict.fromkeys(self.written_bytes, 0) | alone
+
     def freed_by(self, removed: Collection[int], first: Collection[int] = ()) -> dict[int, int]:
         """By id, what each of these frees. What several share is freed by the last of them to go.
 

@@ -41,6 +41,7 @@ def test_removing_snapshots_frees_the_versions_that_nothing_else_has(seed):
         return len(everything.difference(*(held[id_] for id_ in held.keys() - ids)))
 
     assert use.held_bytes == freed(held.keys() - {None})
+    assert use.own_bytes == {id_: freed([id_]) for id_ in held if id_}
     removed = chance.sample(sorted(use.written_bytes), 4)
     shares = use.freed_by(removed, first=removed[:2])
     order = sorted(removed[:2]) + sorted(removed[2:])
