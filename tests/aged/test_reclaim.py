@@ -383,7 +383,7 @@ class Decoys:
 
 @pytest.fixture(scope="module")
 def decoys(cloud, operator, system):
-    earlier = {path_of(finding): finding["kind"] for finding in operator.findings()}
+    earlier = {path_of(f): f["kind"] for f in operator.findings() if f["name"] != system}
     with contextlib.ExitStack() as stack:
         decoys = Decoys(cloud, system, stack)
         decoys.asked |= earlier
