@@ -6,11 +6,11 @@ source tools/packages.sh
 install_packages ceph-common ceph-mgr ceph-mon ceph-osd gcc git mariadb-server openssl \
     python3-dev python3-rados python3-rbd python3-venv qemu-utils rabbitmq-server
 
-# Only for the tox environment `aged`, and `tools/demo --aged`.
+# Only for the tox environments `aged` and `example`, and `tools/demo --aged`.
 install_hypervisor() {
     ((EUID == 0)) || fail "The cloud with Nova needs root, for libvirt's private mounts. Use sudo."
-    install_packages hostname libvirt-daemon libvirt-daemon-driver-qemu mount python3-libvirt \
-        qemu-block-extra qemu-system-x86
+    install_packages hostname libvirt-daemon libvirt-daemon-driver-qemu mount ovmf \
+        python3-libvirt qemu-block-extra qemu-system-x86
     # Debian 12 has this driver in libvirt-daemon.
     [[ $system == 'debian 12' ]] || install_packages libvirt-daemon-driver-secret
 }
