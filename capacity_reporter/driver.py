@@ -26,6 +26,9 @@ class Place(enum.Enum):
     REMOVING = "removing"
     MIGRATION_SOURCE = "migration source"
 
+    # Each lookup of an image hashes its place, and Enum's own hash is written in Python.
+    __hash__ = object.__hash__
+
 
 # An image's id, its name, and where it was found. A plain tuple, as there is one for each image.
 Entry = tuple[str, str, Place]

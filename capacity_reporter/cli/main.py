@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import logging
 import os
@@ -21,6 +22,7 @@ from capacity_reporter.fault import unexpected
 
 _CONF = "--config-file /etc/cinder/cinder.conf"
 _HELP_WIDTH = 78
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class _ForOsloConfig(argparse.Action):
@@ -293,6 +295,9 @@ def run() -> NoReturn:
     if not sys.warnoptions:
         # oslo imports eventlet wherever it is installed, with a page of deprecation notices.
         warnings.simplefilter("ignore")
+    if "serve" not in sys.argv:
+        # A large cloud's records stay to the end, and Python would visit them again and again.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         status = main()
         # `main` has said so if this cannot be written.

@@ -9,6 +9,8 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+import msgspec
+
 from capacity_reporter.text import human_bytes, one_safe_line, printable
 
 Row = Mapping[str, Any]
@@ -94,11 +96,17 @@ def quota_use_text(row: Row) -> str:
 def print_data(form: str, document: Row, rows: Sequence[Row], columns: Sequence[str]) -> None:
     """The whole document as JSON, or just its rows as CSV."""
     if form == "json":
-        print(json.dumps(document, indent=2, allow_nan=False))
+        print(_indented(document))
         return
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
     writer.writerows([_csv_cell(row[column]) for column in columns] for row in rows)
+
+
+def _indented(document: Row) -> str:
+    """Python indents five times as slowly, but msgspec refuses half of a surrogate pair."""
+    text = json.dumps(document, allow_nan=False)
+    return json.dumps(document, indent=2) if "\\ud" in text else msgspec.json.format(text, indent=2)
 
 
 def _csv_cell(value: object) -> object:

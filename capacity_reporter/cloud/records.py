@@ -67,6 +67,10 @@ class Volume:
     # By the properties of the image that it was made from.
     boots_uefi: bool = False
 
+    def __hash__(self) -> int:
+        # The audit looks each volume up several times, and a string remembers its hash.
+        return hash(self.id)
+
     @property
     def is_moving(self) -> bool:
         """A retype has no migration status until the scheduler has placed it."""

@@ -38,6 +38,8 @@ _POOLS = "pools"
 _TYPES = get_type_hints(Survey, include_extras=True)
 # The parts that have a value for some of the images, with its type.
 _BY_IMAGE: dict[Part, Any] = {Part.DESCRIPTIONS: Description, Part.SNAPSHOT_USE: SnapshotUse}
+# The second look comes last, since it may refer to any part of the first.
+_DECODED_IN_TURN = sorted(Part, key=lambda part: part is Part.SECOND_LOOK)
 _REMEDY = "give a file that `capacity-reporter capture` wrote"
 
 # By name, each part as JSON.
@@ -200,7 +202,7 @@ def _encode_parts(survey: Survey, first: Survey | None = None) -> dict[str, msgs
 
 def _decode_parts(encoded: _Encoded, first: Survey | None = None) -> Survey:
     survey = _survey_of(msgspec.json.decode(encoded[_POOLS], type=_Pools))
-    for part in (part for part in Part if part.value in encoded):
+    for part in (part for part in _DECODED_IN_TURN if part.value in encoded):
         text, kind = encoded[part.value], _TYPES[part.value]
         value: Any
         if isinstance(earlier := getattr(first, part.value, None), tuple):

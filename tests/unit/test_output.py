@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import logging
 
 import pytest
@@ -57,3 +58,10 @@ def test_a_fault_is_logged_once_when_it_starts_and_once_when_it_ends(caplog):
         "pool p: wrong key",
         "pool p: recovered",
     ]
+
+
+@pytest.mark.parametrize("name", ["plain", "тома", "🐙", "\udce9", '"\\ud'])
+def test_json_is_indented_as_python_does_it_whatever_the_name(name, capsys):
+    document = {"rows": [{"name": name, "ratio": 1e-7, "problems": []}], "more": {}}
+    output.print_data("json", document, [], [])
+    assert capsys.readouterr().out == json.dumps(document, indent=2) + "\n"

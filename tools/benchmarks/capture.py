@@ -1,17 +1,20 @@
 """Taking a capture of a large cloud beside `rbd du`, and answering from it."""
 
+import compileall
 import json
 import random
 import statistics
 import subprocess
 import time
+import uuid
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
 from capacity_reporter import api
+from capacity_reporter.cloud._compute import Compute, Server
 from capacity_reporter.cloud.records import Volume
-from capacity_reporter.survey._value import CinderBackends, SecondLook
+from capacity_reporter.survey._value import CinderBackends, Recheck, SecondLook
 from tools.generated_clouds import Described, backend
 from tools.sandbox import images, released
 from tools.sandbox.ceph import GIB, TIB, Ceph, Osd
@@ -32,6 +35,7 @@ _COMMANDS = (
     "scan --by namespace --written",
     "what-if",
     "audit",
+    "reclaim",
     "rebalance",
     "report --output /dev/null",
 )
@@ -59,9 +63,15 @@ def _seconds_of_du_for_each_image(ceph: Ceph) -> float:
     return seconds / len(listed)
 
 
+def _server_of(volume: Volume) -> Server:
+    id_ = str(uuid.uuid5(uuid.NAMESPACE_OID, volume.id))
+    return Server(id_, f"web-{id_[:8]}", volume.project_id, "ACTIVE", created_at=volume.created_at)
+
+
 def _with_volumes(path: Path) -> None:
     """Give each image a volume, and as much variety as a real one has, which compresses worse."""
-    survey, chance = api.load(path), random.Random(1)
+    ceph_s = survey = api.load(path)
+    chance = random.Random(1)
     [(fsid, report)] = survey.reports.items()
     projects = [f"{chance.getrandbits(128):032x}" for _ in range(500)]
     volumes, descriptions = [], {}
@@ -100,11 +110,24 @@ def _with_volumes(path: Path) -> None:
         project_names={id_: f"project-{number}" for number, id_ in enumerate(projects)},
         backends=CinderBackends(Described([layout]).facts().catalog, homes=homes),
         volume_snapshots=(),
+        compute=Compute(tuple(map(_server_of, volumes[::3])), ()),
+        glance_images=(),
+        backups=(),
+        recheck=Recheck(),
     )
     # An old cloud always has an orphan, and so a second look.
     first = replace(survey, volumes=tuple(volumes[1:]))
-    later = replace(first, descriptions=dict([next(iter(descriptions.items()))]))
+    only_orphan = dict([next(iter(descriptions.items()))])
+    later = replace(ceph_s, descriptions=only_orphan, volumes=first.volumes, mappings=None)
     api.save(replace(first, second_look=SecondLook(later)), path)
+
+
+def _answer_from(path: Path) -> None:
+    _with_volumes(path)
+    print(f"  With a volume for each image, the file has {path.stat().st_size / 1e6:.1f} MB.")
+    for command in _COMMANDS:
+        seconds, memory = _timed(*command.split(), "--from", path)
+        print(f"  {command}: {seconds:.1f} s, {memory:.0f} MB")
 
 
 def run(sandbox: Sandbox) -> None:
@@ -112,6 +135,9 @@ def run(sandbox: Sandbox) -> None:
     for name in _POOLS:
         ceph.add_pool(name, pg_num=32)
     last = (f"PYTHONPATH={released.python_path(sandbox.directory('released'))}",)
+    # As pip does. PYTHONDONTWRITEBYTECODE would have each command compile its modules.
+    for directory in ("capacity_reporter", "drivers", sandbox.path):
+        compileall.compile_dir(directory, quiet=2)
     for count in _SIZES:
         for name, part in _POOLS.items():
             images.populate(ceph, name, round((count - made) * part))
@@ -135,8 +161,4 @@ def run(sandbox: Sandbox) -> None:
             f"  capture: {ours:.1f} s, {theirs / ours:.0f} times as fast, {rounds[0][0][1]:.0f} MB"
         )
         print(f"  scan: {scan:.2f} s; that of {released.COMMIT}: {released_scan:.2f} s")
-        _with_volumes(path)
-        print(f"  With a volume for each image, the file has {path.stat().st_size / 1e6:.1f} MB.")
-        for command in _COMMANDS:
-            seconds, memory = _timed(*command.split(), "--from", path)
-            print(f"  {command}: {seconds:.1f} s, {memory:.0f} MB")
+        _answer_from(path)
