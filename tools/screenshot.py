@@ -1,42 +1,27 @@
-"""Writes `docs/report.png`: the page for the demo's cloud, as the stock scheduler leaves it.
+"""Writes `docs/report.png`: the top of the page for the old cloud in `examples/`.
 
 Run it as `tools/test -e screenshot`.
 """
 
-import os
+import sys
+import tempfile
 from pathlib import Path
 
 from tools.browser import chromium
-from tools.sandbox import burst
-from tools.sandbox.burst import DEMO_DIVISOR
-from tools.sandbox.ceph import TIB, Ceph, Osd
-from tools.sandbox.cloud import BIN, Cloud
-from tools.sandbox.processes import Sandbox, run
+from tools.sandbox.processes import run
 
-PATH = Path(__file__).parent.parent / "docs" / "report.png"
-
-
-def _write_report(sandbox: Sandbox, path: Path) -> None:
-    ceph, cloud = Ceph(sandbox, [Osd(16 * TIB // DEMO_DIVISOR, store="memstore")]), Cloud(sandbox)
-    cloud.configure(burst.quota_pools(ceph, divisor=DEMO_DIVISOR))
-    cloud.start_volume()
-    cloud.start_scheduler()
-    cloud.wait_for_backends()
-    burst.run(cloud.api, divisor=DEMO_DIVISOR)
-    flags = ("--config-file", cloud.conf, "--output", path)
-    run(BIN / "capacity-reporter", "report", *flags, env=cloud.api.login)
+_ROOT = Path(__file__).parent.parent
+PATH = _ROOT / "docs" / "report.png"
 
 
 def main() -> None:
-    # OS_CLOUD, for one, would win over the sandbox's login.
-    for name in [name for name in os.environ if name.startswith("OS_")]:
-        del os.environ[name]
-    with Sandbox() as sandbox:
-        _write_report(sandbox, report := sandbox.path / "report.html")
-        with chromium() as browser:
-            page = browser.new_page(viewport={"width": 992, "height": 800})
-            page.goto(report.as_uri())
-            page.screenshot(path=PATH, full_page=True)
+    with tempfile.TemporaryDirectory() as directory, chromium() as browser:
+        report = Path(directory, "report.html")
+        flags = ("--from", _ROOT / "examples" / "old-cloud.json.gz", "--output", report)
+        run(Path(sys.executable).with_name("capacity-reporter"), "report", *flags)
+        page = browser.new_page(viewport={"width": 992, "height": 780})
+        page.goto(report.as_uri())
+        page.screenshot(path=PATH)
 
 
 if __name__ == "__main__":
