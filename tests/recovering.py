@@ -39,6 +39,6 @@ def at_rest(ceph, stopped=frozenset()):
 
 def protect_the_manager_s_pool(ceph):
     """It has the sandbox's single copy, and may be made some time after the OSDs are up."""
-    [name] = wait_until(ceph.client.list_pools, "the manager's pool", 90)
+    [name] = wait_until(lambda: ceph.command("osd pool ls"), "the manager's pool", 90)
     ceph.command("osd pool set", pool=name, var="size", val="3")
     ceph.command("osd pool set", pool=name, var="crush_rule", val="hosts")
