@@ -1,6 +1,6 @@
 """`what-if` against Ceph: the OSDs are stopped and marked out, and `pg dump` is the judge."""
 
-import contextlib
+import json
 import random
 
 import pytest
@@ -14,7 +14,7 @@ from tools.sandbox.processes import Sandbox, run, wait_until
 
 MIB = 2**20
 HOLE = 2**31 - 1
-OSD_BYTES = 64 * MIB
+OSD_BYTES = 80 * MIB
 HOSTS = {"a": (0, 1, 2), "b": (3, 4, 5), "c": (6, 7), "d": (8, 9)}
 TWO_STEPS = """
 rule two_steps {
@@ -30,7 +30,7 @@ rule two_steps {
     step emit
 }
 """
-# Each pool's MiB. The OSDs are then half full.
+# Each pool's MiB. The OSDs are then 40% full.
 WRITTEN = {"upmapped": 24, "weighted": 20, "pairs": 16, "chunks": 32, "wide": 24, "two_steps": 36}
 
 
@@ -102,26 +102,36 @@ def pool_ids(ceph):
     return {pool["pool_name"]: pool["pool"] for pool in ceph.command("osd dump")["pools"]}
 
 
-@contextlib.contextmanager
-def stopped(ceph, osds):
+@pytest.fixture(scope="module")
+def whole(ceph):
+    """Gives a function that undoes the last loss."""
     before = ceph.command("osd dump")
+
+    def restore():
+        if not (stopped := [n for n, osd in enumerate(ceph.osds) if not osd.running]):
+            return
+        for osd in stopped:
+            ceph.osds[osd].start()
+        wait_until(lambda: ceph.command("osd stat")["num_up_osds"] == len(ceph.osds), "the OSDs")
+        ceph.command("osd in", ids=list(map(str, stopped)))
+        for osd in stopped:
+            ceph.command("osd reweight", id=osd, weight=float(before["osds"][osd]["weight"]))
+        for each in before["pg_upmap_items"]:
+            pairs = [osd for pair in each["mappings"] for osd in (pair["from"], pair["to"])]
+            ceph.command("osd pg-upmap-items", pgid=each["pgid"], id=pairs)
+        for each in before["pg_upmap"]:
+            ceph.command("osd pg-upmap", pgid=each["pgid"], id=each["osds"])
+        at_rest(ceph)
+
+    return restore
+
+
+def stop(ceph, osds):
     for osd in osds:
         ceph.osds[osd].process.terminate()
     for osd in osds:
         ceph.osds[osd].process.wait(60)
     ceph.command("osd down", ids=list(map(str, osds)))
-    yield
-    for osd in osds:
-        ceph.osds[osd].start()
-    wait_until(lambda: ceph.command("osd stat")["num_up_osds"] == len(ceph.osds), "the OSDs")
-    for osd in osds:
-        ceph.command("osd reweight", id=osd, weight=float(before["osds"][osd]["weight"]))
-    for each in before["pg_upmap_items"]:
-        pairs = [osd for pair in each["mappings"] for osd in (pair["from"], pair["to"])]
-        ceph.command("osd pg-upmap-items", pgid=each["pgid"], id=pairs)
-    for each in before["pg_upmap"]:
-        ceph.command("osd pg-upmap", pgid=each["pgid"], id=each["osds"])
-    at_rest(ceph)
 
 
 def count(found, pool_id, is_counted):
@@ -137,7 +147,8 @@ def is_inactive(group):
 
 
 @pytest.mark.parametrize("names", [["osd.0", "osd.6"], ["a"], ["c", "d"], ["osd.4"]], ids=" ".join)
-def test_a_loss_is_as_foretold(ceph, names, tmp_path):
+def test_a_loss_is_as_foretold(ceph, whole, names, tmp_path):
+    whole()
     osds = [osd for name in names for osd in HOSTS.get(name) or [int(name[4:])]]
     settled_use(ceph)
     flags = ["-f", "json", *(f"--without={name}" for name in names)]
@@ -146,17 +157,19 @@ def test_a_loss_is_as_foretold(ceph, names, tmp_path):
     from_capture = by_name(cli("what-if", "--from", tmp_path / "capture", *flags), "pools")
     pools = {pool["pool_name"]: pool for pool in ceph.command("osd dump")["pools"]}
 
-    with stopped(ceph, osds):
-        at_once = at_rest(ceph, set(osds))
-        ceph.command("osd out", ids=list(map(str, osds)))
-        in_the_end = at_rest(ceph, set(osds))
-        used = {osd: size for osd, size in settled_use(ceph).items() if osd not in osds}
-        # No OSD reports on a group that is lost, so only the monitor knows where it belongs.
-        for pgid, group in in_the_end.items():
-            if is_lost(group):
-                up = ceph.command("pg map", pgid=pgid)["up"]
-                [size] = (p["size"] for p in pools.values() if pgid.startswith(f"{p['pool']}."))
-                group["state"] = "down" + "+undersized" * (len(up) < size or HOLE in up)
+    stop(ceph, osds)
+    at_once = at_rest(ceph, set(osds))
+    ceph.command("osd out", ids=list(map(str, osds)))
+    in_the_end = at_rest(ceph, set(osds))
+    used = {osd: size for osd, size in settled_use(ceph).items() if osd not in osds}
+    # Beside the capture, for a look at a failure.
+    (tmp_path / "truth.json").write_text(json.dumps([at_once, in_the_end, used]))
+    # No OSD reports on a group that is lost, so only the monitor knows where it belongs.
+    for pgid, group in in_the_end.items():
+        if is_lost(group):
+            up = ceph.command("pg map", pgid=pgid)["up"]
+            [size] = (p["size"] for p in pools.values() if pgid.startswith(f"{p['pool']}."))
+            group["state"] = "down" + "+undersized" * (len(up) < size or HOLE in up)
 
     keys = ("lost_pgs", "inactive_pgs", "undersized_pgs")
     real = {

@@ -15,16 +15,16 @@ from tools.sandbox.processes import Sandbox
 MIB = 2**20
 OSD_BYTES = 64 * MIB
 FILL = 0.4
+# How many OSDs each host has.
+HOSTS = {
+    "three copies": {"a": 2, "b": 2, "c": 2, "d": 1},
+    "erasure coding": {"a": 2, "b": 2, "c": 2},
+}
 
 
-@pytest.mark.parametrize(
-    ("hosts", "kind"),
-    [
-        ({"a": 2, "b": 2, "c": 2, "d": 1}, "three copies"),
-        ({"a": 2, "b": 2, "c": 2}, "erasure coding"),
-    ],
-)
-def test_after_the_loss_the_fullest_osd_is_at_the_nearfull_ratio(hosts, kind):
+@pytest.mark.parametrize("kind", HOSTS)
+def test_after_the_loss_the_fullest_osd_is_at_the_nearfull_ratio(kind):
+    hosts = HOSTS[kind]
     with Sandbox() as sandbox:
         osds = [Osd(OSD_BYTES, store="memstore", host=h) for h in hosts for _ in range(hosts[h])]
         ceph = Ceph(sandbox, osds, redundant=True)

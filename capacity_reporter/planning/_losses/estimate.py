@@ -184,10 +184,10 @@ def _move(pool: PoolMapping, number: int, part: float, lost: frozenset[int], mov
     places, osds = moves.left.rule.places, placed_osds(pool.up[number])
     pairs = pool.upmap_items.get(number, ())[::-1]
 
-    def undo(source: int, target: int) -> None:
+    def undo(source: int, target: int, is_freed: bool = True) -> None:
         if target in osds and source in places:
             osds[osds.index(target)] = source
-            moves.shift[target] -= part
+            moves.shift[target] -= part * is_freed
             moves.shift[source] += part
 
     # An upmap ends with either of its OSDs, and the copy is then where CRUSH put it.
@@ -200,8 +200,8 @@ def _move(pool: PoolMapping, number: int, part: float, lost: frozenset[int], mov
         if osd in lost and osd in places:
             is_whole &= moves.place(osd, others, part, scopes.count(places[osd].scope))
             scopes.append(places[osd].scope)
-    # Ceph drops every upmap of a group that has a hole.
+    # Ceph drops every upmap of a group that has a hole, and keeps the old chunks too.
     if not is_whole and moves.left.rule.leaves_holes:
         for pair in pairs:
-            undo(*pair)
+            undo(*pair, is_freed=False)
     return is_whole

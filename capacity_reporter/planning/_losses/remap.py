@@ -83,6 +83,8 @@ class Remapper:
                 holders = _holders(pool.mapping, number, wanted, lost, self._groups.away)
                 is_lost = len(placed_osds(holders)) < pool.mapping.needed
                 short += len(placed_osds(wanted if is_lost else holders)) < size
+                if len(placed_osds(holders)) < size:
+                    holders += _strays(pool.mapping, number, holders, lost)
                 if holders != (up := pool.mapping.up[number]):
                     for osd in up:
                         shift[osd] -= pool.parts[number]
@@ -157,6 +159,12 @@ def _holders(pool: PoolMapping, number: int, wanted: Osds, lost: Set[int], away:
         pairs = itertools.zip_longest(wanted, left, fillvalue=HOLE)
         return tuple(old if new == HOLE else new for new, old in pairs)
     return tuple(dict.fromkeys(placed_osds((*wanted, *left))))[: pool.size]
+
+
+def _strays(pool: PoolMapping, number: int, holders: Osds, lost: Set[int]) -> Osds:
+    """The old places of chunks that have moved. Ceph empties them only once the group is whole."""
+    pairs = zip(pool.acting.get(number, pool.up[number]), holders, strict=False)
+    return tuple(old for old, new in pairs if pool.needed > 1 and old != new and old not in lost)
 
 
 def _seed(number: int, pgp_num: int) -> int:
