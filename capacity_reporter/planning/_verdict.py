@@ -213,7 +213,7 @@ def _of_losses(losses: Sequence[loss_words.Verdict]) -> Iterator[Concern]:
             Outcome.STAYS_SHORT: (
                 Urgency.SOON,
                 f"would leave {pools} short of a copy",
-                "Add a failure domain, or keep spares ready to replace one quickly.",
+                f"Add a failure domain, so that the copies of {loss.lost} have somewhere to go.",
             ),
             Outcome.TOO_FULL: (Urgency.NOW, f"would overfill the disks of {pools}", None),
             Outcome.UNKNOWN: (Urgency.SOON, f"is one that {pools} may not recover from", None),
@@ -227,9 +227,10 @@ def _of_losses(losses: Sequence[loss_words.Verdict]) -> Iterator[Concern]:
 def _to_buy(outlook: Outlook) -> Iterator[str]:
     row, pools = outlook.row, pools_named(outlook.row.pools)
     if row.hosts_to_add:
-        yield f"For {pools}: {words.purchase(row)}"
+        yield f"{words.purchase(row)} That is for {pools}."
     elif row.hosts_needed_today:
-        yield f"For {pools}: {words.purchase_today(row)}"
+        hosts = f"{row.hosts_needed_today:,} host{'s' * (row.hosts_needed_today > 1)}"
+        yield f"Add at least {hosts} like the present ones, for what is in {pools} today."
     elif row.hosts_to_add is None:
         yield f"Plan more disks for {pools}. `capacity-reporter what-if --add-osd` shows the gain."
 

@@ -202,7 +202,7 @@ def test_captures_of_different_clusters_are_kept_apart():
         ([0], GIB, "there is only one capture"),
         ([0.4, 0.1, 0], GIB, "the captures are all of one day"),
         ([2, 1, 0], 0, "the data is not growing"),
-        ([2, 1, 0], 2**20, "that is more than ten years away"),
+        ([2, 1, 0], 2**20, "that takes over ten years"),
     ],
 )
 def test_where_there_is_no_date_it_says_why(command, saved, days, a_day, why):

@@ -195,7 +195,7 @@ class ClusterForecast:
                 why = "the captures are all of one day"
         elif not dates["nearfull_date"]:
             is_growing = trend.likely.rate > 0
-            why = "that is more than ten years away" if is_growing else "the data is not growing"
+            why = "that takes over ten years" if is_growing else "the data is not growing"
         return dates | {
             "name": name,
             "fsid": self._fsid,

@@ -1,6 +1,5 @@
 """How many hosts to add, by asking what `what-if --add-host` would say."""
 
-import bisect
 import functools
 import itertools
 from collections import defaultdict
@@ -14,6 +13,8 @@ from capacity_reporter.planning._losses.study import Study
 
 # The most that is tried is this many times today's hosts.
 _MOST_TIMES = 10
+# The number may be too high by one in so many.
+_PRECISION = 20
 
 
 class Purchase(NamedTuple):
@@ -61,13 +62,16 @@ def hosts_to_add(study: Study, disks: DiskSet, written: Amounts, loss: str | Non
 
 
 def _first(is_enough: Callable[[int], bool], least: int, most: int) -> int | None:
-    """The answer is likely to be near `least`, and each try is slow."""
-    low, high, stride = least, least, 1
+    """The answer is likely to be near `least`. Each try is slow, so a large one is not exact."""
+    low, high, stride = least, least, max(1, least // 4)
     while not is_enough(high):
         if high >= most:
             return None
         low, high, stride = high + 1, min(most, high + stride), 2 * stride
-    return low + bisect.bisect_left(range(low, high), True, key=is_enough)
+    while high - low > high // _PRECISION:
+        middle = (low + high) // 2
+        low, high = (low, middle) if is_enough(middle) else (middle + 1, high)
+    return high
 
 
 def _hosts(study: Study, disks: DiskSet) -> list[int]:

@@ -7,7 +7,7 @@ shared by weight among the OSDs that the rule lets it go to.
 import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -107,18 +107,18 @@ class _Moves:
         leaves = 1.0
         if rule.leaf_tries > 1 and weight[domain]:
             leaves = max(0, 1 - weight[domain] / rule.weight[domain]) ** (rule.leaf_tries - 1)
-            self._pour(domain, part * (1 - leaves) / weight[domain])
-        self._pour(scope, each := part * leaves / free)
-        for item in taken:
-            self._pour(item, -each)
+            self._pour((domain,), part * (1 - leaves) / weight[domain])
+        self._pour((scope,), each := part * leaves / free)
+        self._pour(taken, -each)
         # Those that go with it take their part of what is free.
         free *= 1 - earlier / (self.left.domain_count[scope] - len(taken))
         self.chance_of_giving_up += leaves * max(0, 1 - free / rule.weight[scope]) ** rule.tries
         return True
 
-    def _pour(self, item: int, for_each_weight: float) -> None:
-        weight = 1 if item < 0 else self.left.rule.osd_weights[item]
-        self.shift[item] += for_each_weight * weight
+    def _pour(self, items: Iterable[int], for_each_weight: float) -> None:
+        shift, weights = self.shift, self.left.rule.osd_weights
+        for item in items:
+            shift[item] += for_each_weight if item < 0 else for_each_weight * weights[item]
 
 
 class Estimator:

@@ -78,9 +78,10 @@ class PoolGroups:
     def damage(self, touched: Collection[int], lost: Set[int]) -> Damage:
         tally = self._today
         if touched:
-            tally = tally.copy()
-            tally.update(self._tally(touched, lost))
-            tally.subtract(self._tally(self._unwell.intersection(touched), frozenset()))
+            tally = self._tally(touched, lost)
+            if self._unwell:
+                tally.update(self._today)
+                tally.subtract(self._tally(self._unwell.intersection(touched), frozenset()))
         is_known = not tally["unheard of"]
         may_go_on = self.mapping.is_stretched and tally["inactive"] > tally["lost"]
         inactive = tally["lost" if may_go_on else "inactive"]

@@ -34,6 +34,7 @@ class Study:
         self._estimator = Estimator(self.groups, self.disks)
         self._remapper = crushtool and Remapper(self.groups, self.disks, self.disks, crushtool)
         self._known: dict[tuple[frozenset[int], tuple[str, ...]], Aftermath] = {}
+        self._grown: dict[tuple[str, ...], Disks] = {}
         # The cause and the remedy, if crushtool cannot be used.
         self.why_estimated = None if crushtool else _NOT_INSTALLED
         try:
@@ -87,7 +88,9 @@ class Study:
             return None
 
     def _with(self, add_like: Sequence[str]) -> Disks:
-        return Disks(with_copies_of(self.topology, add_like))
+        if (key := tuple(add_like)) not in self._grown:
+            self._grown[key] = Disks(with_copies_of(self.topology, key))
+        return self._grown[key]
 
     def _give_up(self, error: CrushtoolError) -> None:
         self._crushtool = self._remapper = None
