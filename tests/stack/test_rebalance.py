@@ -60,7 +60,7 @@ def test_a_pile_up_is_levelled_as_planned_and_a_second_run_has_nothing_to_do(sit
     assert site.plan()["moves"] == []
 
 
-def test_what_must_not_move_is_left_with_the_reason_and_a_clone_costs_a_full_copy(site):
+def test_a_drain_leaves_what_must_not_move_with_the_reason_and_a_clone_costs_a_full_copy(site):
     api, ceph = site.api, site.ceph
     names = "has_snapshot replicated attached migrating has_rbd_snapshot has_clones two_images"
     left = dict(zip(names.split(), site.fill("a", *[1] * 7), strict=True))
@@ -89,6 +89,7 @@ def test_what_must_not_move_is_left_with_the_reason_and_a_clone_costs_a_full_cop
     [move] = plan["moves"]
     assert (move["volume_id"], move["written_bytes"], move["copy_bytes"]) == (clone, 0, GIB)
     assert "the drain left 9 volumes" in done.stderr
+    assert {row["name"] for row in plan["left_in_pools"]} == images.listed_sizes(ceph, "a").keys()
     assert (site.where(clone), set(map(site.where, left.values()))) == ("b", {"a"})
     assert "parent" not in json.loads(ceph.rbd("info", "--format=json", site.spec(clone)))
     ceph.rbd("info", backup)
