@@ -19,7 +19,7 @@ _ROUNDS = 3
 
 
 def run(sandbox: Sandbox) -> None:
-    ceph = Ceph(sandbox, [Osd(1024 * TIB)])
+    ceph = Ceph(sandbox, [Osd(TIB)])
     scan = ("scan", f"--ceph-conf={ceph.conf}", "--images", "--written", "--format=json")
     images.populate(ceph, ceph.add_pool("sample", pg_num=32), _SAMPLE, snapshots=_SNAPSHOTS)
     started = time.perf_counter()
