@@ -77,6 +77,8 @@ def test_a_drain_leaves_what_must_not_move_with_the_reason_and_a_clone_costs_a_f
     for column, value in (("replicated", "replication"), ("migrating", "migration")):
         status = "enabled" if column == "replicated" else "migrating"
         site.sql(f"UPDATE cinder.volumes SET {value}_status='{status}' WHERE id='{left[column]}'")
+    # Stuck long ago, or `--apply` would wait for it.
+    site.sql(f"UPDATE cinder.volumes SET updated_at='2020-01-01' WHERE id='{left['migrating']}'")
     backup = f"{site.spec(left['has_rbd_snapshot'])}@backup.1.snap.2"
     ceph.rbd("snap", "create", backup)
     images.create(ceph, "b", f"volume-{left['two_images']}", GIB)
