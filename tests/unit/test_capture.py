@@ -207,7 +207,9 @@ def test_when_the_disk_fills_the_old_report_stays_whole(tmp_path):
     def fill_at_4_kib():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
-    done = cli("report", "--from", EXAMPLE, "--output", page, preexec_fn=fill_at_4_kib)
+    # Python would keep its cached modules cut short too.
+    limited = {"preexec_fn": fill_at_4_kib, "env": {"PYTHONDONTWRITEBYTECODE": "1"}}
+    done = cli("report", "--from", EXAMPLE, "--output", page, **limited)
     assert "cannot write" in complaint(done, 2)
     assert ([*tmp_path.iterdir()], page.read_text()) == ([page], "yesterday's")
 
