@@ -80,7 +80,7 @@ class Site:
         self.checksums[id_] = self.checksum(id_)
 
     def quota_used(self, pool):
-        return self.ceph.command("osd pool get-quota", pool=pool).get("current_num_bytes", 0)
+        return self.ceph.quota_used_bytes(pool)
 
     def save_plan(self, path, *arguments):
         path.write_text(self.rebalance("-f", "json", *arguments).stdout)

@@ -51,7 +51,7 @@ def fullest_osd(ceph):
 
 def counted(ceph, pool):
     fill.settled_use(ceph)
-    return ceph.command("osd pool get-quota", pool=pool)["current_num_bytes"]
+    return ceph.quota_used_bytes(pool)
 
 
 def write_image(ceph, pool, size_bytes, name="image", **options):

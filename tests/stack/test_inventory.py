@@ -271,7 +271,7 @@ def test_a_fresh_layout_has_the_use_of_each_osd_and_quota_as_ceph_counts_it(ceph
     ioctx.write("sparse", b"x", 90 * 2**20)
 
     def counted():
-        return ceph.command("osd pool get-quota", pool="p")["current_num_bytes"]
+        return ceph.quota_used_bytes("p")
 
     wait_until(lambda: counted() > 90 * 2**20, "the statistics")
     layout = session.read_layout(fresh=True)

@@ -242,6 +242,15 @@ class Ceph:
     def set_quota(self, pool: str, quota_bytes: int) -> None:
         self.command("osd pool set-quota", pool=pool, field="max_bytes", val=str(quota_bytes))
 
+    def quota_used_bytes(self, pool: str) -> int:
+        """Ceph refuses the question until a new pool's first statistics have arrived."""
+
+        def quota() -> Any:
+            with contextlib.suppress(SandboxError):
+                return self.command("osd pool get-quota", pool=pool)
+
+        return int(wait_until(quota, f"the statistics of {pool}").get("current_num_bytes", 0))
+
     def remove_pool(self, name: str) -> None:
         self.command("osd pool rm", pool=name, pool2=name, yes_i_really_really_mean_it=True)
 
