@@ -69,9 +69,17 @@ class ReporterManager(periodic_task.PeriodicTasks):
             )
 
     def _publish(self) -> None:
+        """A cluster whose report cannot be sent holds up no other. Its error is raised last."""
+        errors = []
         for report in self.last_capabilities.values():
-            for part in self._outbox.parts(report):
-                self._cast(self.sender.message(report=part))
-        if self.published_at is None:
-            LOG.info("Published the first report")
-        self.published_at = time.monotonic()
+            try:
+                for part in self._outbox.parts(report):
+                    self._cast(self.sender.message(report=part))
+            except Exception as error:
+                errors.append(error)
+                continue
+            if self.published_at is None:
+                LOG.info("Published the first report")
+            self.published_at = time.monotonic()
+        if errors:
+            raise errors.pop(0)

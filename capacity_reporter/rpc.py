@@ -107,9 +107,11 @@ def cast(transport: Transport, host: str, message: report.Message) -> None:
     """To every scheduler."""
     capabilities = report.encode(message)
     if (size := len(msgspec.json.encode(capabilities))) > report.MAX_MESSAGE_BYTES:
+        about = f" of cluster {message.report.layout.fsid}" if message.report else ""
         raise BadMessage(
-            f"the report has {size} bytes, and a scheduler takes {report.MAX_MESSAGE_BYTES} at "
-            "most; the cluster has too many pools, so please report this as a bug"
+            f"the report{about} has {size} bytes, and a scheduler takes "
+            f"{report.MAX_MESSAGE_BYTES} at most; the cluster has too many pools, so please "
+            "report this as a bug"
         )
     with _client(transport, _EVERY_SCHEDULER) as client:
         client.cast(

@@ -4,11 +4,12 @@ import argparse
 import contextlib
 import logging
 from collections.abc import Sequence
+from importlib import metadata
 from typing import TYPE_CHECKING
 
 from oslo_config import cfg
 from oslo_log import log
-from oslo_utils import importutils
+from oslo_utils import importutils, versionutils
 
 from capacity_reporter.conf import backends, files, options
 from capacity_reporter.exception import CapacityReporterError, ConfigurationError
@@ -75,7 +76,7 @@ def _set_up_logging(conf: cfg.ConfigOpts) -> None:
 
 def _select_threading_backend() -> None:
     """From 4.2 on, oslo.service needs this to do without eventlet. Older ones install eventlet."""
-    with contextlib.suppress(AttributeError, ImportError, ValueError):
+    if versionutils.convert_version_to_tuple(metadata.version("oslo.service")) >= (4, 2):
         from oslo_service import backend
 
         backend.init_backend(backend.BackendType.THREADING)

@@ -173,7 +173,10 @@ class Inventory:
         # A scheduler keeps charging a placement until this has passed it, so it must not run
         # ahead of a listing that may still find the image.
         listed = (rolling.whole_as_of for rolling in self._rolling.values())
-        swept = self._sweep.oldest_read_at if len(self) else now
+        if not len(self):
+            # An empty pool is never swept, and its first image will be read later than this.
+            self._sweep = Sweep(self._table, now)
+        swept = self._sweep.oldest_read_at
         self.count = replace(
             self._table.totals(),
             problems=self._problems(),

@@ -79,8 +79,8 @@ class Watcher:
         self._connect = connect or driver.load()
         # Only cinder-volume knows which cluster a replicated backend uses now, so all are reported.
         # The scheduler picks by the fsid in the backend's `location_info`.
-        self._targets = {login for backend in backends for login in backend.replication_targets}
-        self._targets -= {backend.login for backend in backends}
+        own = {backend.login for backend in backends}
+        targets = {login for backend in backends for login in backend.replication_targets}
         backends = [
             replace(backend, login=login)
             for backend in backends
@@ -90,8 +90,11 @@ class Watcher:
         if settings.ceph_user:
             user, keyring = settings.ceph_user, settings.ceph_keyring
             logins = [*(replace(login, user=user, keyring=keyring) for login in logins), *logins]
+            own |= {replace(login, user=user, keyring=keyring) for login in own}
+            targets |= {replace(login, user=user, keyring=keyring) for login in targets}
         elif settings.ceph_keyring:
             raise ConfigurationError("ceph_keyring is set without ceph_user; set both, or neither")
+        self._standby = targets - own
         self._once = False
         self.clusters: dict[str, ClusterWatch] = {}
         self._begin(logins, backends)
@@ -171,20 +174,13 @@ class Watcher:
     def _read_faults(self) -> Iterator[ReadFault]:
         for login, link in self._links.items():
             if error := link.job.fault.error:
-                yield ReadFault(FaultKind.LOGIN, str(login), error, self._is_standby(login))
+                yield ReadFault(FaultKind.LOGIN, str(login), error, login in self._standby)
         for watch in self._backends:
             if error := watch.job.fault.error:
-                yield ReadFault(
-                    FaultKind.BACKEND,
-                    watch.backend.name,
-                    error,
-                    self._is_standby(watch.backend.login),
-                )
+                is_standby = watch.backend.login in self._standby
+                yield ReadFault(FaultKind.BACKEND, watch.backend.name, error, is_standby)
         for fsid, cluster in list(self.clusters.items()):
             yield from cluster.read_faults(self._backend_pools(fsid))
-
-    def _is_standby(self, login: Login) -> bool:
-        return any(login.ceph_conf == target.ceph_conf for target in self._targets)
 
     def _backend_pools(self, fsid: str) -> set[str]:
         return {watch.backend.pool for watch in self._backends if watch.is_on(fsid)}

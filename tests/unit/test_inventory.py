@@ -382,3 +382,10 @@ def test_the_delete_of_a_volume_from_before_the_log_is_a_change(pool):
     pool.remove("a")
     del pool.images["gone"]
     assert (pool.count().changes, len(pool.inventory)) == ({VOLUME: Change(0, 104)}, 0)
+
+
+def test_the_first_image_in_a_pool_that_was_long_empty_has_its_true_age(pool):
+    pool.count()
+    emptiness_last_seen_at = pool.count(after=86_400).checked_at
+    pool.put("a", 1)
+    assert emptiness_last_seen_at <= pool.count().oldest_read_at <= pool.now

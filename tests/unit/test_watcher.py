@@ -3,11 +3,13 @@
 import logging
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 from oslo_config import cfg
 
 from capacity_reporter import manager
+from capacity_reporter.exception import BadMessage, CephError
 from capacity_reporter.settings import Backend, Login, Settings
 from capacity_reporter.watch import budget
 from capacity_reporter.watch.budget import Cost, Demand
@@ -107,6 +109,44 @@ def test_a_cast_that_hangs_is_logged_and_the_next_report_goes_out(watch, caplog,
     until(lambda: "schedulers: recovered" in caplog.text, lambda: reporter.run_periodic_tasks(None))
     assert caplog.text.count("the broker took no report") == 1
     assert sent[1].report.routes[0].backend == "host@p0"
+
+
+def test_a_report_that_cannot_be_sent_holds_up_no_other_cluster_s(caplog):
+    clusters, sent = {"first": cluster_of(1), "second": cluster_of(1)}, []
+    for fsid, cluster in clusters.items():
+        cluster.fsid, cluster.layout = fsid, replace(cluster.layout, fsid=fsid)
+    backends = [Backend(f"host@{name}", Login(name), "p0") for name in clusters]
+    watcher = Watcher(Settings(), backends, connect=lambda login, _: clusters[login.ceph_conf])
+
+    def cast(message):
+        if message.report.layout.fsid == next(iter(reporter.last_capabilities)):
+            raise BadMessage("it is too large")
+        sent.append(message)
+
+    reporter = manager.ReporterManager(cfg.ConfigOpts(), watcher, cast)
+    until(lambda: sent and "too large" in caplog.text, lambda: reporter.run_periodic_tasks(None))
+    watcher.stop(5)
+    assert reporter.published_at
+    assert reporter.publisher.fault
+
+
+@pytest.mark.parametrize("settings", [Settings(), Settings(ceph_user="reader")])
+def test_a_backend_s_own_cluster_is_no_standby_for_being_another_s_target(settings):
+    def connect(login, _timeout):
+        raise CephError("it is down")
+
+    targets = (Login("b.conf", "cinder", "b-as-target"), Login("c.conf", "cinder", "c"))
+    backends = [
+        Backend("host@a", Login("a.conf", "cinder"), "p0", replication_targets=targets),
+        Backend("host@b", Login("b.conf", "cinder"), "p0"),
+    ]
+    watcher = Watcher(settings, backends, connect=connect)
+    watcher.walk_once()
+    needed = [fault.name for fault in watcher.snapshot().faults if not fault.is_neighbour]
+    assert {name for name in ("a.conf", "b.conf", "c.conf") if name in str(needed)} == {
+        "a.conf",
+        "b.conf",
+    }
 
 
 @pytest.mark.parametrize(
