@@ -11,7 +11,7 @@ from oslo_config import cfg
 from oslo_log import log
 from oslo_utils import importutils, versionutils
 
-from capacity_reporter.conf import backends, files, options
+from capacity_reporter.conf import _logging, backends, files, options
 from capacity_reporter.exception import CapacityReporterError, ConfigurationError
 from capacity_reporter.text import one_safe_line
 
@@ -70,6 +70,7 @@ def _set_up_logging(conf: cfg.ConfigOpts) -> None:
             f"cannot set up logging ({error}); correct the log options, run as the cinder user, "
             "or give --log-file"
         ) from None
+    _logging.follow_cinder()
     if not conf.debug:
         rpc.quieten_driver()
 

@@ -13,6 +13,7 @@ from cinder.scheduler import filter_scheduler, host_manager
 from oslo_config import cfg
 
 from capacity_reporter import rpc
+from capacity_reporter.conf import _logging
 from capacity_reporter.fault import Fault
 from capacity_reporter.report import Sender
 from capacity_reporter.scheduler.choice import Choice
@@ -29,6 +30,7 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        _logging.follow_cinder()
         configured = type(self.host_manager)
         if not issubclass(configured, VirtualUsageHostManager):
             if configured is not host_manager.HostManager:
