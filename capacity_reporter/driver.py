@@ -16,7 +16,7 @@ from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
-from capacity_reporter.watch._description import Description, PoolOptions, Ties
+from capacity_reporter.watch._description import Description, PoolOptions, Reading, Ties
 from capacity_reporter.watch._object_map import SnapshotUse
 
 
@@ -131,6 +131,14 @@ class Session(Protocol):
         self, pool_id: int, namespace: str, snapshot_ids: Mapping[str, Collection[int]]
     ) -> list[Ties | None]:
         """For each image id, with the clones of those snapshots. None if any of them is gone."""
+
+    def ask_librbd(
+        self, pool_id: int, namespace: str, image_id: str, is_full: bool
+    ) -> Reading | None:
+        """librbd's own reading: the size, and the rest if `is_full`. None if it gives none."""
+
+    def ceph_release(self) -> str:
+        """As a monitor gives it, such as `ceph version 18.2.7`."""
 
     def image_ids(self, pool_id: int, names: Sequence[str]) -> dict[str, str]:
         """By name, the ids of those images that the default namespace lists now."""

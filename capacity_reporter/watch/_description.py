@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from capacity_reporter.fields import Natural
 from capacity_reporter.layout import OBJECT_BYTES
@@ -109,6 +110,17 @@ class Ties:
     is_watched: bool = False
     # By the id of each snapshot that was asked about. None if Ceph did not tell.
     clones: Mapping[Natural, tuple[Clone, ...] | None] = field(default_factory=dict)
+
+
+class Reading(NamedTuple):
+    """What the self-test compares of an image. None for what was not, or could not be, read."""
+
+    size_bytes: int | None
+    # The parent's id and the overlap, or nothing.
+    parent: tuple[object, ...] | None = None
+    # The id, name and size of each.
+    snapshots: tuple[tuple[int, str, int], ...] | None = None
+    written_bytes: int | None = None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from capacity_reporter.settings import Settings
 from capacity_reporter.text import some_of
 from capacity_reporter.usage import committed_by_pool
 from capacity_reporter.watch import budget
+from capacity_reporter.watch._self_test import SizeTest
 from capacity_reporter.watch.inventory import READS_IN_FLIGHT, Inventory
 from capacity_reporter.watch.job import Job, Runner
 from capacity_reporter.watch.pool import PoolWatch
@@ -42,7 +43,11 @@ class _Maps:
 
 
 class ClusterWatch:
-    def __init__(self, fsid: str, settings: Settings, runner: Runner) -> None:
+    def __init__(
+        self, fsid: str, settings: Settings, runner: Runner, tests_itself: bool = False
+    ) -> None:
+        # Its job is not among `jobs`, since a test that hangs is no reason to replace the worker.
+        self._size_test = SizeTest(fsid, runner) if tests_itself else None
         self._fsid = fsid
         self._settings = settings
         self._runner = runner
@@ -65,6 +70,8 @@ class ClusterWatch:
     def read_faults(self, backend_pools: Collection[str]) -> Iterator[ReadFault]:
         if error := self._layout_job.fault.error:
             yield ReadFault(FaultKind.CLUSTER, self._fsid, error)
+        if self._size_test and (error := self._size_test.fault.error):
+            yield ReadFault(FaultKind.CLUSTER, self._fsid, error)
         for pool in self.pools.values():
             if error := pool.job.fault.error:
                 yield ReadFault(FaultKind.POOL, pool.name, error, pool.name not in backend_pools)
@@ -74,9 +81,16 @@ class ClusterWatch:
         """Whether every first walk has ended. Until then the ratios would be too low."""
         if self.layout is None:
             return bool(self._layout_job.fault)
+        return self._was_walked and (not self._size_test or self._size_test.was_tried)
+
+    @property
+    def _was_walked(self) -> bool:
         return all(pool.was_tried(self._sessions) for pool in self.pools.values())
 
     def counts(self) -> dict[int, PoolCount]:
+        """None at all while the self-test says that we misread sizes."""
+        if self._size_test and self._size_test.fault:
+            return {}
         return {id_: count for id_, pool in self.pools.items() if (count := pool.inventory.count)}
 
     def placed(self, counts: Mapping[int, PoolCount]) -> tuple[Layout, Topology | None]:
@@ -114,6 +128,9 @@ class ClusterWatch:
         for pool, (check_interval, sweep_seconds, rereads) in zip(pools, allowances, strict=True):
             if not (once and pool.inventory.count):
                 pool.poll(sessions, sweep_seconds, check_interval, rereads)
+        if self._size_test and self.layout and (self._size_test.was_tried or self._was_walked):
+            counted = [p.inventory for p in pools if p.inventory.count and not p.job.fault]
+            self._size_test.poll(sessions, counted, {i: p.name for i, p in self.pools.items()})
         self._pool_faults.log({pool.name: pool.job.fault.error for pool in pools})
         behind = [pool.name for pool in pools if pool.is_behind]
         self._behind.set(

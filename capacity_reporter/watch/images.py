@@ -86,6 +86,11 @@ class ImageTable:
         """Of a copy, so another thread may change the table meanwhile."""
         return ((key, _unpack(record)) for key, record in self._records.copy().items())
 
+    def spread(self, count: int) -> list[tuple[str, Known]]:
+        """At most that many, evenly apart."""
+        keys = self._order[:: -(-len(self) // count) or 1]
+        return [(key, _unpack(self._records[key])) for key in keys]
+
     def keys_after(self, after: str, until: str | None = None) -> Iterator[str]:
         """`until` is included."""
         keys: Iterator[str] = self._order.irange(after, until, inclusive=(False, True))

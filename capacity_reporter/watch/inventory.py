@@ -26,6 +26,7 @@ from capacity_reporter.watch.sweep import Sweep, YoungImages
 # More would gain a little on a distant cluster, but an OSD holds only 256 client requests at once
 # (osd_client_message_cap), and volumes need their share.
 READS_IN_FLIGHT = 128
+_SAMPLE_IMAGES = 8
 _BATCH = 1024
 _MAX_PROBLEMS_NAMED = 20
 # librbd lists an image a moment before it writes the header, so one failed read proves nothing.
@@ -59,7 +60,7 @@ class _Failure:
 
 
 class Inventory:
-    """Not thread-safe, except for reading its attributes, `len`, `images` and `records`."""
+    """Other threads may use only its attributes, `len`, `images`, `records` and `sample`."""
 
     def __init__(
         self,
@@ -84,6 +85,7 @@ class Inventory:
         self._rolling: dict[str, RollingListing] = {}
         self._unreadable: dict[str, _Failure] = {}
         self._log: ChangeLog | None = None
+        self._sample: list[tuple[str, Known]] = []
         self._checked_at = 0.0
         self._grace_ends_at: float | None = None
         self._cost = Cost()
@@ -108,8 +110,15 @@ class Inventory:
 
     def records(self, fsid: str) -> Iterator[ImageRecord]:
         """Each counted image."""
+        return self._as_records(fsid, self._table.items())
+
+    def sample(self, fsid: str) -> list[ImageRecord]:
+        """A few counted images from all over the pool, as of the last count."""
+        return list(self._as_records(fsid, self._sample))
+
+    def _as_records(self, fsid: str, images: Iterable[tuple[str, Known]]) -> Iterator[ImageRecord]:
         own = self._pool_id
-        for key, image in self._table.items():
+        for key, image in images:
             if image.is_counted:
                 name, place, size, data_pool = image
                 data_pool = own if data_pool is None else data_pool
@@ -177,6 +186,7 @@ class Inventory:
             # An empty pool is never swept, and its first image will be read later than this.
             self._sweep = Sweep(self._table, now)
         swept = self._sweep.oldest_read_at
+        self._sample = self._table.spread(_SAMPLE_IMAGES)
         self.count = replace(
             self._table.totals(),
             problems=self._problems(),

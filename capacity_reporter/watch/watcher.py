@@ -71,7 +71,10 @@ class Watcher:
         named_pools: Collection[str] = (),
         runner: Runner | None = None,
         connect: driver.Connect | None = None,
+        tests_itself: bool = False,
     ) -> None:
+        """One that `tests_itself` compares a few sizes with librbd's before it reports them."""
+        self._tests_itself = tests_itself
         self.settings = settings
         self.backends = tuple(backends)
         self._named_pools = named_pools
@@ -121,7 +124,9 @@ class Watcher:
             backend.poll()
         for fsid, keys in sessions.items():
             if fsid not in self.clusters:
-                self.clusters[fsid] = ClusterWatch(fsid, self.settings, self._runner)
+                self.clusters[fsid] = ClusterWatch(
+                    fsid, self.settings, self._runner, self._tests_itself
+                )
             self.clusters[fsid].poll(
                 keys, {*self._backend_pools(fsid), *self._named_pools}, self._once
             )

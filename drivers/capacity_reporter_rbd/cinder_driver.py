@@ -12,7 +12,7 @@ from oslo_config import cfg
 from oslo_utils import eventletutils
 
 from capacity_reporter import rpc
-from capacity_reporter.conf import backends, options
+from capacity_reporter.conf import _logging, backends, options
 from capacity_reporter.fault import Fault
 from capacity_reporter.manager import ReporterManager
 from capacity_reporter.placement import capabilities
@@ -63,6 +63,7 @@ class VirtualUsageRBDDriver(rbd.RBDDriver):
                 self._start_reporter()
 
     def _start_reporter(self) -> None:
+        _logging.follow_cinder()
         settings = options.read_settings(cfg.CONF)
         own = self.configuration
         backend = Backend(
@@ -74,7 +75,8 @@ class VirtualUsageRBDDriver(rbd.RBDDriver):
                 own.safe_get("replication_device") or (), own.rbd_user
             ),
         )
-        watcher = Watcher(settings, [backend], runner=Runner(Paced(_offload(), _CORE_SHARE)))
+        runner = Runner(Paced(_offload(), _CORE_SHARE))
+        watcher = Watcher(settings, [backend], runner=runner, tests_itself=True)
         # The plugin needs the whole report to charge pending placements. Others ignore it.
         cast = functools.partial(rpc.cast, cinder_rpc.TRANSPORT, self.host)
         manager = ReporterManager(cfg.CONF, watcher, cast)

@@ -13,9 +13,9 @@ from capacity_reporter.driver import Details, OpenedImage
 from capacity_reporter.exception import CephError, ConfigurationError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
-from capacity_reporter.watch._description import Description, PoolOptions, Ties
+from capacity_reporter.watch._description import Description, PoolOptions, Reading, Ties
 from capacity_reporter.watch._object_map import SnapshotUse
-from capacity_reporter_rbd import _header, omap
+from capacity_reporter_rbd import _header, _librbd, omap
 from capacity_reporter_rbd._snapshot_maps import read_snapshot_use
 from capacity_reporter_rbd._ties import read_ties
 from capacity_reporter_rbd.ages import read_creation_times
@@ -103,6 +103,18 @@ class RbdSession:
         with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
             ioctx.set_namespace(namespace)
             return read_ties(ioctx, snapshot_ids)
+
+    def ask_librbd(
+        self, pool_id: int, namespace: str, image_id: str, is_full: bool
+    ) -> Reading | None:
+        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+            ioctx.set_namespace(namespace)
+            return _librbd.read(ioctx, image_id, is_full)
+
+    def ceph_release(self) -> str:
+        with self._client("a monitor") as client:
+            _, answer, _ = client.mon_command('{"prefix": "version"}', b"")
+        return answer.decode().partition(" (")[0] or "this Ceph release"
 
     def image_ids(self, pool_id: int, names: Sequence[str]) -> dict[str, str]:
         with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:

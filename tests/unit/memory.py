@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from capacity_reporter.driver import Place, Unreadable
 from capacity_reporter.exception import AccessDenied
+from capacity_reporter.watch._description import Reading
 
 NO_HEADER = Unreadable("has no header", is_gone=True)
 _PAGE = 1024
@@ -105,6 +106,15 @@ class MemoryCluster:
 
     def data_pool(self, pool):
         return pool
+
+    def ask_librbd(self, pool_id, namespace, image_id, is_full):
+        return self.librbd(self.pools[pool_id].images[namespace][image_id].header)
+
+    def librbd(self, size):
+        return Reading(size)
+
+    def ceph_release(self):
+        return "ceph version 99.2.0"
 
     @contextlib.contextmanager
     def open_pool(self, pool_id):
