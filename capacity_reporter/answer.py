@@ -22,6 +22,8 @@ class Question:
     availability_zone: str | None = None
     # Whether to list frozen and disabled backends too.
     out_of_service: bool = False
+    # With this, a plugin from 0.3.0 on says who it is, and lists no backend.
+    only_version: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Answer:
     is_random: bool = False
     # Why the question has no answer, with the remedy.
     error: str | None = None
+    # The plugin's. None before 0.3.0.
+    version: str | None = None
 
 
 def encode(message: Question | Answer) -> dict[str, Any]:

@@ -33,6 +33,8 @@ class ReporterManager(periodic_task.PeriodicTasks):
         self.last_capabilities: dict[str, Report] = {}
         self.published_at: float | None = None
         self.polled_at = time.monotonic()
+        # For the metrics. The service asks for it.
+        self.plugin_version: str | None = None
         self._cast = cast
         self._outbox = Outbox()
         self._hung: list[Job] = []

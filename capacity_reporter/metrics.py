@@ -7,7 +7,7 @@ from typing import Any
 import prometheus_client
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from capacity_reporter import health
+from capacity_reporter import __version__, health
 from capacity_reporter.manager import ReporterManager
 from capacity_reporter.summary import pool_summaries
 from capacity_reporter.text import printable
@@ -105,6 +105,18 @@ def _backend_info(snapshot: Snapshot) -> Metric:
     return gauge
 
 
+def _version_info(plugin: str | None) -> Metric:
+    gauge = GaugeMetricFamily(
+        f"{_PREFIX}version_info",
+        "Always 1. The version of the reporter, and of the plugin in one of the schedulers.",
+        labels=["component", "version"],
+    )
+    gauge.add_metric(["reporter", __version__], 1)
+    if plugin:
+        gauge.add_metric(["plugin", printable(plugin)], 1)
+    return gauge
+
+
 class _Collector:
     def __init__(self, manager: ReporterManager) -> None:
         self._manager = manager
@@ -114,6 +126,7 @@ class _Collector:
         yield from _pool_gauges(snapshot, self._manager.watcher.settings.max_report_age)
         yield _nearfull_ratio(snapshot)
         yield _backend_info(snapshot)
+        yield _version_info(self._manager.plugin_version)
         yield GaugeMetricFamily(
             f"{_PREFIX}faults",
             "The number of logins, clusters, backends and pools that cannot be read now.",

@@ -6,15 +6,9 @@ import oslo_messaging
 from oslo_messaging._drivers import amqpdriver, base, common, impl_rabbit
 from oslo_messaging.rpc import dispatcher, server
 
-QUEUE_EXPIRY_SECONDS = 60
+from capacity_reporter import rpc
 
-
-class _Endpoint:
-    def __init__(self, host: str) -> None:
-        self._host = host
-
-    def ping(self, _context: object) -> str:
-        return self._host
+QUEUE_EXPIRY_SECONDS = rpc.QUEUE_EXPIRY_SECONDS
 
 
 class _Server(server.RPCServer):
@@ -49,5 +43,5 @@ class _Server(server.RPCServer):
 
 
 def answer(transport: Any, topic: str, host: str) -> None:
-    calls = dispatcher.RPCDispatcher([_Endpoint(host)], serializer=None)
+    calls = dispatcher.RPCDispatcher([rpc.PingEndpoint(host)], serializer=None)
     _Server(transport, oslo_messaging.Target(topic=topic, server=host), calls, "threading").start()

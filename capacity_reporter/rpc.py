@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timezone
 from typing import Any
 
@@ -12,19 +12,25 @@ import oslo_messaging
 import oslo_messaging.opts
 from oslo_config import cfg
 
-from capacity_reporter import ping, report
+from capacity_reporter import __version__, answer, report
 from capacity_reporter.conf import files
 from capacity_reporter.exception import BadMessage, BrokerError, ConfigurationError, NoAnswer
 
 # The `get_pools` filter that asks the plugin for its details. A stock scheduler finds no match.
 INSPECT_FILTER = "capacity_reporter"
 BROKER_REMEDY = "check that the broker is running and that transport_url is correct"
+HUNG_BROKER = (
+    f"the message broker does not answer; {BROKER_REMEDY}, and look for a memory or disk alarm"
+)
+QUEUE_EXPIRY_SECONDS = 60
+# For a reporter or a plugin that does not tell its version.
+OLDER_VERSION = "before 0.3.0"
 _RABBIT = "oslo_messaging_rabbit"
 _OVERRIDES = {
     # With the queue manager, commands that run at once would share the name of a reply queue.
     "use_queue_manager": False,
     # At 0, a reply queue never expires.
-    "rabbit_transient_queues_ttl": ping.QUEUE_EXPIRY_SECONDS,
+    "rabbit_transient_queues_ttl": QUEUE_EXPIRY_SECONDS,
 }
 _SCHEDULER_TOPIC = "cinder-scheduler"
 _REPORTER_TOPIC = "capacity-reporter"
@@ -32,6 +38,7 @@ _REPORTER_TOPIC = "capacity-reporter"
 _EVERY_SCHEDULER = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.3", fanout=True)
 _ANY_SCHEDULER = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.0")
 _ANY_REPORTER = oslo_messaging.Target(topic=_REPORTER_TOPIC)
+_NOBODY = oslo_messaging.Target(topic=f"{_REPORTER_TOPIC}-probe")
 # The scheduler raises on any other format, and a sender never learns of it.
 _TIMESTAMP_FORMAT = "%Y-%m-%dT%H:%M:%S.%f"
 
@@ -132,12 +139,52 @@ def get_pools(transport: Transport, filters: dict[str, Any] | None, timeout: flo
         return client.call({"is_admin": True}, "get_pools", filters=filters)
 
 
+def plugin_version(transport: Transport, timeout: float) -> str | None:
+    """That of any one scheduler's plugin. None if it runs without."""
+    question = answer.encode(answer.Question(only_version=True))
+    payload = get_pools(transport, {INSPECT_FILTER: question}, timeout)
+    return str(payload.get("version") or OLDER_VERSION) if isinstance(payload, dict) else None
+
+
 def ping_reporter(transport: Transport, timeout: float) -> str:
     """The host of any one running reporter."""
+    return find_reporter(transport, timeout)[0]
+
+
+def find_reporter(transport: Transport, timeout: float) -> tuple[str, str]:
+    """The host and the version of any one running reporter."""
     with _client(transport, _ANY_REPORTER, timeout=timeout) as client:
-        return str(client.call({}, "ping"))
+        # In the context, since an older reporter would fail on an argument that it does not know.
+        found = client.call({"with_version": True}, "ping")
+    host, version = found if isinstance(found, list) else (found, OLDER_VERSION)
+    return str(host), str(version)
+
+
+def probe_broker(transport: Transport) -> None:
+    """Returns once the broker has confirmed a message, which nobody gets."""
+    try:
+        with _client(transport, _NOBODY) as client:
+            client.cast({}, "probe")
+    except NoAnswer:
+        raise BrokerError(HUNG_BROKER) from None
+
+
+class PingEndpoint:
+    def __init__(self, host: str) -> None:
+        self._host = host
+
+    def ping(self, context: Mapping[str, object]) -> str | list[str]:
+        return [self._host, __version__] if context.get("with_version") else self._host
 
 
 def answer_pings(transport: Transport, host: str) -> None:
     """Lets `check` find a reporter before any scheduler listens to it. Waits for the broker."""
-    ping.answer(transport, _REPORTER_TOPIC, host)
+    try:
+        # Only here, as it needs private modules of oslo.messaging, which any release may rename.
+        from capacity_reporter import ping
+    except ImportError:
+        # This one's queues stay when the reporter has gone.
+        target = oslo_messaging.Target(topic=_REPORTER_TOPIC, server=host)
+        oslo_messaging.get_rpc_server(transport, target, [PingEndpoint(host)], "threading").start()
+    else:
+        ping.answer(transport, _REPORTER_TOPIC, host)

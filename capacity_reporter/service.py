@@ -12,6 +12,7 @@ from oslo_config import cfg
 from oslo_service import service
 
 from capacity_reporter import metrics, rpc
+from capacity_reporter.fault import Fault
 from capacity_reporter.manager import ReporterManager
 from capacity_reporter.settings import Backend, Settings
 from capacity_reporter.throttle import ThrottleWatch
@@ -22,6 +23,7 @@ from capacity_reporter.watchdog import Watchdog
 LOG = logging.getLogger(__name__)
 _DRAIN_SECONDS = 3
 _RETRY_INTERVAL = 5
+_VERSION_INTERVAL, _VERSION_RETRY_INTERVAL = 300, 20
 
 
 class ReporterService(service.ServiceBase):
@@ -31,7 +33,7 @@ class ReporterService(service.ServiceBase):
         self, conf: cfg.ConfigOpts, settings: Settings, backends: Sequence[Backend]
     ) -> None:
         self._conf, self._settings, self._backends = conf, settings, backends
-        self._watcher = Watcher(settings, backends)
+        self._watcher = Watcher(settings, backends, tests_itself=True)
         self._transport = rpc.make_transport(conf)
         self._stopping = threading.Event()
         self.watchdog = Watchdog(settings.watchdog_timeout)
@@ -51,15 +53,27 @@ class ReporterService(service.ServiceBase):
         jobs = {Job(subject, Runner()): listen for subject, listen in listeners.items()}
         for job, listen in jobs.items():
             job.start(listen)
+        # Only a metric depends on it, so a failure is not logged.
+        asking = Job("", Runner(), fault=Fault("asking for the plugin's version", is_logged=False))
         throttle, idle_seconds = ThrottleWatch(), 0.0
         while not self._stopping.wait(idle_seconds):
             idle_seconds = manager.run_periodic_tasks(None)
             self.watchdog.note_progress(self._watcher.last_progress_at())
             throttle.observe(self._watcher.lateness())
+            interval = _VERSION_RETRY_INTERVAL if asking.fault else _VERSION_INTERVAL
+            if port and manager.published_at and asking.is_due(interval):
+                asking.start(lambda: self._ask_for_version(manager))
             for job, listen in jobs.items():
                 # During an upgrade, the old reporter still holds the metrics port.
                 if job.fault and job.is_due(_RETRY_INTERVAL):
                     job.start(listen)
+
+    def _ask_for_version(self, manager: ReporterManager) -> None:
+        version = None
+        try:
+            version = rpc.plugin_version(self._transport, _RETRY_INTERVAL)
+        finally:
+            manager.plugin_version = version
 
     def stop(self) -> None:
         self._stopping.set()

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from oslo_config import cfg
 
-from capacity_reporter import rpc
+from capacity_reporter import __version__, rpc
 from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
 from capacity_reporter.conf import backends, files, options
@@ -16,11 +16,11 @@ from capacity_reporter.planning import _fullness, _limits
 from capacity_reporter.report import Report
 from capacity_reporter.settings import Backend, Settings, names_of
 from capacity_reporter.text import one_safe_line, some_of
+from capacity_reporter.watch import _self_test
 from capacity_reporter.watch.snapshot import Snapshot
 from capacity_reporter.watch.watcher import Watcher
 
 _STALE_SECONDS = 30
-_PING_TIMEOUT = 5
 
 
 class Result(NamedTuple):
@@ -60,8 +60,9 @@ def _checks(conf: cfg.ConfigOpts) -> Iterator[Result]:
         yield from _ceph(snapshot)
         for report in snapshot.reports.values():
             yield from _written_data(report)
+            yield _librbd(report, snapshot, watcher)
     try:
-        reporter = _reporter(transport, found)
+        reporter, reporter_version = _reporter(transport, found)
     except CapacityReporterError as error:
         yield Result("broker", "failure", str(error))
         return
@@ -73,6 +74,7 @@ def _checks(conf: cfg.ConfigOpts) -> Iterator[Result]:
         yield Result("plugin", "failure", str(error))
         return
     yield from _plugin(answer, settings)
+    yield _versions(reporter_version, answer)
     if answer.scheduler:
         yield from _report_ages(answer.backends, found)
     if snapshot:
@@ -96,21 +98,44 @@ def _ceph(snapshot: Snapshot) -> Iterator[Result]:
         yield Result("key", "success", f"every RBD pool can be read ({counted} in all)")
 
 
+def _librbd(report: Report, snapshot: Snapshot, watcher: Watcher) -> Result:
+    fsid, names = report.layout.fsid, {pool.id: pool.name for pool in report.layout.pools}
+    images = [image for image in snapshot.images if image.fsid == fsid]
+    try:
+        verdict = _self_test.check_fully(watcher.sessions(fsid), images)
+    except CapacityReporterError as error:
+        return Result("self-test", "warning", f"cluster {fsid} was not compared: {error}")
+    if difference := verdict.error(names):
+        return Result("self-test", "failure", f"cluster {fsid}: {difference}")
+    if not verdict.compared:
+        return Result("self-test", "success", f"cluster {fsid} has no RBD image to compare")
+    sample = f"{verdict.compared} of the RBD images of cluster {fsid}"
+    return Result("self-test", "success", f"librbd agrees with us on {sample}")
+
+
 def _written_data(report: Report) -> Iterator[Result]:
     yield from (Result("written data", "warning", w) for w in _fullness.warnings(report.layout))
     yield from (Result("written data", "success", line) for line in _fullness.all_clears(report))
 
 
-def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> Result:
+def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> tuple[Result, str | None]:
+    """With its version, if one answers."""
     try:
-        host = scheduler_client.in_time(
-            lambda: rpc.ping_reporter(transport, _PING_TIMEOUT), rpc.spare_nodes(transport)
-        )
+        host, version = scheduler_client.find_reporter(transport)
     except NoAnswer:
         if all(backend.reports_itself for backend in found):
-            return Result("reporter", "success", "every backend reports from its volume driver")
-        return Result("reporter", "failure", "none is running; start `capacity-reporter serve`")
-    return Result("reporter", "success", f"running on {host}")
+            detail = "every backend reports from its volume driver"
+            return Result("reporter", "success", detail), None
+        detail = "none is running; start `capacity-reporter serve`"
+        return Result("reporter", "failure", detail), None
+    return Result("reporter", "success", f"running on {host}"), version
+
+
+def _versions(reporter: str | None, answer: Answer) -> Result:
+    plugin = answer.scheduler and (answer.version or rpc.OLDER_VERSION)
+    versions = {"this command": __version__, "reporter": reporter, "plugin": plugin}
+    told = (f"{part} {version}" for part, version in versions.items() if version)
+    return Result("versions", "success", ", ".join(told))
 
 
 def _plugin(answer: Answer, settings: Settings) -> Iterator[Result]:

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from capacity_reporter import __version__
 from capacity_reporter.cli import _stdout, cloud_client, flags, rebalance_flags
 from capacity_reporter.cli.output import complain, show_legends
 from capacity_reporter.exception import CapacityReporterError
@@ -254,7 +255,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments, unknown = parser.parse_known_args(argv)
     if arguments.version:
-        print(importlib.import_module("importlib.metadata").version("capacity-reporter"))
+        print(__version__)
         return 0
     if arguments.command == "serve":
         arguments.config = [*arguments.config, *unknown]

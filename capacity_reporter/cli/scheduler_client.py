@@ -10,10 +10,11 @@ from oslo_config import cfg
 from capacity_reporter import answer as messages
 from capacity_reporter import rpc
 from capacity_reporter.answer import Answer, Question
-from capacity_reporter.exception import BrokerError, ConfigurationError
+from capacity_reporter.exception import BrokerError, ConfigurationError, NoAnswer
 
 T = TypeVar("T")
 CALL_TIMEOUT = 8
+_PING_TIMEOUT = 5
 # A call makes two connections, and each may first wait 5 s for a node that is switched off.
 _SILENT_NODE_SECONDS = 15
 HOW_TO_ENABLE = (
@@ -37,16 +38,28 @@ def in_time(call: Callable[[], T], spare_nodes: int = 0) -> T:
     try:
         return future.result(CALL_TIMEOUT + 3 + spare_nodes * _SILENT_NODE_SECONDS)
     except futures.TimeoutError:
-        raise BrokerError(f"the message broker does not answer; {rpc.BROKER_REMEDY}") from None
+        raise BrokerError(rpc.HUNG_BROKER) from None
+
+
+def _answered(transport: rpc.Transport, call: Callable[[], T]) -> T:
+    """Raises `NoAnswer` only if the broker works. One that hangs looks the same to a call."""
+    try:
+        return in_time(call, rpc.spare_nodes(transport))
+    except NoAnswer:
+        in_time(lambda: rpc.probe_broker(transport), rpc.spare_nodes(transport))
+        raise
+
+
+def find_reporter(transport: rpc.Transport) -> tuple[str, str]:
+    """The host and the version of any one running reporter."""
+    return _answered(transport, lambda: rpc.find_reporter(transport, _PING_TIMEOUT))
 
 
 def query(transport: rpc.Transport, question: Question) -> Answer:
     """The plugin's answer. From a stock scheduler: its pools, with no `scheduler`."""
 
     def get_pools(filters: dict[str, Any] | None) -> Any:
-        return in_time(
-            lambda: rpc.get_pools(transport, filters, CALL_TIMEOUT), rpc.spare_nodes(transport)
-        )
+        return _answered(transport, lambda: rpc.get_pools(transport, filters, CALL_TIMEOUT))
 
     payload = get_pools({rpc.INSPECT_FILTER: messages.encode(question)})
     if not isinstance(payload, dict):

@@ -10,6 +10,7 @@ from cinder.common import constants
 from cinder.scheduler import weights
 from oslo_config import cfg
 
+from capacity_reporter import __version__
 from capacity_reporter import answer as messages
 from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.disks._fill import Fill
@@ -50,6 +51,8 @@ def answer_as_scheduler(host_manager: Any, context: Any, question: object) -> di
 
 
 def _rehearsed(host_manager: Any, context: Any, question: Question) -> Answer:
+    if question.only_version:
+        return Answer([], cfg.CONF.host, version=__version__)
     own_states = list(host_manager.cinder_s_states(context))
     views, observes = host_manager.merged(own_states), configured.settings().observe_only
     outcome = ours = rehearsal.Rehearsal([], {})
@@ -94,6 +97,7 @@ def _answer(
     return Answer(
         backends=sorted(backends, key=lambda backend: backend.rank or len(ranks) + 1),
         scheduler=cfg.CONF.host,
+        version=__version__,
         weighers=list(cfg.CONF.scheduler_default_weighers),
         filter_enabled=_is_filter_enabled(),
         by_virtual_usage=(

@@ -1,13 +1,15 @@
 import contextlib
 import copy
+import json
 import time
 
 import oslo_messaging
+import pytest
 from oslo_config import cfg
 
 from capacity_reporter import report
 from tests.faults.tap import tap
-from tests.looking import assert_equal_to_ceph, capability, comes_to
+from tests.looking import assert_equal_to_ceph, capability, cli, comes_to, only_line
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.processes import wait_until
@@ -15,6 +17,16 @@ from tools.sandbox.processes import wait_until
 
 def provisioned(cloud):
     return capability(cloud, "provisioned_capacity_gb")
+
+
+@contextlib.contextmanager
+def memory_alarm(broker):
+    """The broker keeps its connections, and stops reading from publishers."""
+    broker.control("set_vm_memory_high_watermark", "0")
+    try:
+        yield
+    finally:
+        broker.control("set_vm_memory_high_watermark", "0.4")
 
 
 def committed_gib(message):
@@ -118,12 +130,18 @@ def test_no_bad_report_replaces_good_data_or_stops_scheduling(cloud, ceph, backe
 
 def test_a_cast_that_hangs_is_logged_and_publishing_resumes(cloud, ceph, backend):
     cloud.start_all(backend)
-    # Under a memory alarm the broker keeps its connections, and stops reading from publishers.
-    cloud.rabbitmq.control("set_vm_memory_high_watermark", "0")
-    try:
+    with memory_alarm(cloud.rabbitmq):
         comes_to(1, lambda: cloud.reporter.complaints().count("the broker took no report"), 40)
         images.create(ceph, "p", "meanwhile", GIB)
-    finally:
-        cloud.rabbitmq.control("set_vm_memory_high_watermark", "0.4")
     comes_to({"p": 101}, lambda: provisioned(cloud), 60)
     comes_to(1, lambda: cloud.reporter.output().count("publishing to the schedulers: recovered"))
+
+
+@pytest.mark.parametrize("hang", [memory_alarm, lambda broker: broker.daemon.frozen()])
+def test_the_commands_blame_a_broker_that_hangs(cloud, backend, hang):
+    cloud.start_all(backend)
+    with hang(cloud.rabbitmq):
+        done = cli("check", "--config-file", cloud.conf, "-f", "json")
+        assert "message broker" in only_line(cli("show", "--config-file", cloud.conf), 1)
+    checks = json.loads(done.stdout)["checks"]
+    assert [row["check"] for row in checks if row["status"] != "success"] == ["broker"]

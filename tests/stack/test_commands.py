@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from capacity_reporter import __version__
 from tests.looking import assert_equal_to_ceph, cli, comes_to, only_line, show
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
@@ -86,7 +87,10 @@ class TestRunningCloud:
             "plugin",
             "report age",
             "written data",
+            "self-test",
         }
+        told = f"this command {__version__}, reporter {__version__}, plugin {__version__}"
+        assert ("versions", "success", told) in results
 
     def test_check_rehearses_the_ratio_in_the_file_that_it_is_given(self, cloud, tmp_path):
         draft = write_conf(tmp_path / "draft", {"heavy": {"max_over_subscription_ratio": 0.5}})
@@ -99,7 +103,13 @@ class TestRunningCloud:
 
     def test_the_metrics_hold_the_numbers_and_all_that_the_alerts_use(self, cloud):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        text = direct.open(f"http://127.0.0.1:{METRICS_PORT}/metrics").read().decode()
+
+        def scrape():
+            return direct.open(f"http://127.0.0.1:{METRICS_PORT}/metrics").read().decode()
+
+        versions = [("reporter", __version__), ("plugin", __version__)]
+        comes_to(versions, lambda: re.findall(r'component="(\w+)",version="(.*)"', scrape()), 40)
+        text = scrape()
         values = {
             (
                 sample.name.removeprefix("capacity_reporter_"),
@@ -144,7 +154,9 @@ def test_before_anything_is_enabled(cloud, ceph):
     assert "has provisioned 2500 GiB" in found["capacity filter"][1]
     assert "today Cinder counts 0 GiB, and allows 2000 GiB more" in found["capacity filter"][1]
     assert "Nothing enforces that" in found["allowed ratio"][1]
-    assert "without the plugin" in only_line(cli("show", "--config-file", cloud.conf), 1)
+    shown = cli("show", "--config-file", cloud.conf)
+    assert "without the plugin" in only_line(shown, 1)
+    assert (f"{cloud.host}@over " in shown.stdout, "None" in shown.stdout) == (True, False)
 
 
 def test_check_names_a_broker_that_is_down_and_not_its_password(cloud, ceph):

@@ -121,6 +121,7 @@ class TestOneOfTwoBrokerNodesDown:
         reporter.process.terminate()
         assert reporter.process.wait(timeout=10) == 0
         assert "Traceback" not in reporter.output()
+        assert "Backend module" not in reporter.output()
 
 
 def test_with_no_broker_the_reporter_is_alive_and_not_healthy(cloud, ceph):

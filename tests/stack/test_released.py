@@ -44,6 +44,7 @@ def test_old_and_new_work_together(cloud, ceph, old, commit, tmp_path, monkeypat
         assert explained.stdout.startswith(f"1. {cloud.host}@p, pool p: 0.049")
         checked = run(lambda: cli("check", "--config-file", cloud.conf, "-f", "json"), is_old)
         assert {row["status"] for row in json.loads(checked.stdout)["checks"]} == {"success"}
+    assert f"{'plugin' if old == 'scheduler' else old} before 0.3.0" in checked.stdout
 
 
 def test_an_answer_can_still_be_made_from_views_and_a_ledger_alone():

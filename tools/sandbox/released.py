@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-COMMIT = "b3588aa"
+COMMIT = "d609ac1"
 
 
 def python_path(directory: Path) -> str:
