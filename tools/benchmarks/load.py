@@ -1,4 +1,4 @@
-"""What a busy cloud costs the reporter, Ceph and the scheduler, beside the last release."""
+"""What a busy cloud costs the reporter, Ceph and the scheduler."""
 
 import contextlib
 import json
@@ -78,25 +78,23 @@ def _seconds_until_deletes_show(ceph: Ceph, reporter: Reporter) -> float:
 
 def _under_churn(bench: Bench, case: str, churn_alone: Counter[str], with_deletes: bool) -> None:
     ceph = bench.ceph
-    for reporter in bench.each_version():
-        with _churn(ceph):
-            time.sleep(3)
-            cost = bench.cost(reporter, less=churn_alone)
-            slowest = max(_seconds_until_a_create_shows(ceph, reporter) for _ in range(_CREATES))
-            print(f"{case}, {reporter.version}: {cost}; a create shows within {slowest:.1f} s")
-            if with_deletes:
-                print(
-                    f"{case}, {reporter.version}: a delete shows within "
-                    f"{_seconds_until_deletes_show(ceph, reporter):.0f} s; then "
-                    f"{running.megabytes(reporter.daemon):.0f} MB"
-                )
+    with bench.running() as reporter, _churn(ceph):
+        time.sleep(3)
+        cost = bench.cost(reporter, less=churn_alone)
+        slowest = max(_seconds_until_a_create_shows(ceph, reporter) for _ in range(_CREATES))
+        print(f"{case}: {cost}; a create shows within {slowest:.1f} s")
+        if with_deletes:
+            print(
+                f"{case}: a delete shows within "
+                f"{_seconds_until_deletes_show(ceph, reporter):.0f} s; then "
+                f"{running.megabytes(reporter.daemon):.0f} MB"
+            )
 
 
 def _first_walks(bench: Bench, case: str, rounds: int, with_librbd: bool = False) -> None:
     times: dict[str, list[float]] = {}
     for _ in range(rounds):
-        for version in bench.versions:
-            times.setdefault(version, []).append(bench.first_walk_seconds(version))
+        times.setdefault("ours", []).append(bench.first_walk_seconds())
         if with_librbd:
             peer = (sys.executable, "-m", "tools.benchmarks.peers", "librbd", bench.ceph.conf, "p")
             times.setdefault("pool_stats_get", []).append(json.loads(processes.run(*peer))[1])
@@ -122,15 +120,13 @@ def _large_pool(bench: Bench) -> None:
 def _bulk_import(bench: Bench) -> None:
     ceph = bench.ceph
     ceph.add_pool("p", pg_num=32)
-    for reporter in bench.each_version():
+    with bench.running() as reporter:
         images.populate(ceph, "p", 62_000, headers_only=True)
         started = time.monotonic()
         while reporter.metric("pool_image_count") < 62_000:
             time.sleep(0.2)
         counted = f"counted {time.monotonic() - started:.0f} s after the last"
-        print(f"62,000 images added, {reporter.version}: {counted}; {bench.cost(reporter, 10)}")
-        ceph.remove_pools()
-        ceph.add_pool("p", pg_num=32)
+        print(f"62,000 images added: {counted}; {bench.cost(reporter, 10)}")
 
 
 def _namespaces(bench: Bench) -> None:
@@ -140,8 +136,8 @@ def _namespaces(bench: Bench) -> None:
     ceph.remove_pools()
     images.populate(ceph, ceph.add_pool("p", pg_num=32), 20_000, headers_only=True, namespaces=2000)
     _first_walks(bench, "20,000 images in 2,000 namespaces", rounds=5)
-    for reporter in bench.each_version():
-        print(f"2,000 namespaces, {reporter.version}: {bench.cost(reporter, 22)}")
+    with bench.running() as reporter:
+        print(f"2,000 namespaces: {bench.cost(reporter, 22)}")
 
 
 def _many_pools(bench: Bench) -> None:
@@ -152,12 +148,11 @@ def _many_pools(bench: Bench) -> None:
     for name in ceph.client.list_pools():
         if name.startswith("p"):
             images.populate(ceph, name, 3)
-    for reporter in bench.each_version():
-        print(f"300 pools, {reporter.version}: {bench.cost(reporter)}")
+    with bench.running() as reporter:
+        print(f"300 pools: {bench.cost(reporter)}")
 
 
 def _monitors(bench: Bench) -> None:
-    """Both versions at once, each with its own key."""
     ceph = bench.ceph
     images.create(ceph, ceph.add_pool("p"), "image", GIB)
     lines: list[tuple[float, str]] = []
@@ -171,19 +166,14 @@ def _monitors(bench: Bench) -> None:
             lines.append((time.monotonic(), line.decode()))
 
     ceph.client.monitor_log2("debug", note, None)
-    with contextlib.ExitStack() as stack, _every_second(snapshot):
-        reporters = [stack.enter_context(bench.running(version)) for version in bench.versions]
+    with bench.running() as reporter, _every_second(snapshot):
         time.sleep(5)
         started = time.monotonic()
         time.sleep(60)
-    for reporter in reporters:
-        own = [
-            text
-            for at, text in lines
-            if 0 < at - started < 60 and f"'client.{reporter.user}'" in text
-        ]
-        dumps = sum('"osd dump"' in text for text in own)
-        print(f"a snapshot a second, {reporter.version}: {len(own)} audit lines, {dumps} osd dump")
+    client = f"'client.{reporter.user}'"
+    own = [text for at, text in lines if 0 < at - started < 60 and client in text]
+    dumps = sum('"osd dump"' in text for text in own)
+    print(f"a snapshot a second: {len(own)} audit lines, {dumps} osd dump")
 
 
 _CASES = (_large_pool, _bulk_import, _namespaces, _many_pools, _monitors)

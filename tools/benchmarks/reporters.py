@@ -1,8 +1,7 @@
-"""This release's service and the last one's, run in turn on one cluster, and what each costs."""
+"""The service, run on a cluster of its own, and what it costs."""
 
 import contextlib
 import json
-import os
 import time
 import urllib.error
 import urllib.request
@@ -11,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tools.benchmarks import running
-from tools.sandbox import processes, released
+from tools.sandbox import processes
 from tools.sandbox.ceph import TIB, Ceph, Osd
 from tools.sandbox.cloud import BIN, rbd_backend, write_conf
 from tools.sandbox.processes import LOOPBACK, Daemon, Sandbox
@@ -20,7 +19,6 @@ from tools.sandbox.servers import RabbitMQ
 
 @dataclass(frozen=True)
 class Reporter:
-    version: str
     user: str
     daemon: Daemon
     port: int
@@ -43,10 +41,6 @@ class Bench:
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox, self.broker = sandbox, RabbitMQ(sandbox)
-        self.versions = {
-            "last release": {"PYTHONPATH": released.python_path(sandbox.directory("released"))},
-            "this one": {"PYTHONPATH": os.environ.get("PYTHONPATH", "")},
-        }
 
     @contextlib.contextmanager
     def new_cluster(self) -> Iterator[None]:
@@ -57,8 +51,8 @@ class Bench:
             yield
 
     @contextlib.contextmanager
-    def running(self, version: str) -> Iterator[Reporter]:
-        port, user = processes.free_port(), self.ceph.add_user(version.split()[0])
+    def running(self) -> Iterator[Reporter]:
+        port, user = processes.free_port(), self.ceph.add_user("reporter")
         sections = {
             "DEFAULT": {
                 "transport_url": self.broker.url,
@@ -70,21 +64,16 @@ class Bench:
         }
         conf = write_conf(self.ceph.path / f"{user}.conf", sections)
         command = (BIN / "capacity-reporter", "serve", "--config-file", conf)
-        daemon = self._sandbox.spawn("capacity-reporter", *command, env=self.versions[version])
+        daemon = self._sandbox.spawn("capacity-reporter", *command)
         try:
             daemon.wait_until(lambda: "Published the first report" in daemon.output(), 600)
-            yield Reporter(version, user, daemon, port)
+            yield Reporter(user, daemon, port)
         finally:
             daemon.kill()
 
-    def each_version(self) -> Iterator[Reporter]:
-        for version in self.versions:
-            with self.running(version) as reporter:
-                yield reporter
-
-    def first_walk_seconds(self, version: str) -> float:
+    def first_walk_seconds(self) -> float:
         scan = (BIN / "capacity-reporter", "scan", f"--ceph-conf={self.ceph.conf}", "--format=json")
-        [pool] = json.loads(processes.run(*scan, env=self.versions[version]))["pools"]
+        [pool] = json.loads(processes.run(*scan))["pools"]
         return float(pool["scan_seconds"])
 
     def osd_rates(self, seconds: float) -> Counter[str]:

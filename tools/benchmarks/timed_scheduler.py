@@ -1,7 +1,7 @@
-"""Times the stock scheduler and the plugin in one process. It runs on the last release too.
+"""Times the stock scheduler and the plugin in one process.
 
-The lookup of services in the database, the same for both, is left out. The cast to the other
-schedulers goes to a real broker, and the log to a file.
+Only the first figure includes the lookup of services in the database, which is the same for both.
+The cast to the other schedulers goes to a real broker, and the log to a file.
 """
 
 import functools
@@ -47,8 +47,10 @@ def _with_backends(scheduler: Any, message: Any) -> Any:
             "max_over_subscription_ratio": "20.0",
             "timestamp": None,
         }
+        manager = scheduler.host_manager
+        manager.update_service_capabilities("volume", state.host, capabilities, None, None)
         state.update_from_volume_capability(capabilities, service={"availability_zone": "nova"})
-        scheduler.host_manager.backend_state_map[state.host] = state
+        manager.backend_state_map[state.host] = state
     return scheduler
 
 
@@ -112,6 +114,16 @@ def _wire_kb(message: Any) -> float:
     return len(json.dumps(json.dumps(message))) / 1000
 
 
+def _measure_with_database(message: Any) -> None:
+    from cinder.scheduler.filter_scheduler import FilterScheduler
+
+    stock, plugin = _with_backends(FilterScheduler(), message), _Plugin(message)
+    for host in stock.host_manager.backend_state_map:
+        fields = {"binary": "cinder-volume", "topic": "cinder-volume", "availability_zone": "nova"}
+        objects.Service(context.get_admin_context(), host=host, **fields).create()
+    _compare("one whole request, with the database", stock, plugin)
+
+
 def _measure(messages: Any) -> None:
     from cinder.scheduler.filter_scheduler import FilterScheduler
 
@@ -156,8 +168,8 @@ if __name__ == "__main__":
     cfg.CONF([f"--config-file={sys.argv[1]}"])
     log.setup(cfg.CONF, "cinder")
     rpc.init(cfg.CONF)
-    with (
-        mock.patch("cinder.scheduler.host_manager.HostManager._update_backend_state_map"),
-        mock.patch("cinder.volume.rpcapi.VolumeAPI"),
-    ):
-        _measure(json.loads(Path(sys.argv[2]).read_text()))
+    given = json.loads(Path(sys.argv[2]).read_text())
+    with mock.patch("cinder.volume.rpcapi.VolumeAPI"):
+        _measure_with_database(*given["quiet"])
+        with mock.patch("cinder.scheduler.host_manager.HostManager._update_backend_state_map"):
+            _measure(given)
