@@ -131,7 +131,9 @@ def _answer_from(path: Path) -> None:
 
 
 def run(sandbox: Sandbox) -> None:
-    ceph, path, made = Ceph(sandbox, [Osd(1024 * TIB)]), sandbox.path / "capture.json.gz", 0
+    # So large that the quotas decide the ratios. Only an OSD in memory can claim that size.
+    ceph = Ceph(sandbox, [Osd(8192 * TIB, store="memstore")])
+    path, made = sandbox.path / "capture.json.gz", 0
     for name in _POOLS:
         ceph.add_pool(name, pg_num=32)
     last = (f"PYTHONPATH={released.python_path(sandbox.directory('released'))}",)
@@ -143,7 +145,6 @@ def run(sandbox: Sandbox) -> None:
             images.populate(ceph, name, round((count - made) * part))
             ceph.set_quota(name, count * 12 * GIB)
         made, find = count, f"--ceph-conf={ceph.conf}"
-        ceph.client.osd_command(0, json.dumps({"prefix": "compact"}), b"")
         theirs = _seconds_of_du_for_each_image(ceph) * count
         rounds = [
             (
