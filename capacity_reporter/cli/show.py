@@ -87,7 +87,8 @@ def _rows(backends: Sequence[BackendAnswer]) -> list[dict[str, Any]]:
         pools.append((location and location.fsid, backend.pool))
         allocated_by_pool[pools[-1]] += allocated
         rows.append(dict.fromkeys(_COLUMNS) | {"allocated_bytes": allocated})
-        rows[-1] |= {key: value for key, value in vars(backend).items() if key in _COLUMNS}
+        # Not `vars`, which lacks the defaults of a decoded answer.
+        rows[-1] |= {key: getattr(backend, key) for key in _COLUMNS if hasattr(backend, key)}
     for row, pool in zip(rows, pools, strict=True):
         if row["committed_bytes"] is not None:
             row["allocated_drift_bytes"] = allocated_by_pool[pool] - row["committed_bytes"]
