@@ -194,6 +194,7 @@ def test_a_pool_that_cannot_be_read_is_named_and_none_of_its_volumes_is_missing(
     assert found(json.loads(done.stdout)) == in_a
 
 
+@pytest.mark.slow
 def test_only_the_planted_faults_are_found_while_volumes_come_move_and_go(
     run, planted, running_cloud
 ):

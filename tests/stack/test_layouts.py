@@ -18,6 +18,8 @@ from tools.sandbox.ceph import Ceph, Osd
 from tools.sandbox.fill import HYBRID_RULE
 from tools.sandbox.processes import Sandbox
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def running_ceph():
