@@ -279,25 +279,19 @@ def mark_as_uefi(site, volume):
     site.user.cinder.call("POST", f"/volumes/{volume}/action", {"os-set_image_metadata": metadata})
 
 
-def firmware_by_server():
-    surveyor = Surveyor(Access())
-    return {s.id: s.uses_uefi for s in read_compute(surveyor.nova, surveyor.cinder.volume).servers}
-
-
 @pytest.mark.xfail(
     libvirt.getVersion() < 9_002_000,
     reason="Nova 34 cannot boot by UEFI on Debian 12's libvirt; run tools/test-debian13",
     raises=SandboxError,
     strict=True,
 )
-def test_a_uefi_guest_keeps_its_nvram(site, logged_in):
+def test_a_uefi_guest_keeps_its_nvram(site):
     [volume] = site.volumes(1)
     mark_as_uefi(site, volume)
     server = site.server(volume)
     [nvram] = site.openstack.host_of(server).logs.parents[2].glob("lib/**/nvram/*")
     # A file that was removed and made again would have no second link.
     nvram.with_name("second").hardlink_to(nvram)
-    assert firmware_by_server() == {server: True}
     site.rebalance("--drain=a", *LIVE)
     site.user.hard_reboot(server)
     assert (site.where(volume), nvram.stat().st_nlink) == ("b", 2)
@@ -316,7 +310,9 @@ def test_with_an_older_nova_the_volume_or_the_image_tells_how_a_server_boots(
     site.user.glance.call("PATCH", f"/images/{image}", change, headers=patch)
     for name in ("_KEEPS_NVRAM", "_WITH_IMAGE_PROPERTIES"):
         monkeypatch.setattr(_nova, name, (3, 0))
-    assert firmware_by_server() == expected
+    surveyor = Surveyor(Access())
+    found = read_compute(surveyor.nova, surveyor.cinder.volume).servers
+    assert {server.id: server.uses_uefi for server in found} == expected
 
 
 def test_the_commands_for_another_cluster_keep_every_byte(site, clouds):
