@@ -53,7 +53,7 @@ def conf(cloud, ceph):
             flattened.flatten()
     images.write(ceph, "p", "clone", 4 * MIB)
     user = ceph.add_user("only-reads", "profile rbd-read-only")
-    cloud.configure({"p": rbd_backend(ceph, "p", user)}, PLUGIN)
+    cloud.configure({"p": rbd_backend(ceph, "p")}, PLUGIN, ceph_user=user)
     # With no broker, `check` does not wait for services that are not running.
     nowhere = {"DEFAULT": {"transport_url": cloud.rabbitmq.url_of(free_port())}}
     return "--config-file", cloud.conf, "--config-file", write_conf(cloud.path / "nowhere", nowhere)
