@@ -165,6 +165,7 @@ def test_a_young_image_is_read_again_long_before_the_sweep_comes(ceph, ioctx):
     watcher.stop(5)
 
 
+@pytest.mark.slow
 def test_a_large_pool_that_many_clients_change_is_exact_within_the_stated_bound(ceph, ioctx):
     # The bulk is never opened: that would take minutes.
     bulk_bytes = images.populate(ceph, "p", WHOLE_LISTING_IMAGES + 1000, headers_only=True)

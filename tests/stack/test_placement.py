@@ -178,6 +178,7 @@ def test_a_thin_volume_avoids_a_pool_whose_quota_is_used_up(cloud, ceph):
     assert "pool filled takes no more writes" in cloud.scheduler.output()
 
 
+@pytest.mark.slow
 def test_a_volume_s_whole_life_with_a_restart_at_each_step_ends_equal_to_ceph(cloud, ceph):
     def restart(daemon):
         daemon.kill()

@@ -28,9 +28,10 @@ def backends(ceph, **options):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "threads",
-    [pytest.param(False, marks=[pytest.mark.every_release, pytest.mark.slow]), True],
+    [pytest.param(False, marks=pytest.mark.every_release), True],
     ids=["eventlet", "threads"],
 )
 def test_a_stock_scheduler_gets_the_true_total_through_every_operation(cloud, ceph, threads):
