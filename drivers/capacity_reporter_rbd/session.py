@@ -39,6 +39,12 @@ class RbdSession:
     def _client(self, daemon: str) -> AbstractContextManager[rados.Rados]:
         return self._login.client(daemon)
 
+    @contextlib.contextmanager
+    def _namespace(self, pool_id: int, namespace: str = "") -> Iterator[rados.Ioctx]:
+        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+            ioctx.set_namespace(namespace)
+            yield ioctx
+
     def read_layout(self, fresh: bool = False) -> Layout:
         layout, self.topology = self._maps.read(fresh)
         return layout
@@ -79,36 +85,31 @@ class RbdSession:
                 raise CephError("it was deleted; it leaves the reports in about a minute")
 
     def details(self, pool_id: int, namespace: str, ids: Sequence[str]) -> list[Details | None]:
-        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
-            ioctx.set_namespace(namespace)
+        with self._namespace(pool_id, namespace) as ioctx:
             return list(read_details(ioctx, ids))
 
     def describe(
         self, pool_id: int, namespace: str, ids: Sequence[str]
     ) -> list[Description | None]:
-        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
-            ioctx.set_namespace(namespace)
+        with self._namespace(pool_id, namespace) as ioctx:
             return list(describe(ioctx, ids))
 
     def snapshot_use(
         self, pool_id: int, namespace: str, ids: Sequence[str]
     ) -> list[SnapshotUse | None]:
-        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
-            ioctx.set_namespace(namespace)
+        with self._namespace(pool_id, namespace) as ioctx:
             return list(read_snapshot_use(ioctx, ids))
 
     def ties(
         self, pool_id: int, namespace: str, snapshot_ids: Mapping[str, Collection[int]]
     ) -> list[Ties | None]:
-        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
-            ioctx.set_namespace(namespace)
+        with self._namespace(pool_id, namespace) as ioctx:
             return read_ties(ioctx, snapshot_ids)
 
     def ask_librbd(
         self, pool_id: int, namespace: str, image_id: str, is_full: bool
     ) -> Reading | None:
-        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
-            ioctx.set_namespace(namespace)
+        with self._namespace(pool_id, namespace) as ioctx:
             return _librbd.read(ioctx, image_id, is_full)
 
     def ceph_release(self) -> str:
@@ -117,13 +118,13 @@ class RbdSession:
         return answer.decode().partition(" (")[0] or "this Ceph release"
 
     def image_ids(self, pool_id: int, names: Sequence[str]) -> dict[str, str]:
-        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+        with self._namespace(pool_id) as ioctx:
             found = omap.look_up(ioctx, "rbd_directory", "name_", names)
         # Each id comes after its length.
         return {name: value[4:].decode() for name, value in found.items()}
 
     def creation_times(self, pool_id: int, ids: Sequence[str]) -> list[int | None]:
-        with self._client("an OSD") as client, client.open_ioctx2(pool_id) as ioctx:
+        with self._namespace(pool_id) as ioctx:
             return list(read_creation_times(ioctx, ids))
 
     def open_image(self, pool: str, name: str) -> OpenedImage | None:
