@@ -144,7 +144,10 @@ class Session(Protocol):
         """By name, the ids of those images that the default namespace lists now."""
 
     def creation_times(self, pool_id: int, ids: Sequence[str]) -> list[int | None]:
-        """Seconds since 1970 for each image of the default namespace, if its header says."""
+        """Read when these images of the default namespace were made, in seconds since 1970.
+
+        It is None where the header does not say. Kept for programs that call it: we use `describe`.
+        """
 
     def open_image(self, pool: str, name: str) -> OpenedImage | None:
         """A fresh look at one image of the default namespace, if it exists."""

@@ -46,11 +46,13 @@ def pool_summaries(
     now: float | None = None,
     max_age: float = Settings.max_report_age,
 ) -> Iterator[dict[str, Any]]:
-    """One row for each pool that may hold images. `docs/numbers.md` defines the keys.
+    """Yield the numbers of each pool that may hold images, for the commands and the metrics.
+
+    `docs/numbers.md` defines the keys, and `api.pools` gives the same rows with types. The order of
+    the keys is that of the CSV columns, so new ones go last.
 
     With `now`, on the clock of the report's own times, a count older than `max_age` seconds leaves
-    the pools on its disks incomplete, as it does in the scheduler. The order of the keys is that of
-    the CSV columns, so new ones go last.
+    the pools on its disks incomplete, as it does in the scheduler.
     """
     layout, allowed_ratios = report.layout, _allowed_ratios(report)
     cluster = ClusterUsage(layout, committed_by_pool(report.counts.values()))

@@ -11,11 +11,13 @@ _LIVE_SECONDS, _LIVE_JITTER_SECONDS = 4, 0.5
 
 
 class SenderClock:
-    """A message's arrival time less its sending time is the clocks' offset plus its delay.
+    """Works out when, on our own clock, one sender's messages were sent.
 
-    The least such difference is the best estimate of the offset, and by it a message that waited
-    in a queue is known to be old. A sender's first messages have nothing to be compared with, so
-    they alone are judged by the hosts' wall clocks.
+    A message's arrival time less its sending time is the clocks' offset plus its delay.
+
+    The least such difference is the best estimate of the offset, and by it a message that waited in
+    a queue is known to be old. A sender's first messages have nothing to be compared with, so they
+    alone are judged by the hosts' wall clocks.
     """
 
     def __init__(self) -> None:
@@ -35,14 +37,26 @@ class SenderClock:
         return self._last_heard_at
 
     def is_newest(self, fsid: str, sequence: int) -> bool:
-        """For each cluster, as the reports of two can overtake one another."""
+        """Say whether no later message about this subject has come, and remember this one.
+
+        `fsid` names a cluster, or one of its pools, as the reports of two can overtake one another.
+        """
         newest = sequence > self._last_sequences.get(fsid, -1)
         if newest:
             self._last_sequences[fsid] = sequence
         return newest
 
     def offset_after(self, sent_at: float, received_at: float, waited: float = 0.0) -> float:
-        """`waited` is the message's delay by the wall clocks."""
+        """Take in a message's times, and return what to add to the sender's clock to get ours.
+
+        For example, a message that was sent at 100 and received at 1,003 gives 903. If the next is
+        sent at 105 and received at 1,020, the offset stays near 903, so that message is known to be
+        12 s old. Once all have seemed equally late for a minute, the sender's clock is taken to
+        have been paused, and the offset moves.
+
+        `waited` is the message's delay by the hosts' wall clocks. It counts only until messages
+        have arrived for 4 s at the pace at which they were sent.
+        """
         seen, silence = received_at - sent_at, received_at - self._last_heard_at
         self._offset, self._last_heard_at = min(seen, self._offset + _DRIFT * silence), received_at
         if seen - self._offset <= _JITTER_SECONDS:

@@ -110,7 +110,10 @@ class Ledger:
         return known
 
     def backends_on_pool(self, location: Location) -> set[str]:
-        """Those that a reporter has named, whether or not Cinder has them in service."""
+        """Name the backends that a reporter has put on this pool, in service or not.
+
+        Kept for programs that call it. The scheduler uses `backends_by_pool`.
+        """
         with self._lock:
             cluster = self._clusters.get(location.fsid)
             return cluster.backends_on(location.pool) if cluster else set()
@@ -128,10 +131,11 @@ class Ledger:
         return found
 
     def doubts(self, standing: Standing) -> list[str]:
-        """What a standing's numbers may be missing."""
+        """As `doubts_of_each`, for one standing. Kept for programs that call it."""
         return self.doubts_of_each([standing])[0]
 
     def doubts_of_each(self, standings: Iterable[Standing]) -> list[list[str]]:
+        """List, for each standing, what its numbers may be missing."""
         with self._lock:
             now = self._now()
 

@@ -29,7 +29,10 @@ _MOST_CONTRIBUTIONS = 200
 
 
 def answer(states: Iterable[Any], ledger: Ledger, question: Mapping[str, Any]) -> dict[str, Any]:
-    """Our weigher's order alone. `answer_as_scheduler` runs Cinder's filters and weighers too."""
+    """Answer a question by our weigher's order alone. Kept for programs that call it.
+
+    The scheduler uses `answer_as_scheduler`, which runs Cinder's filters and weighers too.
+    """
     asked, states = messages.decode(question, Question), list(states)
     request = Request.read({"size": asked.size_gb})
     passing = [s for s in states if not (_is_filter_enabled() and refusal(s, request))]
@@ -42,6 +45,10 @@ def answer(states: Iterable[Any], ledger: Ledger, question: Mapping[str, Any]) -
 
 
 def answer_as_scheduler(host_manager: Any, context: Any, question: object) -> dict[str, Any]:
+    """Answer a command's question by running the scheduler's own filters and weighers.
+
+    Nothing is placed. A `CapacityReporterError` goes back in the answer's `error`.
+    """
     try:
         return messages.encode(
             _rehearsed(host_manager, context, messages.decode(question, Question))
@@ -108,7 +115,10 @@ def _answer(
 
 
 def _out_of_service(host_manager: Any, context: Any, listed: set[str]) -> Iterator[BackendAnswer]:
-    """Cinder forgets the state of a frozen or disabled backend, but keeps its capabilities."""
+    """Yield a row for each frozen or disabled backend whose service is up.
+
+    Cinder forgets the state of such a backend, but keeps its capabilities.
+    """
     services = objects.ServiceList.get_all(context, {"topic": constants.VOLUME_TOPIC})
     for service in services:
         reports = host_manager.service_states

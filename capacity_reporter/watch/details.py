@@ -22,9 +22,10 @@ _READS_IN_FLIGHT = 64
 def written_bytes(
     sessions: Sessions, images: Iterable[ImageRecord]
 ) -> dict[ImageRecord, int | None]:
-    """The whole objects that the image itself has now, without its snapshots' and its parent's.
+    """Read how much each image has written. Kept for programs that call it.
 
-    None for an image that has no valid object map, or has gone. Raises `CephError`.
+    That is the whole objects that the image itself has now, without its snapshots' and its
+    parent's. It is None for an image that has no valid object map, or has gone. Raises `CephError`.
     """
     found = read_details(sessions, images)
     return {image: details and details.written_bytes for image, details in found.items()}
@@ -33,6 +34,7 @@ def written_bytes(
 def read_details(
     sessions: Sessions, images: Iterable[ImageRecord]
 ) -> dict[ImageRecord, Details | None]:
+    """As `read_descriptions`, with fewer fields. Kept for programs that call it."""
     return _read_each(sessions, images, "details")
 
 

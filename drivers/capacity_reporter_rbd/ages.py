@@ -1,4 +1,4 @@
-"""When images were created, from their headers."""
+"""When images were created, from their headers. Kept for programs that call it."""
 
 import errno
 from collections.abc import Iterator, Sequence

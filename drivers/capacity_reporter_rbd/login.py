@@ -19,7 +19,9 @@ _PROBE_TIMEOUT = 1
 
 
 class LastingLogin:
-    """librados keeps the key that it started with, and needs it again when a daemon restarts.
+    """Keeps one client logged in to a cluster, through a change of its key or its ceph.conf.
+
+    librados keeps the key that it started with, and needs it again when a daemon restarts.
 
     The old connection stays in use until a new one works: OSDs go on answering it while the
     monitors are down, or while the keyring is wrong.
@@ -40,7 +42,13 @@ class LastingLogin:
 
     @contextlib.contextmanager
     def client(self, daemon: str, may_wait: bool = False) -> Iterator[rados.Rados]:
-        """Only a caller that `may_wait` for the monitors spends its time on a doubt."""
+        """Lend the client for requests to `daemon`, and translate the errors that they raise.
+
+        A monitor that refuses an outdated key gives no answer, just like one that is down, and only
+        a new login tells which it is. So after a monitor's request has timed out, the next caller
+        with `may_wait` logs in again first. Other callers do so only if the files have changed or
+        the session was lost: a login waits for the monitors, and the OSDs can be read without them.
+        """
         connection = self._connection = self._connection or self._log_in()
         has_doubt = may_wait and self._is_in_doubt
         if has_doubt or time.monotonic() >= self._next_look_at:

@@ -72,7 +72,10 @@ def reserved_bytes(osd_df: Json, known: Mapping[int, int]) -> dict[int, int]:
 
 
 def layout_from_maps(osd_map: Json, crush_map: Json, sizes: Mapping[int, int]) -> Layout:
-    """The pools and disks, with the expected placement, and as yet without the space in use."""
+    """Build the pools and disks, with the expected placement and without the space in use.
+
+    Kept for programs that call it. `MapReader` uses `layout_and_topology`.
+    """
     return layout_and_topology(osd_map, crush_map, sizes, {}, PgMapping())[0]
 
 

@@ -43,7 +43,7 @@ class Facts:
     volumes: Sequence[Volume]
     # By volume id, every image that has the volume's name. A healthy volume has one.
     images: Mapping[str, Sequence[ImageRecord]]
-    # For callers that have no `descriptions`.
+    # Kept for older callers, which have no `descriptions`.
     details: Mapping[ImageRecord, Details | None] = field(default_factory=dict)
     # The ids of the volumes that have a snapshot in Cinder.
     snapshotted: frozenset[str] = frozenset()

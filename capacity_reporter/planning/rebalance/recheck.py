@@ -215,7 +215,7 @@ def _shifts(facts: Facts, image: ImageRecord, to: Destination, way: Way) -> tupl
 
 
 def _with_planned_details(move: Move, facts: Facts) -> Facts:
-    """For callers that read nothing of the image before the check opens it."""
+    """Take the image's figures from the plan, for older callers that give no descriptions."""
     images = facts.images.get(move.volume_id, ())
     details = {image: Details(image.size_bytes, move.copy_bytes, 0, ()) for image in images}
     return replace(facts, details=details)

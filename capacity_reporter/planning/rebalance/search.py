@@ -144,10 +144,14 @@ class Search:
             pass
 
     def steps(self, target: float, gap: float) -> Iterator[bool]:
-        """One pass over the pools, which yields True after each batch that it moves.
+        """Go over the pools once, moving batches of volumes, and yield True after each batch.
 
-        With a `target` of 0, the pools are levelled as far as the `gap` allows. With an infinite
-        `gap`, a move is made only if it leaves its destination at or below the target.
+        A move must leave its destination at or below `target`, or else `gap` below the ratio that
+        its source had. With a source at 1.5 and a `gap` of 0.04, the destination may reach 1.46. So
+        with a `target` of 0, the pools are levelled as far as the `gap` allows. With an infinite
+        `gap`, only the target counts.
+
+        A pool with less overhead on the source's own disks needs no gap, as the move frees space.
         """
         self._too_large.clear()
         self.obstacles.clear()
