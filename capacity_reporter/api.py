@@ -99,7 +99,10 @@ def read(
 
 
 def load(path: _Path) -> Survey:
-    """Open a capture. That needs no Ceph, no OpenStack, and neither's libraries."""
+    """Open a capture as a survey. That needs no Ceph, no OpenStack, and neither's libraries.
+
+    :raises CapacityReporterError: If the file cannot be read, is damaged or is too new.
+    """
     return _capture.load(path)
 
 
@@ -121,6 +124,7 @@ def images(survey: Survey, pools: Collection[str] = ()) -> list[ImageRow]:
 
     :param pools: Only the images that are in these pools, or whose data goes to them.
     """
+    # Only for its error, if a name is no pool's.
     _rows.pool_rows(survey, pools)
     chosen = _rows.largest(_rows.images_in(survey, pools, by_data=True))
     return msgspec.convert(_rows.image_rows(survey, chosen, True), list[ImageRow])
@@ -149,12 +153,19 @@ def reclaim(survey: Survey, idle_days: int = _reclaim.IDLE_DAYS) -> Reclaimable:
 
 
 def audit(survey: Survey) -> Audit:
-    """Where Ceph's images and Cinder's volumes disagree."""
+    """Find where Ceph's images and Cinder's volumes disagree, as `audit` does.
+
+    :raises CapacityReporterError: If the survey was read without a login to OpenStack.
+    """
     return msgspec.convert(_audited.audit_document(survey), Audit)
 
 
 def plan(survey: Survey, limits: Limits | None = None) -> Plan:
-    """The moves that `rebalance` would propose. None of them is made."""
+    """Plan the moves that `rebalance` would propose. None of them is made.
+
+    :param limits: What the flags of `rebalance` would set. With none, the pools are levelled.
+    :raises CapacityReporterError: If the survey was read without a login to OpenStack.
+    """
     return plan_of(survey, limits or Limits())
 
 

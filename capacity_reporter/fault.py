@@ -21,6 +21,8 @@ def unexpected(error: Exception) -> CapacityReporterError:
 
 
 class Fault:
+    """Holds what is wrong with one subject now, and is true for as long as something is."""
+
     def __init__(self, subject: str, meanwhile: str = "", is_logged: bool = True) -> None:
         """`meanwhile` is a sentence on what happens while the fault lasts."""
         self.subject = subject

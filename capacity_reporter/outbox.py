@@ -17,6 +17,8 @@ MAX_CHANGES_PER_MESSAGE = 1500
 
 
 class Outbox:
+    """Cuts reports down to the size of a message, and remembers which changes it has sent."""
+
     def __init__(self) -> None:
         # By fsid and pool id: when the newest change that was sent was seen.
         self._sent_until: dict[tuple[str, int], float] = {}

@@ -10,7 +10,10 @@ _OLD_MAPS_SECONDS = 300
 
 
 class Problems:
-    """Pools on the same OSDs have the same problems, so they are worked out once for them all."""
+    """Lists what could not be counted among the things that a pool's numbers depend on.
+
+    Pools on the same OSDs have the same problems, so they are worked out once for them all.
+    """
 
     def __init__(self, layout: Layout, counts: Mapping[int, PoolCount]) -> None:
         self._layout, self._counts = layout, counts

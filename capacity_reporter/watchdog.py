@@ -14,7 +14,10 @@ _CONFIRMATIONS = 3
 
 
 class Watchdog:
-    """Runs in the parent process, so it works whatever has become of the worker's interpreter."""
+    """Kills the worker when it has made no progress for `timeout` seconds.
+
+    It runs in the parent process, so it works whatever has become of the worker's interpreter.
+    """
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout

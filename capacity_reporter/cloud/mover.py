@@ -99,6 +99,8 @@ class _Wait:
 
 
 class Mover:
+    """Checks each move, asks Cinder to make it, and follows it to its end."""
+
     def __init__(
         self,
         cinder: Cinder,
@@ -123,9 +125,10 @@ class Mover:
         return list(self._flights)
 
     def run(self, moves: Iterable[Move]) -> Iterator[Result]:
-        """After a failure no move starts, and those in flight are followed to their end.
+        """Make the moves, at most `parallel` at a time, and yield each result as it comes.
 
-        Moves start in their order, since a later one may need the room that an earlier one frees.
+        After a failure no move starts, and those in flight are followed to their end. Moves start
+        in their order, since a later one may need the room that an earlier one frees.
         """
         waiting = deque(moves)
         while waiting or self._flights:

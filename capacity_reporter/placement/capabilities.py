@@ -24,7 +24,10 @@ def whole_gib(size_bytes: int) -> int:
 
 
 def location_of(backend_id: str, capabilities: Capabilities) -> Location | None:
-    """The RBD driver's `location_info` is `cluster:ceph.conf:fsid:user:pool`."""
+    """Find a backend's cluster and pool in its capabilities. It is None for other drivers.
+
+    The RBD driver's `location_info` is `cluster:ceph.conf:fsid:user:pool`.
+    """
     return _location(backend_id, str(capabilities.get("location_info")))
 
 

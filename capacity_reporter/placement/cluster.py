@@ -21,6 +21,8 @@ RESIZE_SECONDS = 30
 
 @dataclass(frozen=True)
 class HeldCount:
+    """One reporter's count of a pool, with what it takes to read its times on our clock."""
+
     count: PoolCount
     reporter: str
     # Added to an instant in the count, it gives that instant on our clock.
@@ -39,10 +41,11 @@ class HeldCount:
 
 
 class KnownCluster:
-    """Each pool follows one reporter until that one falls silent or behind.
+    """Holds one cluster's newest layout, its backends' routes, and a count for each pool.
 
-    Two reporters find a resize at different times, so taking whichever spoke last would make the
-    number go back and forth.
+    Each pool follows one reporter until that one falls silent or behind. Two reporters find a
+    resize at different times, so taking whichever spoke last would make the number go back and
+    forth.
     """
 
     def __init__(self, layout: Layout, pending_timeout: float = Settings.pending_timeout) -> None:
@@ -57,6 +60,7 @@ class KnownCluster:
         self.committed: Counter[int] = Counter()
 
     def take(self, report: Report, reporter: str, offset: float, now: float) -> None:
+        """Take in a report. A count from a pool's second reporter is only kept on standby."""
         self._take_layout(report.layout, report.layout.read_at + offset)
         for route in report.routes:
             if (old := self.pool_of_backend.get(route.backend, route.pool)) != route.pool:
@@ -116,7 +120,10 @@ class KnownCluster:
 
 
 def _with_earlier_changes(new: PoolCount, old: PoolCount, pending_timeout: float) -> PoolCount:
-    """A report carries only the newest changes. Join them to those before, unless some are lost."""
+    """Join a count's changes to those of the count before it, unless some were lost between.
+
+    A report carries only the newest changes.
+    """
     if new.changes_since <= old.changes_since:
         return new
     newest = next(reversed(old.changes.values()), None)
@@ -138,6 +145,10 @@ def _with_earlier_changes(new: PoolCount, old: PoolCount, pending_timeout: float
 
 
 def _relieves(standby: HeldCount, held: HeldCount, now: float) -> bool:
+    """Say whether a pool should follow its standby reporter from now on.
+
+    A count with problems takes over from one without only if that has fallen behind.
+    """
     lead = standby.checked_at - held.checked_at
     is_behind = lead > _BEHIND_SECONDS + held.check_interval
     if standby.count.problems and not held.count.problems:

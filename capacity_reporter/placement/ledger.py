@@ -37,7 +37,10 @@ class _Backend(NamedTuple):
 
 
 class Ledger:
-    """Safe to use from several threads."""
+    """Gives each backend's numbers, from the reports and the placements that they do not show yet.
+
+    It is safe to use from several threads.
+    """
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
         self._max_age = settings.max_report_age
@@ -73,7 +76,10 @@ class Ledger:
             self._usages_are_current = False
 
     def standings(self, locations: Iterable[Location]) -> dict[Location, Standing | Expired]:
-        """Leaves out a backend that has never had a report."""
+        """Return each backend's numbers now, with its pending placements, or `Expired`.
+
+        A backend that has never had a report is left out.
+        """
         with self._lock:
             now = self._now()
             self._catch_up(now)
@@ -119,7 +125,10 @@ class Ledger:
             return cluster.backends_on(location.pool) if cluster else set()
 
     def backends_by_pool(self, in_service: Iterable[Location]) -> dict[tuple[str, str], set[str]]:
-        """By fsid and pool. Cinder's word on a backend in service counts before a reporter's."""
+        """Name the backends on each pool, by fsid and pool name.
+
+        Cinder's word on a backend in service counts before a reporter's.
+        """
         found: dict[tuple[str, str], set[str]] = defaultdict(set)
         for location in in_service:
             found[location.fsid, location.pool].add(location.backend)
@@ -173,7 +182,10 @@ class Ledger:
         self._usages_are_current = True
 
     def _usages_since_expiry(self) -> _Usages:
-        """With all that was placed since. No delete lowers that, so no fresh backend sees it."""
+        """Return the usages for expired backends: the last counts, and all that was placed since.
+
+        No delete lowers those, so no fresh backend sees them.
+        """
         if not self._expired_usages:
             placed = self._pending.by_location() + self._pending.unreported
             self._expired_usages = self._usages_with(placed)
@@ -214,7 +226,10 @@ class Ledger:
 
 
 def _news_in(report: Report, sequence: int, sender: SenderClock) -> Report | None:
-    """Pool by pool, since the parts of a large report have different pools and can overtake."""
+    """Return the part of a report that no later one has replaced, if there is any.
+
+    It goes pool by pool, since the parts of a large report have different pools and can overtake.
+    """
     fsid, counts = report.layout.fsid, report.counts
     counts = {id_: counts[id_] for id_ in counts if sender.is_newest(f"{fsid} {id_}", sequence)}
     if sender.is_newest(fsid, sequence):

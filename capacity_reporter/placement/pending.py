@@ -34,6 +34,8 @@ def _added_bytes(placement: Placement) -> int:
 
 
 class PendingPlacements:
+    """Charges each placement to its pool until a report shows it, or it times out."""
+
     def __init__(
         self, timeout: float, fresh_count_at: Callable[[Location], HeldCount | None]
     ) -> None:
@@ -65,6 +67,7 @@ class PendingPlacements:
         return +self._charged
 
     def reconcile(self, now: float) -> None:
+        """Work out again what each placement is still charged, and drop those that have ended."""
         by_location: dict[Location | None, list[_Entry]] = defaultdict(list)
         for entry in self._entries.values():
             by_location[entry.placement.location].append(entry)
@@ -100,6 +103,7 @@ def _outstanding(entries: Iterable[_Entry]) -> int:
 
 
 def _not_shown(entry: _Entry, held: HeldCount) -> int:
+    """Return the bytes of a placement that this count does not include yet."""
     placement, placed_at = entry.placement, entry.placed_at - held.offset
     if placed_at < held.count.changes_since:
         # The reporter started later, or has forgotten that time: the volume may be counted.

@@ -45,7 +45,7 @@ class Ranked(NamedTuple):
 
 
 def score(candidate: Candidate) -> Score | None:
-    """None for a backend with no numbers, fresh or expired."""
+    """Return what a backend is ranked by. It is None if it has no numbers, fresh or expired."""
     standing = _numbers(candidate)
     if standing is None:
         return None
@@ -75,10 +75,11 @@ def needs_cinder_s_weights(candidates: Sequence[Candidate]) -> bool:
 
 
 def rank(candidates: Sequence[Candidate], cinder_weights: Sequence[float] = ()) -> list[Ranked]:
-    """The best first. `cinder_weights`, where the highest wins, are those of Cinder's weigher.
+    """Put the backends in order for one request, the best first.
 
-    A ratio and free gigabytes are not on one scale. So the backends start in Cinder's order, and
-    those that have a ratio change places among themselves.
+    `cinder_weights`, where the highest wins, are those of Cinder's weigher. A ratio and free
+    gigabytes are not on one scale. So the backends start in Cinder's order, and those that have a
+    ratio change places among themselves.
     """
     weights = cinder_weights or [0.0] * len(candidates)
     scores = [*map(score, candidates)] if has_fresh_report(candidates) else [None] * len(candidates)

@@ -14,7 +14,10 @@ _CANDIDATES_NAMED = 3
 
 
 def describe(order: Sequence[str], ranking: Sequence[Ranked]) -> str:
-    """`order` is the scheduler's, the winner first. `ranking` is our weigher's, if it made one."""
+    """Name the best candidates with their ratios, and say why the winner won.
+
+    `order` is the scheduler's, the winner first. `ranking` is our weigher's, if it made one.
+    """
     ranked = {each.candidate.name: each for each in ranking}
     best = ", ".join(f"{name} {_ratio(ranked.get(name))}" for name in order[:_CANDIDATES_NAMED])
     more = f" and {len(order) - _CANDIDATES_NAMED} more" if len(order) > _CANDIDATES_NAMED else ""
@@ -32,7 +35,7 @@ def _ratio(ranked: Ranked | None) -> str:
 
 
 def _reason(order: Sequence[Ranked], candidates: int) -> str | None:
-    """None when the lowest ratio won."""
+    """Say why the winner won, or return None if it simply had the lowest ratio."""
     if candidates == 1:
         return "there was no other choice"
     if not order:

@@ -19,6 +19,8 @@ class Expired:
 # Not frozen, for the same reason as `PoolUsage`.
 @dataclass(unsafe_hash=True)
 class Standing:
+    """One backend's numbers at one moment, with the placements that are pending."""
+
     route: Route
     image_pool: Pool
     # Of the pool that gets the backend's data. Both include pending placements.
@@ -33,7 +35,7 @@ class Standing:
         return self.usage.pool.id in nearly_full or self.image_pool.id in nearly_full
 
     def rank_key(self, added_bytes: int) -> tuple[float, float]:
-        """The lowest wins.
+        """Return the two ratios by which the backend is ranked for a request. The lowest wins.
 
         The request is left out of `storage_ratio`, so that pools on the same disks tie whatever
         their overhead, and `own_ratio` decides between them.

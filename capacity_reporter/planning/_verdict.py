@@ -73,7 +73,10 @@ def verdict_of(
     options: Options,
     reclaimable: Reclaimable | None = None,
 ) -> Verdict:
-    """For the clusters of the survey that `studies` has, which is the latest of the `readings`."""
+    """Judge how each set of disks stands, and put what to do in order of urgency.
+
+    It covers the clusters of the survey that `studies` has, which is the latest of the `readings`.
+    """
     survey, answer = studies.survey, rows.answer(studies, Changes())
     standings, quotas, concerns, is_complete = (
         list[Standing](),

@@ -68,7 +68,10 @@ def compare(
     homes: Mapping[str, PoolKey],
     name_template: str,
 ) -> Findings:
-    """`homes` has the counted pool of each `host@section`. Other pools may be another cloud's."""
+    """Find the orphaned images, the missing images and the sizes that differ.
+
+    `homes` has the counted pool of each `host@section`. Other pools may be another cloud's.
+    """
     named = VolumeImages(images, name_template).by_name_id
     at_rest = [volume for volume in volumes if _is_at_rest(volume)]
     placed = {volume: home for volume in at_rest if (home := homes.get(_backend(volume)))}

@@ -69,7 +69,10 @@ def names_in(topology: Topology) -> dict[str, int]:
 def states(
     report: Report, topology: Topology, changes: Changes | None = None
 ) -> dict[int, PoolState]:
-    """By pool id. A pool whose OSDs change gets the expected placement; the rest keep theirs."""
+    """Work out each pool's numbers after the changes, by pool id.
+
+    A pool whose OSDs change gets the expected placement; the rest keep theirs.
+    """
     changes, layout = changes or Changes(), report.layout
     committed = committed_by_pool(report.counts.values())
     committed.update({layout.pools_by_name[name].id: size for name, size in changes.grow.items()})

@@ -17,7 +17,10 @@ _CAPACITY_FILTERS = ("CapacityFilter", "CapabilitiesFilter", "DriverFilter", "Vi
 
 
 class Choice:
-    """Nothing here raises: a fault goes to `recording`, and the request goes on."""
+    """Follows one scheduling request, and records where its volume went and why.
+
+    Nothing here raises: a fault goes to `recording`, and the request goes on.
+    """
 
     def __init__(
         self,
@@ -35,11 +38,12 @@ class Choice:
         self._account = "the request named this backend"
 
     def withdraw_last_attempt(self, request_spec: Any) -> None:
+        """Stop charging the volume to the backend on which its create has just failed."""
         with self._recording.contained():
             self._record(request_spec["volume_id"], location=None)
 
     def note_candidates(self, states: list[Any]) -> None:
-        """The scheduler's final order, before the winner is charged."""
+        """Keep the scheduler's final order for the log, before the winner is charged."""
         with self._recording.contained():
             if configured.settings().observe_only:
                 self._account = f"observe_only is set; {self._what_we_would_choose(states)}"
@@ -58,6 +62,10 @@ class Choice:
         return "with the plugin's numbers, the filters would have refused every backend"
 
     def record(self, state: Any) -> None:
+        """Charge the request to the backend that was chosen, and log the choice.
+
+        The message for the other schedulers is left in `messages`, for the driver to cast.
+        """
         with self._recording.contained():
             request = Request.read(self._properties)
             if configured.settings().observe_only:

@@ -26,6 +26,11 @@ _LOCK_WAIT_SECONDS = 10
 
 
 class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
+    """Schedules as Cinder does, but one request at a time, and charges each to its pool.
+
+    The next request, here or on another scheduler, so sees a volume before any report shows it.
+    """
+
     host_manager: VirtualUsageHostManager
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -91,7 +96,10 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
         return super()._choose_top_backend(weighed_backends, request_spec)
 
     def _wait_for_turn(self) -> bool:
-        """A long queue that moves is worth the wait. Only a request that hangs is given up on."""
+        """Wait for the lock, and say whether it was taken.
+
+        A long queue that moves is worth the wait. Only a request that hangs is given up on.
+        """
         while not self._lock.acquire(timeout=_LOCK_WAIT_SECONDS):
             if time.monotonic() - self._turn_began_at >= _LOCK_WAIT_SECONDS:
                 return False
@@ -100,7 +108,10 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
 
     @contextlib.contextmanager
     def _choosing(self, context: Any, properties: Properties) -> Iterator[Choice]:
-        """`FilterScheduler` takes no lock, so a burst would all choose the same backend."""
+        """Hold the lock while one request chooses, and then tell the other schedulers.
+
+        `FilterScheduler` takes no lock, so a burst would all choose the same backend.
+        """
         choice = Choice(self.host_manager, self.sender, self.recording, context, properties)
         locked = self._wait_for_turn()
         self._waiting.set(

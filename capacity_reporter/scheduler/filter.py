@@ -17,6 +17,7 @@ _FAULT = Fault("filtering by virtual usage", meanwhile="VirtualUsageFilter passe
 
 
 def refusal(state: Any, request: Request) -> str | None:
+    """Say why the filter would refuse this backend, or return None if it passes."""
     if isinstance(state, PoolView) and isinstance(state.standing, Standing):
         # A volume that is being extended has nowhere else to go.
         if_nearly_full = configured.settings().refuse_nearly_full and not request.from_bytes

@@ -18,6 +18,8 @@ from capacity_reporter.scheduler.pool_view import PoolView
 
 
 class VirtualUsageHostManager(host_manager.HostManager):
+    """Gives Cinder's filters and weighers our numbers for each RBD backend that has a report."""
+
     def __init__(self) -> None:
         self.ledger = Ledger(configured.settings())
         self._expired: set[str] = set()
@@ -37,7 +39,7 @@ class VirtualUsageHostManager(host_manager.HostManager):
             self.ledger.receive(report.decode(capabilities), _seconds_since(timestamp))
 
     def cinder_s_states(self, context: Any) -> Iterable[Any]:
-        """With Cinder's own numbers only."""
+        """Return the backends' states with Cinder's own numbers only."""
         states: Iterable[Any] = super().get_all_backend_states(context)
         return states
 

@@ -14,7 +14,10 @@ from capacity_reporter.report import Location
 
 
 class _MergedCapabilities(host_manager.ReadOnlyDict):
-    """Merged on first use, since most requests ask for none of ours."""
+    """A backend's capabilities with ours laid over them.
+
+    They are merged on first use, since most requests ask for none of ours.
+    """
 
     def __init__(self, reported: dict[str, Any], standing: Standing) -> None:
         self._reported, self._standing = reported, standing
@@ -34,7 +37,10 @@ def _ratio_setting(reported: dict[str, Any]) -> Any:
 
 
 class PoolView(host_manager.PoolState):
-    """A copy for one request. Cinder's own state keeps its own numbers, for when ours expire."""
+    """A copy of one of Cinder's pool states, with our numbers in it, for one request.
+
+    Cinder's own state keeps its own numbers, for when ours expire.
+    """
 
     ratio_limit: float | None = None
     # The weigher leaves its work here, for the record of the placement.

@@ -25,7 +25,10 @@ class Rehearsal:
 def rehearse(
     host_manager: Any, states: Sequence[Any], properties: Properties, only: Collection[str] = ()
 ) -> Rehearsal:
-    """`only` limits the filters to those of these names."""
+    """Run the scheduler's filters and weighers over these states, and place nothing.
+
+    `only` limits the filters to those of these names.
+    """
     refused_by: dict[str, str] = {}
     for filter_class in host_manager.enabled_filters:
         if states and (not only or filter_class.__name__ in only):

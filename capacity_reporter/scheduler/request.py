@@ -14,6 +14,8 @@ _MOVES = ("migrate_volume", "retype_volume")
 
 @dataclass(frozen=True)
 class Request:
+    """A create, extend, migration or retype, as the sizes between which a volume will grow."""
+
     # The id in the image's name. After a generic migration it is not the volume's own id.
     volume_id: str
     from_bytes: int
@@ -43,6 +45,7 @@ class Request:
         return cls(str(volume_id), from_bytes, to_bytes, source)
 
     def added_bytes(self, view: PoolView) -> int:
+        """Return what this backend's pool would gain, which is 0 for a move within the pool."""
         if self.source and self.source.partition("#")[0] in view.backends_on_pool:
             return 0
         return self.to_bytes - self.from_bytes

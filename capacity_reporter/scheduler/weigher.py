@@ -61,7 +61,10 @@ class VirtualUsageWeigher(capacity.CapacityWeigher):
         return places
 
     def _places_from_last(self, weighed: list[Any], properties: Properties) -> list[float] | None:
-        """Places rather than ratios: no single number could carry the ties and the handicaps."""
+        """Weigh each backend by its place from the last, or return None to leave it to Cinder.
+
+        These are places rather than ratios, as no ratio could carry the ties and the handicaps.
+        """
         states = [each.obj for each in weighed]
         views = [state for state in states if isinstance(state, PoolView)]
         # In observe mode a real request has Cinder's own states, and only a rehearsal has views.

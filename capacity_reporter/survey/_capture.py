@@ -99,7 +99,10 @@ def encode(survey: Survey) -> bytes:
 
 
 def load(path: str | os.PathLike[str], parts: Collection[Part] = tuple(Part)) -> Survey:
-    """Those of these parts that it has. Raises `ConfigurationError`."""
+    """Open a capture as a survey, with those of these parts that it has.
+
+    Raises `ConfigurationError`.
+    """
     wanted = {_POOLS, *(part.value for part in parts)}
     if wanted - {_POOLS, Part.MAPPINGS.value}:
         # Other parts refer to the images by their positions.

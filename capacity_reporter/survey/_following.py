@@ -21,6 +21,8 @@ _CLEAN_UP_SECONDS = 45
 
 
 class FollowedMove:
+    """Watches one move from its check to its end, to tell how far it is and how it went."""
+
     def __init__(
         self,
         move: Move,

@@ -26,7 +26,10 @@ class Guard:
         self._followed: dict[Move, FollowedMove] = {}
 
     def clear(self, move: Move) -> Clearance:
-        """Raises `Objection`. The request must follow at once."""
+        """Read the cloud again and check the move, and raise `Objection` if it must not be made.
+
+        The request to Cinder must follow at once.
+        """
         facts, cinder = self._fresh.for_move(move), self._surveyor.cinder
         clearance = self._rechecker.clear(move, facts)
         known = {volume.id: volume for volume in facts.volumes}

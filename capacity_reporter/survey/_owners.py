@@ -58,7 +58,10 @@ def is_known_by_its_snapshots(image: ImageRecord) -> bool:
 
 
 class Owners:
-    """Uses whichever of `PARTS` the survey has."""
+    """Finds the volume, server, backup or Glance image that an RBD image belongs to.
+
+    It uses whichever of `PARTS` the survey has.
+    """
 
     def __init__(self, survey: Survey) -> None:
         self.names, self._descriptions = (

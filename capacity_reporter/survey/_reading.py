@@ -42,7 +42,10 @@ def _unshown(_watcher: Watcher) -> AbstractContextManager[Callable[[], None]]:
 
 
 class Surveyor:
-    """Reads only the parts that it is asked for, and keeps its logins for later looks."""
+    """Reads Ceph and OpenStack into a `Survey`.
+
+    It reads only the parts that it is asked for, and keeps its logins for later looks.
+    """
 
     def __init__(
         self,

@@ -45,9 +45,10 @@ class Allowance(NamedTuple):
 def divide(
     demands: Sequence[Demand], limit: float, sweep_interval: float, longest_interval: float = 60
 ) -> list[Allowance]:
-    """Checks come first, then young images, and the sweep gets what is left.
+    """Share `limit` requests a second among the pools, and return an allowance for each.
 
-    Whatever the limit, a pool is checked within `longest_interval`, so its report cannot expire.
+    Checks come first, then young images, and the sweep gets what is left. Whatever the limit, a
+    pool is checked within `longest_interval`, so its report cannot expire.
     """
     costs = [demand.check_cost for demand in demands]
     wanted = _check_intervals([cost.effort for cost in costs], limit * _CHECKS_SHARE)
@@ -63,7 +64,10 @@ def divide(
 
 
 def _check_intervals(efforts: Sequence[float], rate: float) -> list[float]:
-    """Each pool gets an equal part of the rate, and what a cheap one leaves goes to the others."""
+    """Return the seconds between each pool's checks, so that together they keep to the rate.
+
+    Each pool gets an equal part of the rate, and what a cheap one leaves goes to the others.
+    """
     intervals = [CHECK_INTERVAL] * len(efforts)
     for done, index in enumerate(sorted(range(len(efforts)), key=efforts.__getitem__)):
         if effort := efforts[index]:

@@ -41,21 +41,27 @@ def read_details(
 def read_descriptions(
     sessions: Sessions, images: Iterable[ImageRecord]
 ) -> dict[ImageRecord, Description | None]:
-    """None for an image that is gone, damaged or of format 1. Raises `CephError`."""
+    """Read what each image's header and object map say. Raises `CephError`.
+
+    It is None for an image that is gone, damaged or of format 1.
+    """
     return _read_each(sessions, images, "describe")
 
 
 def read_snapshot_use(
     sessions: Sessions, images: Iterable[ImageRecord]
 ) -> dict[ImageRecord, SnapshotUse | None]:
-    """It costs a read for each snapshot. Raises `CephError`."""
+    """Read what each image's snapshots hold, at one read for each. Raises `CephError`."""
     return _read_each(sessions, images, "snapshot_use")
 
 
 def read_ties(
     sessions: Sessions, snapshot_ids: Mapping[ImageRecord, Collection[int]]
 ) -> dict[ImageRecord, Ties | None]:
-    """With the clones of those snapshots. It opens each image, read-only. Raises `CephError`."""
+    """Ask whether each image is open, and what was cloned from those of its snapshots.
+
+    It opens each image, read-only. Raises `CephError`.
+    """
     return _read_each(
         sessions, snapshot_ids, "ties", lambda images: {i.id: snapshot_ids[i] for i in images}
     )
@@ -100,7 +106,10 @@ def locate(sessions: Sessions, image: ImageRecord) -> tuple[str, Place] | None:
 
 
 def with_any_key(sessions: Sequence[Session], read: Callable[[Session], T]) -> T:
-    """Each backend's key may be limited to its own pool."""
+    """Try a read with each login in turn, until one is not denied.
+
+    Each backend's key may be limited to its own pool.
+    """
     for session in sessions[:-1]:
         with contextlib.suppress(AccessDenied):
             return read(session)

@@ -34,7 +34,10 @@ class Runner:
 
 
 class Job:
-    """At most one run at a time: a hung run is skipped, never joined."""
+    """Runs one piece of recurring work on another thread, and keeps its fault.
+
+    It has at most one run at a time: while one hangs, `is_due` is false, and nothing waits for it.
+    """
 
     def __init__(
         self, subject: str, runner: Runner, requests_per_step: int = 1, fault: Fault | None = None

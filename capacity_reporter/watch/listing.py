@@ -28,7 +28,10 @@ def listing_seconds(images: int) -> float:
 
 
 class RollingListing:
-    """One round. When it ends, the namespace is known as of `version`, or later."""
+    """Lists one large namespace once round, a few ranges of ids at each check.
+
+    When it ends, the namespace is known as of `version`, or later.
+    """
 
     def __init__(
         self, table: ImageTable, namespace: str, version: Hashable, now: float, whole_as_of: float
@@ -45,7 +48,10 @@ class RollingListing:
         return self._cursor is None
 
     def ranges(self, images: float) -> Iterator[Range]:
-        """The next ones, for that many known images. A range counts once the next is asked for."""
+        """Yield the next ranges to list, for about that many known images.
+
+        A range counts as listed once the next is asked for.
+        """
         self._credit += images
         while self._cursor is not None and self._credit >= _RANGE_IMAGES:
             until = self._table.id_near(self._namespace, self._cursor, _RANGE_IMAGES)
@@ -54,10 +60,10 @@ class RollingListing:
 
 
 class LikelyPlaces:
-    """An image's id starts with its creator's instance id, and those count upwards.
+    """Picks the ranges of ids in which a new image is likely to be.
 
-    So a new image is mostly next to the last new one, or to where a client that connects now would
-    put it.
+    An image's id starts with its creator's instance id, and those count upwards. So a new image is
+    mostly next to the last new one, or to where a client that connects now would put it.
     """
 
     def __init__(self, table: ImageTable) -> None:

@@ -21,6 +21,8 @@ _LATE_SECONDS = 10
 
 
 class PoolWatch:
+    """Keeps one pool's inventory current, by starting its checks and sweeps when they are due."""
+
     def __init__(
         self, pool_id: int, name: str, inventory: Inventory, runner: Runner, pending_timeout: float
     ) -> None:
@@ -84,6 +86,7 @@ class PoolWatch:
         check_interval: float = CHECK_INTERVAL,
         most_rereads: int | None = None,
     ) -> None:
+        """Start a pass if a check is due, the sweep has enough to read, or an image is young."""
         count, now = self.inventory.count, time.monotonic()
         self._check_interval = check_interval
         self.problems.set(

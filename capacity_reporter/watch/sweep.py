@@ -27,7 +27,7 @@ class Sweep:
         return self._steps[0][1]
 
     def next_keys(self, count: int) -> list[str]:
-        """Fewer at the end of a round."""
+        """Return the next keys to read, which are fewer than `count` at the end of a round."""
         return list(itertools.islice(self._table.keys_after(self._position[1]), count))
 
     def note_read(self, keys: list[str], now: float) -> None:
@@ -40,6 +40,8 @@ class Sweep:
 
 
 class YoungImages:
+    """Says when to read each new image again, at delays that double."""
+
     def __init__(self) -> None:
         # For each key: when to read it next, and the delay that led there. The oldest is first.
         self._due: dict[str, tuple[float, float]] = {}
@@ -56,7 +58,7 @@ class YoungImages:
         self._due.pop(key, None)
 
     def due(self, now: float, most: int | None) -> list[str]:
-        """Those that have waited longest."""
+        """Return at most that many of the keys that are due, the longest waiting first."""
         return [key for _, key in sorted((at, k) for k, (at, _) in self._due.items() if at <= now)][
             :most
         ]

@@ -35,7 +35,10 @@ class _Link:
 
 
 class _BackendWatch:
-    """Asks with the backend's own key where its data goes, since that can differ by client."""
+    """Finds the pool that gets a backend's data.
+
+    It asks with the backend's own key, since that pool can differ by client.
+    """
 
     def __init__(self, backend: Backend, link: _Link, runner: Runner) -> None:
         self.backend, self.link = backend, link
@@ -63,6 +66,11 @@ class _BackendWatch:
 
 
 class Watcher:
+    """Logs in to the clusters behind some backends, counts their pools, and gives the reports.
+
+    The service calls `poll` every second, and a command calls `walk_once`.
+    """
+
     def __init__(
         self,
         settings: Settings,
@@ -132,7 +140,7 @@ class Watcher:
             )
 
     def reports(self) -> dict[str, Report]:
-        """By fsid. A cluster is left out until its first walks have all ended."""
+        """Return each cluster's report by fsid, once its first walks have all ended."""
         return {fsid: report for fsid, report, _ in self._ready_clusters()}
 
     def _ready_clusters(self) -> Iterator[tuple[str, Report, Topology | None]]:
@@ -158,7 +166,7 @@ class Watcher:
         }
 
     def snapshot(self, with_images: bool = False) -> Snapshot:
-        """Safe to call from any thread."""
+        """Return all that is known now, as a value that never changes. Any thread may call this."""
         pools = {
             (fsid, pool_id): pool
             for fsid, cluster in list(self.clusters.items())

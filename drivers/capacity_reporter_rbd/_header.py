@@ -70,7 +70,10 @@ class _Fields:
 def description(
     header: Values, object_map: bytes | None, is_mirrored: bool, trash_entry: bytes | None
 ) -> Description:
-    """Raises `LookupError` or `struct.error` for a damaged header."""
+    """Decode an image's header and object map.
+
+    Raises `LookupError` or `struct.error` for a damaged header.
+    """
     found = ObjectMap.decode(object_map, objects(header))
     written = found.objects.bytes_in(found.existing) if found else None
     settings = (
@@ -116,7 +119,10 @@ def objects(header: Values, size_bytes: int | None = None) -> Objects:
 
 
 def qos_limits(settings: Iterable[tuple[str, str]]) -> dict[str, int]:
-    """An image keeps a setting as it was typed, such as `10M`. Ceph reads that as ten million."""
+    """Pick the QoS limits out of some settings, as numbers.
+
+    An image keeps a setting as it was typed, such as `10M`. Ceph reads that as ten million.
+    """
     return {
         name: min(int(found[1]) * 1000 ** " KMGT".index(found[2] or " "), 2**63 - 1)
         for name, value in settings
@@ -161,7 +167,10 @@ def _parent(fields: _Fields) -> Parent | None:
 
 
 def _snapshot(fields: _Fields) -> RbdSnapshot:
-    """An old cloud keeps the records that older releases of Ceph wrote."""
+    """Decode a snapshot's record, in any of its versions.
+
+    An old cloud keeps the records that older releases of Ceph wrote.
+    """
     id_, name, size = fields.number("Q"), fields.text(), fields.number("Q")
     if fields.oldest_version < 8:
         fields.number("Q")  # The image's features.

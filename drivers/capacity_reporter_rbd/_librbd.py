@@ -12,7 +12,11 @@ _MOST_OBJECTS = 2**18
 
 
 def read(ioctx: Any, image_id: str, is_full: bool) -> Reading | None:
-    """None if it is gone, is part of an RBD migration, or is more than this librbd can open."""
+    """Open an image with librbd, and read its size and, if `is_full`, the rest.
+
+    It is None if the image is gone, is part of an RBD migration, or is more than this librbd can
+    open.
+    """
     unopenable = (rbd.ImageNotFound, rbd.FunctionNotSupported, rbd.InvalidArgument, rbd.IOError)
     with (
         contextlib.suppress(*unopenable, rbd.ReadOnlyImage),

@@ -31,7 +31,10 @@ _MEANWHILE = "The stock driver's numbers are reported"
 
 
 def _offload() -> Offload:
-    """Under eventlet, one blocking librados call would stop every green thread."""
+    """Choose how calls to librados are run: directly, or under eventlet on native threads.
+
+    There, one blocking call would stop every green thread.
+    """
     if not eventletutils.is_monkey_patched("thread"):
         return call_directly
     from eventlet import tpool

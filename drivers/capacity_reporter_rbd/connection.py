@@ -25,7 +25,10 @@ _TIMEOUTS = ("client_mount_timeout", "rados_mon_op_timeout", "rados_osd_op_timeo
 
 
 class Connection:
-    """Shuts down when its last user lets go: shutting down under a running call would crash."""
+    """One client that is logged in to a cluster, with time limits and with no log of its own.
+
+    It shuts down when its last user lets go: shutting down under a running call would crash.
+    """
 
     def __init__(self, login: Login, timeout: float) -> None:
         client = _configured_client(login)

@@ -21,7 +21,10 @@ def buckets(crush_map: Json) -> dict[int, Bucket]:
 
 
 def takes(rule: Iterable[Json], pool_size: int, known: Mapping[int, Bucket]) -> tuple[Take, ...]:
-    """Raises `ValueError` for a rule that cannot be followed."""
+    """Follow a CRUSH rule, and return where it starts and how many copies each start gets.
+
+    Raises `ValueError` for a rule that cannot be followed.
+    """
     bucket_types = {bucket.type for bucket in known.values()}
     found: list[Take] = []
     item: int | None = None

@@ -23,7 +23,10 @@ _POOL_ERRORS = (errno.ETIMEDOUT, errno.EPERM, errno.EACCES, errno.ESHUTDOWN, err
 
 
 def describe(ioctx: Any, image_ids: Sequence[str]) -> Iterator[Description | None]:
-    """The maps of earlier images are read while the headers of later ones are on their way."""
+    """Yield each image's description, or None if it is gone, damaged or of format 1.
+
+    The maps of earlier images are read while the headers of later ones are on their way.
+    """
     mirrored = omap.look_up(ioctx, "rbd_mirroring", "image_", image_ids)
     trashed = omap.look_up(ioctx, "rbd_trash", "id_", image_ids)
     names = (f"rbd_header.{image_id}" for image_id in image_ids)
@@ -57,7 +60,10 @@ def _details(image: Description) -> Details:
 
 
 def open_image(ioctx: Any, name: str) -> OpenedImage | None:
-    """Opened read-only, an image is not watched, so this cannot hinder its removal."""
+    """Look at an image through librbd, or return None if there is none of that name.
+
+    Opened read-only, an image is not watched, so this cannot hinder its removal.
+    """
     try:
         with rbd.Image(ioctx, name, read_only=True) as image:
             snapshots = tuple(snapshot["name"] for snapshot in image.list_snaps())

@@ -15,9 +15,11 @@ _RANDOM_DIGITS = (8, 7, 6)
 
 
 class IdHints:
-    """librbd makes an id from the client's instance id and a random 32-bit number, both in hex,
-    and keeps the last 14 digits. Cinder logs in anew for every volume, so the instance id of a
-    login that is made now is close to that of the newest volume.
+    """Guesses how the ids of the images that are being made now begin.
+
+    librbd makes an id from the client's instance id and a random 32-bit number, both in hex, and
+    keeps the last 14 digits. Cinder logs in anew for every volume, so the instance id of a login
+    that is made now is close to that of the newest volume.
     """
 
     def __init__(self, new_instance_id: Callable[[], int]) -> None:

@@ -49,6 +49,8 @@ class _Failures:
 
 
 class MapReader:
+    """Reads a cluster's maps and statistics, and keeps the maps for as long as they hold."""
+
     def __init__(self, login: LastingLogin, timeout: float) -> None:
         self._login, self._timeout = login, timeout
         self._osd_map: Any = None
@@ -68,6 +70,10 @@ class MapReader:
         self._built: tuple[Layout, Topology] | None = None
 
     def read(self, fresh: bool = False) -> tuple[Layout, Topology]:
+        """Read the pools and disks as they are now. Raises `CephError`.
+
+        The placement groups are read again only when they are due, unless `fresh` is set.
+        """
         started = time.monotonic()
         if self._has_failed:
             # So that retries fetch no map while the manager is away.
@@ -92,7 +98,10 @@ class MapReader:
         return replace(layout, read_at=started, osd_use=use, problems=problems), topology
 
     def read_mapping(self) -> ClusterMapping:
-        """It is read anew, as a service that kept every group would grow with the cluster."""
+        """Read where every placement group is, for working out what a loss of disks would do.
+
+        It is read anew, as a service that kept every group would grow with the cluster.
+        """
         known = self._crush_version
         self._read_maps()
         if known not in (None, self._crush_version):
@@ -178,7 +187,10 @@ class MapReader:
                 self._pool_stats = None
 
     def _count_clones(self, pool_ids: Iterable[int]) -> dict[int, int]:
-        """A pool's statistics are a request to a monitor, but not a command."""
+        """Count the objects that only snapshots hold, by pool id, for when `pg dump pools` fails.
+
+        A pool's statistics are a request to a monitor, but not a command.
+        """
         clones = {}
         with self._login.client(_MONITOR) as client:
             for pool_id in pool_ids:
@@ -193,7 +205,10 @@ class MapReader:
         return maps.parse(self._output(prefix, daemon))
 
     def _output(self, prefix: str, daemon: str, **arguments: object) -> bytes:
-        """The monitor passes on the manager's commands, so the key needs no `mgr` capability."""
+        """Send a command to a monitor, and return its JSON unparsed.
+
+        The monitor passes on the manager's commands, so the key needs no `mgr` capability.
+        """
         with self._login.client(daemon, may_wait=daemon == _MONITOR) as client:
             request = json.dumps({"prefix": prefix, "format": "json", **arguments})
             status, output, _ = client.mon_command(request, b"")

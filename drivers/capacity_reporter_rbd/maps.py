@@ -36,7 +36,10 @@ _NOT_UNDERSTOOD = (
 
 
 def parse(output: bytes) -> Any:
-    """Some releases of Ceph 18 and 19 print a score as a bare `inf` or `nan`, which is not JSON."""
+    """Decode the JSON of a command, with None for a number that is not finite.
+
+    Some releases of Ceph 18 and 19 print a score as a bare `inf` or `nan`, which is not JSON.
+    """
     try:
         return json.loads(output)
     except json.JSONDecodeError:
@@ -44,7 +47,10 @@ def parse(output: bytes) -> Any:
 
 
 def osd_sizes(osd_df: Json, known: Mapping[int, int]) -> dict[int, int]:
-    """A manager that has just started, or an OSD that is down, shows 0: keep what was known."""
+    """Return each OSD's size in bytes, by id.
+
+    A manager that has just started, or an OSD that is down, shows 0: keep what was known.
+    """
     return {node["id"]: node["kb"] * 1024 or known.get(node["id"], 0) for node in osd_df["nodes"]}
 
 
@@ -86,6 +92,10 @@ def layout_and_topology(
     reserved: Mapping[int, int],
     mapping: PgMapping,
 ) -> tuple[Layout, Topology]:
+    """Build the pools and disks from Ceph's maps, as yet without the space in use.
+
+    A pool that is not understood is named in the layout's `problems`, and the others still count.
+    """
     buckets = crush.buckets(crush_map)
     steps = {rule["rule_id"]: rule["steps"] for rule in crush_map["rules"]}
     pools, rules, problems = [], {}, []

@@ -22,7 +22,10 @@ class _Dump(msgspec.Struct):
 
 
 class PgMapping:
-    """Keeps only the shares, which are far smaller than the dump."""
+    """Each pool's measured share of each OSD, from one dump of the placement groups.
+
+    It keeps only the shares, which are far smaller than the dump.
+    """
 
     def __init__(self, dump: bytes = b"{}", osd_map: Json | None = None) -> None:
         up_sets: dict[int, dict[int, tuple[int, ...]]] = defaultdict(dict)

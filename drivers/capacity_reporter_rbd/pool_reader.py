@@ -36,6 +36,8 @@ _NO_SIZE = Unreadable("has no readable size", is_gone=False)
 
 
 class RbdPoolReader:
+    """Lists one pool's images and reads their sizes. `driver.PoolReader` describes each method."""
+
     def __init__(
         self,
         ioctx: Any,

@@ -115,6 +115,7 @@ def _one_large_delete(steps: Sequence[_Step]) -> list[_Step]:
 
 
 def _curves(steps: Sequence[_Step], today: float) -> tuple[Pace, Curve, Curve, Curve]:
+    """Judge the pace of growth, and return it with the likely, fastest and slowest curves."""
     whole = _joined(steps)
     has_weeks = whole.days >= _WEEKS_A_MONTH * _WEEK - 0.5
     # Whole weeks, so that quiet weekends are not taken for chance.

@@ -32,7 +32,10 @@ _Steps = tuple[RuleStep, ...]
 
 
 class Remapper:
-    """For one set of disks: today's, or those with some added."""
+    """Asks `crushtool` where each placement group goes once some OSDs are lost.
+
+    It serves one set of disks: today's, or those with some added.
+    """
 
     def __init__(self, groups: Groups, today: Disks, disks: Disks, crushtool: Crushtool) -> None:
         self._groups, self._today, self._disks, self._crushtool = groups, today, disks, crushtool

@@ -95,7 +95,10 @@ class Studies:
 
 
 def answer(studies: Studies, asked: Changes) -> Answer:
-    """With no change asked for, each pool's `after` is that of its worst failure domain."""
+    """Work out each pool's numbers before and after the changes that were asked for.
+
+    With no change asked for, each pool's `after` is that of its worst failure domain.
+    """
     survey, rows, notes = studies.survey, list[Row](), list[str]()
     changes = by_cluster(asked, survey) if asked != Changes() else {}
     for fsid, report in survey.reports.items():

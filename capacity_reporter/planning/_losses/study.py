@@ -20,6 +20,8 @@ _NOT_INSTALLED = (
 
 
 class Study:
+    """Says what losing or adding disks does to one cluster, by `crushtool` or else by estimate."""
+
     def __init__(
         self,
         report: Report,

@@ -107,7 +107,11 @@ def worst_losses(
     only_backfilled: bool = False,
     work: int = WORK,
 ) -> Worst:
-    """For the pools that may hold images, with today's `data` unless there is other."""
+    """Find the losses of disks that would be worst for each pool that may hold images.
+
+    Every candidate is estimated, and `crushtool` then checks the likeliest until `work` is spent.
+    It goes by today's data, unless other `data` is given.
+    """
     layout, rules, data = study.report.layout, study.topology.rules, data or study.data
     pools = sorted(layout.pools, key=lambda pool: -pool.raw_used_bytes)
     ids = [pool.id for pool in pools if pool.may_hold_images and pool.id in rules]

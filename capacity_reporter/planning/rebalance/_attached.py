@@ -17,6 +17,8 @@ _STUCK = timedelta(days=1)
 
 
 class Servers:
+    """Judges, from Nova's servers and compute hosts, whether an attached volume can move."""
+
     def __init__(self, facts: Facts) -> None:
         self._facts, compute = facts, facts.compute or Compute((), ())
         self._by_id = {server.id: server for server in compute.servers}
@@ -25,11 +27,11 @@ class Servers:
         self._keeps_nvram = compute.keeps_nvram
 
     def having(self, volume: Volume) -> Server | None:
-        """By Nova's records, which have a shelved server's volumes too."""
+        """Find a volume's server by Nova's records, which have a shelved server's volumes too."""
         return self._by_volume.get(volume.id)
 
     def why_not(self, volume: Volume) -> Left | None:
-        """For an attached volume."""
+        """Say why Nova cannot move this attached volume, or return None if it can."""
         if volume.is_multiattach or len(volume.server_ids) > 1:
             return Left(Reason.MULTIATTACH)
         if not self._facts.compute:
@@ -41,9 +43,10 @@ class Servers:
         return reason and Left(reason, f"The server is {server.id}.")
 
     def keeps_thin(self, volume: Volume, image: Description) -> bool:
-        """QEMU finds an image's holes by fast-diff, and a clone's only with a newer librbd.
+        """Say whether a live copy is known to keep the image's holes.
 
-        Nothing shows which librbd a compute host has.
+        QEMU finds an image's holes by fast-diff, and a clone's only with a newer librbd. Nothing
+        shows which librbd a compute host has.
         """
         server = self.having(volume)
         host = self._hosts.get(server.host or "") if server else None

@@ -34,6 +34,7 @@ class OfferMaker:
         self._choices = functools.cache(lambda _is_live, *fields: Choices(*fields))
 
     def offers(self, volume: Volume) -> list[Offer] | Left:
+        """List the ways in which the volume may move, or else say why it stays."""
         facts, limits = self._facts, self._limits
         if volume.id in limits.excluded_volumes or volume.project_id in limits.excluded_projects:
             return Left(Reason.EXCLUDED)

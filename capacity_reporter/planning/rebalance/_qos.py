@@ -9,7 +9,7 @@ from capacity_reporter.watch.snapshot import ImageRecord
 
 
 def qos_seconds(facts: Facts, image: ImageRecord, to: Destination, peak_bytes: int) -> int | None:
-    """None if no limit applies.
+    """Return the least time that QoS limits allow for the copy, or None if no limit applies.
 
     Cinder reads the whole size, written or not, an object at a time. It writes to an image that has
     taken over the source's own limits. The driver writes only the data, and QEMU the holes too.

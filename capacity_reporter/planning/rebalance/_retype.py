@@ -15,7 +15,10 @@ _ZONES = "RESKEY:availability_zones"
 
 
 def takes_driver_s_copy(facts: Facts, *type_names: str | None) -> bool:
-    """Cinder copies through a host if either type has any other spec, even one that both share."""
+    """Say whether a retype between these types would use the RBD driver's own copy.
+
+    Cinder copies through a host if either type has any other spec, even one that both share.
+    """
     return facts.type_rules is not None and all(
         not facts.type_rules.types[name or ""].qos_id
         and facts.catalog.extra_specs[name or ""].keys() <= {"volume_backend_name", _ZONES}
@@ -54,7 +57,10 @@ class Retypes:
     def destinations(
         self, volume: Volume, fsid: str, new_name: str
     ) -> tuple[Destination, ...] | Left:
-        """The scheduler picks among them, so one that we would not choose rules out them all."""
+        """Return every backend that the scheduler may pick for the new type, or why none will do.
+
+        One that we would not choose rules out them all.
+        """
         catalog, backends = self._facts.catalog, self._backends
         specs = catalog.extra_specs[new_name]
         zones = [zone.strip() for zone in specs.get(_ZONES, "").split(",") if zone.strip()]

@@ -20,7 +20,10 @@ def check_room(
     others: Sequence[Copy],
     target_ratio: float | None,
 ) -> None:
-    """Raises `Objection`, which is a `NotYet` if waiting may help."""
+    """Raise `Objection` unless the destination has room for the move beside the other copies.
+
+    It is a `NotYet` if waiting may help.
+    """
     leaving, size_bytes = shifts[0], shifts[1].size_bytes
     sharing = balance.on_same_disks[to.key]
     near = [copy for copy in others if copy.key is None or copy.key in sharing]

@@ -42,7 +42,10 @@ class Rules:
                 self._clones[volume.source_volume_id].append(volume)
 
     def why_not(self, volume: Volume, includes_attached: bool) -> Left | None:
-        """With no reason, the volume has one image, and a description of it."""
+        """Say why the volume must stay, or return None if it may move.
+
+        A volume that may move has one image, and a description of it.
+        """
         facts, images = self._facts, self._facts.images.get(volume.id, ())
         if reason := reasons.in_cinder(volume, volume.id in facts.snapshotted, includes_attached):
             return Left(reason)
@@ -86,7 +89,10 @@ class Rules:
         return Left(Reason.LEFTOVER_SNAPSHOT, f"Run: {' && '.join(commands)}")
 
     def _is_leftover(self, volume: Volume, image: ImageRecord, snapshot: RbdSnapshot) -> bool:
-        """Cinder leaves a `.clone_snap` behind when it deletes or moves the clone."""
+        """Say whether this snapshot was made for a clone that is known to be gone.
+
+        Cinder leaves a `.clone_snap` behind when it deletes or moves the clone.
+        """
         facts = self._facts
         return (
             snapshot.name.endswith(".clone_snap")

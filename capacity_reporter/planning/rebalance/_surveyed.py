@@ -36,7 +36,10 @@ def plan_of(survey: Survey, limits: Limits) -> Plan:
 
 
 def facts_of(survey: Survey) -> Facts:
-    """Without descriptions and snapshots, they serve only the check before a move."""
+    """Gather from a survey what the planner needs, with each volume matched to its images.
+
+    Without descriptions and snapshots, the facts serve only the check before a move.
+    """
     configuration, backends = survey.configuration, survey.need(survey.backends)
     volumes, all_images = survey.need(survey.volumes), survey.need(survey.images)
     named = VolumeImages(all_images, configuration.name_template)

@@ -28,7 +28,10 @@ def way_of(
     destinations: Sequence[Destination],
     new_type: str | None = None,
 ) -> Way | Left:
-    """For a volume that the rules let move, to any of these backends of one cluster."""
+    """Work out how Cinder would copy the volume, or why that copy would not be safe.
+
+    The rules must have let the volume move, and the destinations must be in one cluster.
+    """
     [image] = facts.images[volume.id]
     found, size = facts.description(image), image.size_bytes
     assert found

@@ -25,6 +25,8 @@ _TESTED_DRIVERS = (
 
 @dataclass(frozen=True, eq=False)
 class Destination:
+    """A backend that can take volumes, with the pools that would get them."""
+
     # As the scheduler names it, and as a migration must: in a cluster, by one of its hosts.
     name: str
     host: str
@@ -47,6 +49,8 @@ class _Closed(Exception):
 
 
 class Backends:
+    """Sorts the backends into the `open` ones, which can take a volume, and the `closed` ones."""
+
     def __init__(self, facts: Facts, drained: frozenset[str] = frozenset()) -> None:
         self._facts = facts
         self._services: dict[str, Service] = {}
@@ -85,7 +89,10 @@ class Backends:
         return self._problems[key]
 
     def at_source(self, volume: Volume, images: Sequence[ImageRecord]) -> Reason | None:
-        """With no reason, the volume has one image, and its backend is fit to copy it."""
+        """Say why the volume's backend or its image rules out a move, if either does.
+
+        With no reason, the volume has one image, and its backend is fit to copy it.
+        """
         name = service_of(volume.backend or "")
         service, location = self._services.get(name), self._locations.get(name)
         # Cinder would lock the volume, and leave it so until the service came back.
@@ -123,7 +130,10 @@ class Backends:
         return (location.fsid, pool.id) if location and pool else None
 
     def taking_type_of(self, volume: Volume) -> list[Destination]:
-        """Cinder's scheduler would refuse another type, and silently change the zone."""
+        """List the open backends that take the volume's type in its availability zone.
+
+        Cinder's scheduler would refuse another type, and silently change the zone.
+        """
         specs = self._facts.catalog.extra_specs.get(volume.volume_type or "")
         return [
             destination
@@ -138,7 +148,10 @@ class Backends:
         return specs.get("provisioning:type") == "thick"
 
     def _has_tested_driver(self, name: str) -> bool:
-        """Ceph-iSCSI's driver has RBD's `location_info`, but its volumes get the generic copy."""
+        """Say whether the backend runs a volume driver that moves have been tested with.
+
+        Ceph-iSCSI's driver has RBD's `location_info`, but its volumes get the generic copy.
+        """
         facts = self._facts
         if name in self._names:
             protocol = facts.catalog.capabilities[self._names[name]].get("storage_protocol")

@@ -35,6 +35,11 @@ class Shift(NamedTuple):
 
 @dataclass(frozen=True)
 class Balance:
+    """The ratios and the written data of every pool, as they would be after some moves.
+
+    `after` gives a new balance, so a move can be tried and thrown away.
+    """
+
     # By fsid.
     clusters: Mapping[str, ClusterUsage]
     # Each pool, and the others that use any of its disks.
@@ -63,7 +68,7 @@ class Balance:
         return cls(clusters, on_same_disks, fills=fills)
 
     def with_trash_purged(self, facts: Facts) -> "Balance":
-        """Without the images that earlier moves left in a trash, or each run would move more.
+        """Leave out the images that earlier moves left in a trash, or each run would move more.
 
         Only the ratios lose them. Their data is on the disks until someone removes it.
         """
@@ -116,7 +121,7 @@ class Balance:
         return new._with_data_moved() if any(map(new._is_dense, sizes)) else new
 
     def settled(self) -> "Balance":
-        """As a count will find it, once Ceph's statistics and Cinder's totals show the moves."""
+        """Return the balance that a count will find once Ceph and Cinder show the moves."""
         return replace(self._with_data_moved(), added_bytes=Counter(), freed_bytes=Counter())
 
     def pool(self, key: PoolKey) -> Pool:
@@ -131,7 +136,7 @@ class Balance:
         return self.usage(key).virtual_usage_ratio
 
     def ranked(self, destinations: Iterable[Destination], size_bytes: int) -> list[Destination]:
-        """In the order that the scheduler would give them for a new volume of that size."""
+        """Put the destinations in the scheduler's order for a new volume of that size."""
         by_name = {each.name: each for each in destinations}
         candidates = [
             ranking.Candidate(name, self._standing(each), size_bytes, each.preference)
@@ -180,7 +185,10 @@ class Balance:
     def ratio_refusal(
         self, to: Destination, size_bytes: int, leaving: Sequence[Shift] = ()
     ) -> str | None:
-        """VirtualUsageFilter's limit. Nothing shows whether it is on, so it is kept in any case."""
+        """Say why VirtualUsageFilter would refuse that much more, if it would.
+
+        Nothing shows whether the filter is on, so its limit is kept in any case.
+        """
         setting = to.capabilities["max_over_subscription_ratio"]
         limit = None if setting == "auto" else float(setting)
         refusal = self._standing(to).refusal(size_bytes, limit)
@@ -217,6 +225,7 @@ class Balance:
         return Standing(to.route, to.image_pool, self.usage(to.key), self.clusters[to.key[0]], 0, 0)
 
     def _filter_room_gb(self, to: Destination, is_thick: bool) -> float:
+        """Return the GiB that Cinder's CapacityFilter would still let in after the moves."""
         reported = to.capabilities
         added_gb = whole_gib(max(0, self.added_bytes[to.key]))
         provisioned_gb = added_gb + (
@@ -256,7 +265,10 @@ class Balance:
         return bool(added) and held > self.usage(key).committed_bytes
 
     def _with_data_moved(self) -> "Balance":
-        """Until the layouts show it, data that has left a pool looks like data of no image."""
+        """Put the moves' written data into the layouts.
+
+        Until the layouts show it, data that has left a pool looks like data of no image.
+        """
         clusters = dict(self.clusters)
         for fsid in {key[0] for key, added in self.added_written_bytes.items() if added}:
             cluster = clusters[fsid]

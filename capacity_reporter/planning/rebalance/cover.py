@@ -8,9 +8,10 @@ _MAX_TRIES = 3000
 
 
 def cheapest_cover(sizes: Sequence[float], costs: Sequence[float], needed: float) -> list[int]:
-    """The positions of the chosen items, which must be given by rising cost for their size.
+    """Choose the cheapest items whose sizes add up to `needed`, and return their positions.
 
-    If all together are too small, all are chosen.
+    The items must be given by rising cost for their size. If all together are too small, all are
+    chosen. The search is cut off after a few thousand tries, with the best that it has found.
     """
     best, best_cost = list(range(len(sizes))), math.inf
     # For each item taken: its position, and what was missing and spent before it.

@@ -27,6 +27,7 @@ from capacity_reporter.usage import PoolUsage
 
 
 def make_plan(facts: Facts, limits: Limits) -> Plan:
+    """Decide which volumes to move and where, and say why each that cannot move stays."""
     backends, balance = Backends(facts, limits.drained), Balance.of(facts.reports)
     volumes = {
         volume.id: volume

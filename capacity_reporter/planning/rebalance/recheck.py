@@ -35,6 +35,8 @@ _ATTACHED = "It is attached."
 
 @dataclass(frozen=True)
 class Clearance:
+    """What the check before a move found, for making the move and judging its result."""
+
     host: str
     # As `pool/image`: the volume's image now, and the copy that Cinder will make.
     source_image: str
@@ -76,7 +78,10 @@ class _Cleared(NamedTuple):
 
 
 class Rechecker:
-    """It keeps the moves that it has cleared, as the counts may not show them yet."""
+    """Checks each move of a plan against fresh facts, just before it is made.
+
+    It keeps the moves that it has cleared, as the counts may not show them yet.
+    """
 
     def __init__(
         self, plan: Plan, open_image: OpenImage, count_watchers: CountWatchers | None = None
@@ -86,7 +91,7 @@ class Rechecker:
         self._cleared: dict[str, _Cleared] = {}
 
     def clear(self, move: Move, facts: Facts) -> Clearance:
-        """Raises `Objection`.
+        """Check that the move is still safe, fits and helps, and raise `Objection` if not.
 
         The catalog, the layouts, this volume, its image and its clones must be fresh in `facts`.
         """
@@ -129,7 +134,7 @@ class Rechecker:
         )
 
     def forget(self, move: Move) -> None:
-        """For a move that was cleared, and then not made."""
+        """Stop counting a move that was cleared, and then not made."""
         self._cleared.pop(move.volume_id, None)
 
     def _unfinished(self, facts: Facts) -> Iterator[tuple[str, _Cleared]]:
@@ -149,7 +154,7 @@ class Rechecker:
                     yield arriving._replace(written_bytes=0)
 
     def _check_limits(self, balance: Balance, to: Destination, shifts: Sequence[Shift]) -> None:
-        """The operator's own, and whether the move still gains anything."""
+        """Object if the move would pass the operator's limits, or no longer gains anything."""
         plan, (leaving, arriving) = self._plan, shifts
         if plan.max_bytes is not None:
             left = plan.max_bytes - sum(c.shifts[1].written_bytes for c in self._cleared.values())

@@ -84,8 +84,10 @@ class Obstacle(NamedTuple):
 
 
 class Search:
+    """Builds up a set of moves, and keeps the pools' numbers as they would be after them."""
+
     def __init__(self, balance: Balance, offers: Sequence[Offer], limits: Limits) -> None:
-        """`offers` are by rising unit cost."""
+        """`offers` must be sorted by rising unit cost."""
         self.balance = balance
         # By volume id, in the order in which to make them.
         self.moves: dict[str, tuple[Offer, Destination]] = {}
@@ -103,7 +105,7 @@ class Search:
         self.add(offers)
 
     def add(self, offers: Sequence[Offer]) -> None:
-        """They are by rising unit cost, and of kinds that it has none of yet."""
+        """Offer more volumes. They must be by rising unit cost, and of kinds that are new here."""
         for offer in offers:
             self._queues[offer.source][offer.choices][offer] = None
             self._ways[offer.volume_id].append(offer)
@@ -122,7 +124,7 @@ class Search:
                 offers = left
 
     def _drain_once(self, offers: list[Offer], ceiling: float) -> list[Offer]:
-        """Return the offers that were not taken."""
+        """Try each offer once, and return those that were not taken."""
         for position, offer in enumerate(offers):
             if offer.volume_id in self.moves:
                 continue
@@ -285,6 +287,7 @@ class Search:
     def _obstacle(
         self, to: Destination, batch: Sequence[Offer], leaving: Sequence[Shift]
     ) -> Obstacle | None:
+        """Return the limit that keeps this batch from the destination, if there is one."""
         size_bytes = sum(offer.size_bytes for offer in batch)
         copy_bytes = sum(offer.copy_bytes for offer in batch)
         choices = batch[0].choices
@@ -322,7 +325,10 @@ class Search:
         return Shift(at, -size, -written(at)), Shift(to.key, size, written(to.key))
 
     def _record(self, offer: Offer, to: Destination, is_draining: bool) -> None:
-        """A volume that is passed on goes straight to its last place, or stays at its first."""
+        """Note a move in the plan, in place of any earlier move of the same volume.
+
+        So a volume that is passed on goes straight to its last place, or stays at its first.
+        """
         ways = self._ways[offer.volume_id]
         self.obstacles.pop(offer.volume_id, None)
         for way in ways:
@@ -345,7 +351,10 @@ class Search:
 
 
 def choose(balance: Balance, offers: Iterable[Offer], limits: Limits) -> Search:
-    """Detached volumes go first. Live moves only go on from where those have got."""
+    """Choose the moves of a plan from the offers, and return the search that holds them.
+
+    Detached volumes go first. Live moves only go on from where those have got.
+    """
     in_order = sorted(offers, key=attrgetter("unit_cost", "volume_id"))
     live_ids = {offer.volume_id for offer in in_order if offer.is_live}
     search = _search(balance, [o for o in in_order if o.volume_id not in live_ids], limits)
