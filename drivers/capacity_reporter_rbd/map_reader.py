@@ -128,9 +128,10 @@ class MapReader:
             result = "expected" if self._mapping_is_outdated else "as it last was"
             cause = self._mapping_failures.cause
             yield f"`pg dump` keeps failing, so the placement is {result}: {cause}"
-        if self._stats_failures.is_lasting and has_quota:
+        if self._stats_failures.is_lasting:
+            result = "the quotas' use is unknown" if has_quota else "snapshots are counted roughly"
             cause = self._stats_failures.cause
-            yield f"`pg dump pools` keeps failing, so the quotas' use is unknown: {cause}"
+            yield f"`pg dump pools` keeps failing, so {result}: {cause}"
 
     def _read_maps(self) -> None:
         if self._osd_map is None or self._osd_map["epoch"] != self._command("osd stat")["epoch"]:

@@ -265,6 +265,21 @@ def test_a_pg_dump_that_keeps_failing_is_a_named_problem(ceph, ioctx, monkeypatc
     watcher.stop(5)
 
 
+def test_lost_pool_statistics_are_named_also_where_no_pool_has_a_quota(ceph, ioctx, monkeypatch):
+    session, send = RbdSession(Login(str(ceph.conf)), 10), MapReader._output
+
+    def refused(self, prefix, *arguments, **options):
+        if options.get("dumpcontents") == ["pools"]:
+            raise CephError("no answer")
+        return send(self, prefix, *arguments, **options)
+
+    monkeypatch.setattr(MapReader, "_output", refused)
+    assert [session.read_layout().problems for _ in range(2)] == [
+        (),
+        ("`pg dump pools` keeps failing, so snapshots are counted roughly: no answer",),
+    ]
+
+
 def test_a_fresh_layout_has_the_use_of_each_osd_and_quota_as_ceph_counts_it(ceph, ioctx):
     ceph.set_quota("p", 100 * 2**20)
     session = RbdSession(Login(str(ceph.conf), ceph.add_user("fresh")), 10)
