@@ -125,7 +125,7 @@ def _print_table(groups: Sequence[Row], arguments: argparse.Namespace) -> None:
             *sizes,
         ]
 
-    headers = [*keys, "Images", *_LEGEND, *(WRITTEN_LEGEND if arguments.written else ())]
+    headers = [*keys, "RBD images", *_LEGEND, *(WRITTEN_LEGEND if arguments.written else ())]
     output.print_table(headers, map(cells, groups), right=range(len(keys), len(headers)))
 
 

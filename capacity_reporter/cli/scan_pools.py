@@ -27,7 +27,7 @@ _SAME_WRITABLE = 0.05
 _BAR = ""
 _BAR_WIDTH = 12
 # A narrow terminal loses these, in this order, before a name is folded to less than this.
-_DISPENSABLE, _NAME_WIDTH = (_BAR, "Images", "Written"), 12
+_DISPENSABLE, _NAME_WIDTH = (_BAR, "RBD images", "Written"), 12
 
 
 def print_pools(
@@ -107,7 +107,7 @@ def _columns(
 
     columns = {
         "Pool": [_marked_name(pool) for pool in pools],
-        "Images": column("image_count", count_text),
+        "RBD images": column("image_count", count_text),
         "Provisioned": column("committed_bytes", size_text),
         "Written": column("stored_bytes", size_text),
     }

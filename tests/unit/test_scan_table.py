@@ -59,13 +59,13 @@ def test_each_set_of_disks_has_its_figures_once_and_no_column_is_all_zero(printe
     assert lines[:10] == [
         "Disks hdd: 3 OSDs",
         "Fullest OSD 62% (osd.1) Writable 2.3 TiB OSD ratio 3.00x (osd.0)",
-        "Pool Images Provisioned Written Own ratio",
+        "Pool RBD images Provisioned Written Own ratio",
         "volumes 12,345 19.0 TiB 5.0 TiB 2.00x",
         "vms 12,345 9.5 TiB 1.0 TiB 1.00x",
         "",
         "Disks ssd: 1 OSD",
         "Fullest OSD 20% (osd.3) Writable 6.5 TiB OSD ratio 2.00x (osd.3)",
-        "Pool Images Provisioned Written Own ratio",
+        "Pool RBD images Provisioned Written Own ratio",
         "fast 12,345 19.0 TiB 2.0 TiB 2.00x",
     ]
 
@@ -139,7 +139,7 @@ def test_it_says_which_placement_it_used_and_what_snapshots_hold(printed, placem
 def test_every_column_of_figures_is_explained(printed):
     _, _, header, *lines = printed(with_ratios({"a": 1}), size=GIB)
     explained = {line.split("  ")[0] for line in lines}
-    assert set(re.split("  +", header)) - explained == {"Pool", "Images"}
+    assert set(re.split("  +", header)) - explained == {"Pool", "RBD images"}
 
 
 @pytest.mark.parametrize("others", [3, None], ids=["all counted", "a limited key"])
