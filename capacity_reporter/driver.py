@@ -115,7 +115,10 @@ class Session(Protocol):
     def open_pool(self, pool_id: int) -> AbstractContextManager[PoolReader]: ...
 
     def details(self, pool_id: int, namespace: str, ids: Sequence[str]) -> list[Details | None]:
-        """One for each image id, in order: None if it is gone, damaged or of format 1."""
+        """One for each image id, in order: None if it is gone, damaged or of format 1.
+
+        Kept for programs that call it: we use `describe`.
+        """
 
     def describe(
         self, pool_id: int, namespace: str, ids: Sequence[str]

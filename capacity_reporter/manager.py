@@ -20,7 +20,10 @@ _CAST_SECONDS = 15
 
 
 class ReporterManager(periodic_task.PeriodicTasks):
-    """oslo runs periodic tasks one after another, so these only start work and collect it."""
+    """Keeps the latest reports, and casts them to the schedulers.
+
+    oslo runs periodic tasks one after another, so these only start work and collect it.
+    """
 
     def __init__(
         self, conf: cfg.ConfigOpts, watcher: Watcher, cast: Callable[[Message], None]

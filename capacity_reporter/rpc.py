@@ -147,7 +147,7 @@ def plugin_version(transport: Transport, timeout: float) -> str | None:
 
 
 def ping_reporter(transport: Transport, timeout: float) -> str:
-    """The host of any one running reporter."""
+    """The host of any one running reporter. Kept for programs that call it."""
     return find_reporter(transport, timeout)[0]
 
 

@@ -27,7 +27,10 @@ _VERSION_INTERVAL, _VERSION_RETRY_INTERVAL = 300, 20
 
 
 class ReporterService(service.ServiceBase):
-    """Made in the parent and run in a forked worker, so nothing connects before `wait`."""
+    """Runs the reporter's periodic tasks and listeners until it is stopped.
+
+    It is made in the parent and run in a forked worker, so nothing connects before `wait`.
+    """
 
     def __init__(
         self, conf: cfg.ConfigOpts, settings: Settings, backends: Sequence[Backend]

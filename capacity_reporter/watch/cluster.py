@@ -43,6 +43,8 @@ class _Maps:
 
 
 class ClusterWatch:
+    """Reads one cluster's maps, and keeps a `PoolWatch` for each pool that may hold images."""
+
     def __init__(
         self, fsid: str, settings: Settings, runner: Runner, tests_itself: bool = False
     ) -> None:

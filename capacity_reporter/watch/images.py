@@ -43,7 +43,10 @@ def end_of(namespace: str) -> str:
 
 
 class ImageTable:
-    """An image is one `bytes`: half the memory of an object, and no work for the collector."""
+    """Holds one pool's images in the order of their ids, with running totals.
+
+    An image is one `bytes`: half the memory of an object, and no work for the collector.
+    """
 
     def __init__(self, pool_id: int, count_trash: bool) -> None:
         self._pool_id, self._count_trash = pool_id, count_trash

@@ -60,7 +60,10 @@ class _Failure:
 
 
 class Inventory:
-    """Other threads may use only its attributes, `len`, `images`, `records` and `sample`."""
+    """Keeps one pool's images in memory, and finds what has changed since the last look.
+
+    Other threads may use only its attributes, `len`, `images`, `records` and `sample`.
+    """
 
     def __init__(
         self,
@@ -102,7 +105,7 @@ class Inventory:
         return len(self._table)
 
     def images(self) -> Iterator[tuple[str, Image]]:
-        """Each counted image, with its namespace."""
+        """Each counted image, with its namespace. Kept for programs that call it."""
         read_at = self.count.oldest_read_at if self.count else 0.0
         for key, image in self._table.items():
             if image.is_counted:
