@@ -1,6 +1,7 @@
 """The clouds of these tests. A machine holds one at a time, so a test module uses only one.
 
 - `openstack` is an empty cloud, and `user` a new project in it, whose things go after the test.
+- `site` is that project with guests that write; after the test, no write may be missing.
 - `aged` is the old cloud. It is shared, so leave it as you found it.
 - `own_aged` is the old cloud too, for a module that changes it. The next to want one starts anew.
 - `clouds.use` starts any other, for a module-scoped fixture of your own.
@@ -13,6 +14,7 @@ import itertools
 
 import pytest
 
+from tests.aged.live import LiveSite
 from tools.sandbox.aged.cloud import AgedCloud
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.openstack.stack import OpenStack
@@ -94,6 +96,16 @@ def user(openstack):
     user = openstack.add_project(next(_projects))
     yield user
     openstack.empty_project(user)
+
+
+@pytest.fixture
+def site(openstack, user):
+    site = LiveSite(openstack, user)
+    yield site
+    try:
+        site.assert_no_data_is_lost()
+    finally:
+        site.clear()
 
 
 @pytest.fixture(scope="module")

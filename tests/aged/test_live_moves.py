@@ -12,23 +12,13 @@ from capacity_reporter.cloud import _nova
 from capacity_reporter.survey._access import Access
 from capacity_reporter.survey._reading import Surveyor
 from capacity_reporter.survey._servers import read_compute
-from tests.aged.live import DATA, LIVE, LiveSite, ended
+from tests.aged.live import DATA, LIVE, ended
 from tests.looking import cli, comes_to
 from tests.moving import left, reasons
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.cloud import PLUGIN
 from tools.sandbox.openstack.stack import READER
 from tools.sandbox.processes import SandboxError, wait_until
-
-
-@pytest.fixture
-def site(openstack, user):
-    site = LiveSite(openstack, user)
-    yield site
-    try:
-        site.assert_no_data_is_lost()
-    finally:
-        site.clear()
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.aged.live import DATA, LIVE, LiveSite, ended
+from tests.aged.live import DATA, LIVE, ended
 from tests.moving import left, reasons
 from tools.sandbox.ceph import GIB
 from tools.sandbox.processes import wait_until
@@ -14,7 +14,7 @@ from tools.sandbox.processes import wait_until
 APPLY = ("--apply", "--yes")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", autouse=True)
 def types(openstack):
     api = openstack.admin.cinder
     openstack.cinder.restart_volume({name: {"volume_backend_name": name} for name in "ab"})
@@ -35,16 +35,6 @@ def types(openstack):
     yield
     openstack.cinder.restart_volume()
     wait_until(lambda: api.pools()["b"]["volume_backend_name"] == "RBD", "the backends' names")
-
-
-@pytest.fixture
-def site(openstack, types, user):
-    site = LiveSite(openstack, user)
-    yield site
-    try:
-        site.assert_no_data_is_lost()
-    finally:
-        site.clear()
 
 
 def test_a_backend_whose_type_no_other_takes_is_emptied_and_stays_thin(site):
