@@ -1,11 +1,12 @@
-"""A Ceph cluster with cephx on: one monitor, one manager, and OSDs that need no disk."""
+"""A Ceph cluster with cephx on: monitors, one manager, and OSDs that need no disk."""
 
 import contextlib
 import json
+import string
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ _TIMEOUTS = {"rados_mon_op_timeout": "60", "rados_osd_op_timeout": "60"}
 _CONF = """\
 [global]
 fsid = {fsid}
-mon_host = {monitor}
+mon_host = {monitors}
 public_addr = {loopback}
 cluster_addr = {loopback}
 ms_bind_msgr1 = false
@@ -98,26 +99,33 @@ class Osd:
 
 class Ceph:
     def __init__(
-        self, sandbox: Sandbox, osds: Sequence[Osd] = (Osd(),), *, redundant: bool = False
+        self,
+        sandbox: Sandbox,
+        osds: Sequence[Osd] = (Osd(),),
+        *,
+        redundant: bool = False,
+        monitors: int = 1,
     ) -> None:
         """A `redundant` cluster is for pools with several copies; its OSDs must not be frozen."""
         self._sandbox = sandbox
         self.path = sandbox.directory("ceph")
         self.conf = self.path / "ceph.conf"
         self.fsid = str(uuid.uuid4())
-        self.monitor_port = free_port()
-        address = f"[v2:{LOOPBACK}:{self.monitor_port}]"
+        ports = {name: free_port() for name in string.ascii_lowercase[:monitors]}
+        addresses = {name: f"[v2:{LOOPBACK}:{port}]" for name, port in ports.items()}
+        self.mon_host = ",".join(addresses.values())
         self.conf.write_text(
             _CONF.format(
                 fsid=self.fsid,
-                monitor=address,
+                monitors=self.mon_host,
                 loopback=LOOPBACK,
                 path=self.path,
                 classes=_OSD_CLASSES,
                 read_lease_ratio=_USUAL_READ_LEASE_RATIO if redundant else _LONG_READ_LEASE_RATIO,
             )
         )
-        self.monitor = self._start_monitor(address)
+        self.monitors = self._start_monitors(addresses)
+        self.monitor, self.monitor_port = self.monitors["a"], ports["a"]
         self.client = rados.Rados(conffile=str(self.conf), conf=_TIMEOUTS)
         self.client.connect()
         sandbox.before_exit.callback(self.client.shutdown)
@@ -139,17 +147,20 @@ class Ceph:
         command = (f"ceph-{kind}", "-c", self.conf, "-i", name, "-f", *options)
         return self._sandbox.spawn(f"{kind}.{name}", *command)
 
-    def _start_monitor(self, address: str) -> Daemon:
+    def _start_monitors(self, addresses: Mapping[str, str]) -> dict[str, Daemon]:
         admin, both = self.path / "client.admin.keyring", self.path / "bootstrap.keyring"
         everything = [word for kind in ("mon", "osd", "mgr") for word in ("--cap", kind, "allow *")]
         run("ceph-authtool", "-C", admin, "-g", "-n", "client.admin", *everything)
         run("ceph-authtool", "-C", both, "-g", "-n", "mon.", "--import-keyring", admin)
         monmap = self.path / "monmap"
-        run("monmaptool", "--create", "--fsid", self.fsid, "--addv", "a", address, monmap)
-        run("ceph-mon", "-c", self.conf, "-i", "a", "--mkfs", "--monmap", monmap, "--keyring", both)
-        daemon = self._spawn("mon", "a", f"--keyring={both}")
-        daemon.wait_until((self.path / "mon.a.asok").exists)
-        return daemon
+        members = (word for member in addresses.items() for word in ("--addv", *member))
+        run("monmaptool", "--create", "--fsid", self.fsid, *members, monmap)
+        daemons, keyring = {}, f"--keyring={both}"
+        for name in addresses:
+            run("ceph-mon", "-c", self.conf, "-i", name, "--mkfs", "--monmap", monmap, keyring)
+            daemons[name] = self._spawn("mon", name, keyring)
+            daemons[name].wait_until((self.path / f"mon.{name}.asok").exists)
+        return daemons
 
     def _start_osd(self, number: int, osd: Osd) -> Daemon:
         name, osd_uuid = f"osd.{number}", str(uuid.uuid4())

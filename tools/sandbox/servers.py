@@ -13,16 +13,26 @@ from tools.sandbox.processes import LOOPBACK, Sandbox, free_port, is_listening, 
 _RABBITMQ = Path("/usr/lib/rabbitmq/bin")
 
 
+def _start_erlang(sandbox: Sandbox, home: Path) -> dict[str, str]:
+    """The environment that a cluster's nodes share: a name server, and a home for the cookie."""
+    port = free_port()
+    epmd = sandbox.spawn("epmd", "epmd", "-address", LOOPBACK, "-port", port)
+    epmd.wait_until(lambda: is_listening(port))
+    return {"HOME": str(home), "ERL_EPMD_ADDRESS": LOOPBACK, "ERL_EPMD_PORT": str(port)}
+
+
 class RabbitMQ:
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, joins: "RabbitMQ | None" = None) -> None:
+        """One node, alone or in the cluster of the node that it `joins`."""
         path = sandbox.directory("rabbitmq")
-        self.port, self.tls_port, epmd_port = free_port(), free_port(), free_port()
+        self.name = f"{path.name}@localhost"
+        self.port, self.tls_port = free_port(), free_port()
         self.certificate, key = path / "certificate.pem", path / "key.pem"
         run(
             *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=sandbox"),
             *("-addext", f"subjectAltName=IP:{LOOPBACK}", "-keyout", key, "-out", self.certificate),
         )
-        self.password = secrets.token_hex(12)
+        self.password: str = joins.password if joins else secrets.token_hex(12)
         self.url = self.url_of(self.port)
         (path / "plugins").write_text("[].\n")
         (path / "rabbitmq.conf").write_text(
@@ -30,16 +40,16 @@ class RabbitMQ:
             f"listeners.ssl.1 = {LOOPBACK}:{self.tls_port}\n"
             f"ssl_options.certfile = {self.certificate}\nssl_options.keyfile = {key}\n"
             f"default_user = cinder\ndefault_pass = {self.password}\n"
+            + (f"cluster_formation.classic_config.nodes.1 = {joins.name}\n" if joins else "")
         )
-        epmd = sandbox.spawn("epmd", "epmd", "-address", LOOPBACK, "-port", epmd_port)
-        epmd.wait_until(lambda: is_listening(epmd_port))
+        if joins:
+            joins.wait_until_ready()
+        self._erlang: dict[str, str] = joins._erlang if joins else _start_erlang(sandbox, path)
         self._environment = {
-            "HOME": str(path),
-            "ERL_EPMD_ADDRESS": LOOPBACK,
-            "ERL_EPMD_PORT": str(epmd_port),
+            **self._erlang,
             # Makes the script become the server, so that one process id stands for it.
             "RUNNING_UNDER_SYSTEMD": "true",
-            "RABBITMQ_NODENAME": "sandbox@localhost",
+            "RABBITMQ_NODENAME": self.name,
             "RABBITMQ_DIST_PORT": str(free_port()),
             "RABBITMQ_CONF_ENV_FILE": str(path / "no-env.conf"),
             "RABBITMQ_CONFIG_FILE": str(path / "rabbitmq.conf"),
@@ -74,14 +84,14 @@ class RabbitMQ:
 class MariaDB:
     def __init__(self, sandbox: Sandbox) -> None:
         path = sandbox.directory("mariadb")
-        self._socket = path / "socket"
+        self.socket = path / "socket"
         common = ("--no-defaults", f"--datadir={path}/data", f"--user={getpass.getuser()}")
         run("mariadb-install-db", *common, "--auth-root-authentication-method=normal")
         daemon = sandbox.spawn(
             "mariadb",
             "/usr/sbin/mariadbd",
             *common,
-            f"--socket={self._socket}",
+            f"--socket={self.socket}",
             "--skip-networking",
             "--max-connections=500",
             "--innodb-flush-log-at-trx-commit=0",
@@ -92,10 +102,10 @@ class MariaDB:
     def add_database(self, name: str) -> str:
         """Return its URL."""
         self.execute(f"CREATE DATABASE {name} CHARACTER SET utf8")
-        return f"mysql+pymysql://root@localhost/{name}?unix_socket={self._socket}"
+        return f"mysql+pymysql://root@localhost/{name}?unix_socket={self.socket}"
 
     def execute(self, *statements: str) -> None:
-        connection = pymysql.connect(unix_socket=str(self._socket), user="root", autocommit=True)
+        connection = pymysql.connect(unix_socket=str(self.socket), user="root", autocommit=True)
         with connection, connection.cursor() as cursor:
             for statement in statements:
                 cursor.execute(statement)
