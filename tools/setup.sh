@@ -15,6 +15,12 @@ install_hypervisor() {
     [[ $system == 'debian 12' ]] || install_packages libvirt-daemon-driver-secret
 }
 
+# Only for the tox environment `deploy`.
+install_container_tools() {
+    ((EUID == 0)) || fail "The deployment's tests need root, to boot a container. Use sudo."
+    install_packages debian-archive-keyring mmdebstrap mount systemd-container
+}
+
 if [[ ! -x .tools-venv/bin/tox ]]; then
     echo "Installing tox into .tools-venv"
     # The system's Python, since Ceph's bindings are built for it.
