@@ -1,5 +1,6 @@
 """The periodic tasks: keep `last_capabilities` current, and cast it to the schedulers."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable
@@ -88,3 +89,7 @@ class ReporterManager(periodic_task.PeriodicTasks):
             self.published_at = time.monotonic()
         if errors:
             raise errors.pop(0)
+        if self.publisher.fault:
+            # The driver leaves a lost connection, socket and all, in a reference cycle. A quiet
+            # service makes too little garbage for Python to go looking for it.
+            gc.collect()

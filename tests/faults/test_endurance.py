@@ -55,6 +55,9 @@ def test_fifty_losses_of_the_broker(cloud, ceph, backend):
         comes_to(loss, lambda: reporter.output().count(RECOVERED), 90)
         samples.append(held_by(worker))
     assert_levels_off(samples, spare_bytes=MIB)
+    # Dead sockets that go in heaps would pass that. Each of three connections may be up or down.
+    descriptors = sorted(sample.descriptors for sample in samples)
+    assert descriptors[-5] <= descriptors[0] + 3, samples
     wait_until(lambda: broker.control("list_consumers").count("cinder-scheduler") >= 3, "Cinder")
     assert_equal_to_ceph(cloud, ceph, {"p": "p"}, timeout=90)
 

@@ -1,15 +1,17 @@
 """The real watcher and manager, with their threads, on a cluster in memory."""
 
+import gc
 import logging
 import threading
 import time
+import weakref
 from dataclasses import replace
 
 import pytest
 from oslo_config import cfg
 
 from capacity_reporter import manager
-from capacity_reporter.exception import BadMessage, CephError
+from capacity_reporter.exception import BadMessage, BrokerError, CephError
 from capacity_reporter.settings import Backend, Login, Settings
 from capacity_reporter.watch import budget
 from capacity_reporter.watch.budget import Cost, Demand
@@ -128,6 +130,29 @@ def test_a_report_that_cannot_be_sent_holds_up_no_other_cluster_s(caplog):
     watcher.stop(5)
     assert reporter.published_at
     assert reporter.publisher.fault
+
+
+def test_a_lost_connection_is_freed_once_the_broker_is_back(watch, request, monkeypatch):
+    monkeypatch.setattr(manager, "PUBLISH_INTERVAL", 0)
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    lost = []
+
+    class Connection:
+        def __init__(self):
+            self.channel = {"connection": self}
+
+    def cast(_message):
+        if not lost:
+            lost.append(weakref.ref(Connection()))
+            raise BrokerError("it is down")
+
+    reporter = manager.ReporterManager(cfg.ConfigOpts(), watch(cluster_of(1)), cast)
+    until(
+        lambda: reporter.published_at and not reporter.publisher.fault,
+        lambda: reporter.run_periodic_tasks(None),
+    )
+    assert lost[0]() is None
 
 
 @pytest.mark.parametrize("settings", [Settings(), Settings(ceph_user="reader")])
