@@ -6,7 +6,7 @@ fields that we need, and their listings end in an error when an item is deleted 
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -49,7 +49,13 @@ class Api:
                 "admin role"
             ) from None
 
-    def _get(self, path: str, microversion: str | None = None, **query: object) -> Any:
+    def _get(
+        self,
+        path: str,
+        microversion: str | None = None,
+        patience: Mapping[str, object] = _RETRIES,
+        **query: object,
+    ) -> Any:
         # clouds.yaml can turn on a cache, which would hide a change.
         response = self._proxy.get(
             path,
@@ -57,7 +63,7 @@ class Api:
             microversion=microversion or self._microversion,
             raise_exc=True,
             skip_cache=True,
-            **_RETRIES,
+            **_RETRIES | dict(patience),
         )
         self.now = parsedate_to_datetime(response.headers["Date"])
         return response.json()

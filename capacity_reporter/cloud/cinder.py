@@ -32,6 +32,9 @@ _MICROVERSION = "3.61"
 _SERVICES_MICROVERSION = "3.7"
 _MIGRATING = ["starting", "migrating", "completing"]
 _NOT_REPLICATED = (None, "disabled", "not-capable")
+# A cinder-volume that has died counts as up for a minute. Cinder waits as long again for its
+# answer, and then gives a 502, so another try would only repeat the wait.
+_FOR_A_BACKEND = {"timeout": 15, "connect_retries": 0, "retriable_status_codes": [429, 503]}
 
 
 def log_in(cloud: str | None = None) -> "Cinder":
@@ -170,7 +173,8 @@ class Cinder(Api):
     def storage_protocol(self, host: str) -> str | None:
         """As the backend's own cinder-volume tells it. None if that does not answer."""
         with contextlib.suppress(CloudError), self._asking():
-            return str(self._get(f"/capabilities/{quote(host, safe='@')}")["storage_protocol"])
+            path = f"/capabilities/{quote(host, safe='@')}"
+            return str(self._get(path, patience=_FOR_A_BACKEND)["storage_protocol"])
         return None
 
     def migrate(self, volume_id: str, host: str) -> None:

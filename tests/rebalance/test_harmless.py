@@ -283,6 +283,22 @@ def test_a_read_that_is_turned_away_once_is_tried_again(site, status):
     assert (site.where(volume), len(seen) > 1) == ("b", True)
 
 
+@pytest.mark.parametrize("status", [None, 502], ids=["silent", "cinder_gave_up"])
+def test_a_disabled_backend_that_has_just_stopped_answering_is_asked_once(site, status):
+    [volume], asked = site.fill("a", 1), []
+
+    def note(_method, path):
+        if "/capabilities/" not in path:
+            return None
+        asked.append(path)
+        return status
+
+    others = site.pools.keys() - {"a"}
+    with site.only(*others), between(site, note) as login, site.volume_service.frozen():
+        plan = site.plan("--drain=a", login=login)
+    assert (reasons(plan), len(asked)) == ({volume: "untested_driver"}, 1)
+
+
 def test_a_volume_that_is_reserved_at_the_last_moment_is_skipped(site):
     reserved, other = site.fill("a", 2, 1)
 
