@@ -26,7 +26,10 @@ def attached(openstack, user):
 
 def move(openstack, volume):
     openstack.admin.start_migration(volume, openstack.destination("b"))
-    moved = openstack.admin.cinder.settled(volume)
+    openstack.admin.cinder.settled(volume)
+    # Between swapping the two volumes' records and saying "success", Cinder shows no status.
+    wait_until(lambda: openstack.admin.show("volume", volume)["migration_status"], "the outcome")
+    moved = openstack.admin.show("volume", volume)
     return moved["migration_status"], backend_of(moved), moved["status"]
 
 
