@@ -101,6 +101,8 @@ def user(openstack):
 @pytest.fixture
 def site(openstack, user):
     site = LiveSite(openstack, user)
+    # Its tests add up whole pools, where Cinder may have left an image of a deleted volume.
+    site.clear()
     yield site
     try:
         site.assert_no_data_is_lost()
