@@ -136,8 +136,10 @@ def test_two_drains_into_a_tight_pool_harm_nothing_while_users_work(site, tight,
     crowd = Crowd(site, random.Random(seed), ids, most_writes_in_tight=12)
 
     def drain(name, other):
-        said = ""
-        while not crowd.has_left.is_set() or not said:
+        said, is_last = "", False
+        while not is_last:
+            # One run starts after the users have left, to fill the pool however quick they were.
+            is_last = crowd.has_left.is_set()
             flags = (f"--drain={name}", f"--drain={other}", "--parallel=3", "--move-timeout=45")
             with site.start(*flags, *APPLY) as run:
                 said += run.communicate(timeout=600)[1]
