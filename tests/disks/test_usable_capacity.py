@@ -88,14 +88,16 @@ def test_an_lrc_profile_made_with_a_mapping_has_its_overhead(ceph):
 
 
 def test_what_if_gives_the_worst_loss_and_any_mix_of_changes(ceph):
-    pool = ceph.add_pool("p", copies=3, rule="hosts", autoscale=True)
+    pool = ceph.add_pool("p", copies=3, rule="hosts", pg_num=32, autoscale=True)
     images.create(ceph, pool, "thin", 5 * GIB)
+    # While groups are still peering or splitting, what a loss would do to them is unknown.
+    ceph.wait_until_clean()
     worst = what_if(ceph)["p"]
     assert (worst["worst_loss_type"], worst["after"]["recoverable"]) == ("host", False)
     mixed = what_if(ceph, "--without=a", "--add-host=c", "--grow=p=1G", "--quota=p=3G")["p"][
         "after"
     ]
-    assert (mixed["own_ratio"], mixed["recoverable"]) == (2, True)
+    assert (mixed["own_ratio"], mixed["recoverable"]) == (2, True), mixed
     assert mixed["storage_ratio"] == pytest.approx(6 / 9.5, rel=1e-3)
     done = cli("what-if", "--ceph-conf", ceph.conf, "--without", "osd7")
     assert "no OSD, host or rack is named osd7" in only_line(done, 2)
