@@ -65,6 +65,7 @@ def test_all_works_without_oslo_messaging_s_private_modules(cloud, ceph, plant):
     assert {row["status"] for row in json.loads(checked.stdout)["checks"]} == {"success"}
     cloud.reporter.kill()
     lasting = set(cloud.rabbitmq.queues()) - before
-    assert "capacity-reporter" in lasting
+    # The topic's shared queue may be left from an earlier test; the host's own is new.
+    assert f"capacity-reporter.{cloud.host}" in lasting
     for queue in (name for name in lasting if name.startswith("capacity-reporter")):
         cloud.rabbitmq.control("delete_queue", queue)
