@@ -26,10 +26,7 @@ def attached(openstack, user):
 
 def move(openstack, volume):
     openstack.admin.start_migration(volume, openstack.destination("b"))
-    openstack.admin.cinder.settled(volume)
-    # Between swapping the two volumes' records and saying "success", Cinder shows no status.
-    wait_until(lambda: openstack.admin.show("volume", volume)["migration_status"], "the outcome")
-    moved = openstack.admin.show("volume", volume)
+    moved = openstack.admin.cinder.settled(volume, after_migration=True)
     return moved["migration_status"], backend_of(moved), moved["status"]
 
 

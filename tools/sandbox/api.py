@@ -66,19 +66,21 @@ class CinderApi(Api):
     def volumes(self) -> Any:
         return self.call("GET", "/volumes/detail")["volumes"]
 
-    def settled(self, volume_id: str) -> Any:
+    def settled(self, volume_id: str, *, after_migration: bool = False) -> Any:
         """The volume, once no operation on it is under way."""
+        # Between swapping two volumes' records and saying "success", Cinder shows no status.
+        ends = ("success", "error") if after_migration else (None, "success", "error")
 
         def at_rest() -> Any:
             volume = self.call("GET", f"/volumes/{volume_id}")["volume"]
-            migrating = volume["migration_status"] not in (None, "success", "error")
+            migrating = volume["migration_status"] not in ends
             return None if migrating or volume["status"].endswith("ing") else volume
 
         return wait_until(at_rest, f"volume {volume_id}", 120)
 
     def act(self, volume_id: str, action: str, **arguments: object) -> Any:
         self.call("POST", f"/volumes/{volume_id}/action", {action: arguments})
-        return self.settled(volume_id)
+        return self.settled(volume_id, after_migration=action == "os-migrate_volume")
 
     def snapshot(self, volume_id: str) -> Any:
         started = self.call("POST", "/snapshots", {"snapshot": {"volume_id": volume_id}})
