@@ -239,6 +239,9 @@ def test_an_osd_that_is_down_makes_no_quota_nearly_full(ceph, request):
     ceph.command("osd down", ids=["3"])
     ceph.wait_for_stored("p", 0.85 * 512 * MIB)
     # A group serves no read until the dead OSD's lease has run out, which can take 16 s.
-    pool = scan(ceph, "--timeout=40")["p"]
+    with ceph.client.open_ioctx("p") as ioctx:
+        for stored in ioctx.list_objects():
+            stored.stat()
+    pool = scan(ceph)["p"]
     assert not pool["nearly_full"]
     assert (pool["quota_used_bytes"] // MIB, pool["stored_bytes"] // MIB) == (400, 400)

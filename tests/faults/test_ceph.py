@@ -43,7 +43,7 @@ def test_frozen_osds_fail_a_scan_in_time(ceph, backend):
         done = cli("scan", "--ceph-conf", ceph.conf, "--timeout", 5)
         assert time.monotonic() - started < 10
     assert "pool p: no answer from an OSD in 5 s" in only_line(done, 1)
-    assert ["p", "*", "-", "-"] in [line.split()[:4] for line in done.stdout.splitlines()]
+    assert re.search(r"^Pool .*\np \* +- +- ", done.stdout, re.MULTILINE), done.stdout
 
 
 def test_frozen_osds_leave_the_last_good_numbers_to_grow_old(cloud, ceph, backend):

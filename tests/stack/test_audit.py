@@ -125,7 +125,7 @@ def test_the_projects_add_up_to_the_pools(run, running_ceph):
         "admin": ((1 + 2 + 1 + 1 + 5) * GIB + MIB, 0),
         "web": (7 * GIB, 8 * MIB),
     }
-    assert "(no project) 7 55.0 GiB 1.0 GiB" in " ".join(run("scan", "--by", "project").split())
+    assert "(no project)           7     55.0 GiB  1.0 GiB" in run("scan", "--by", "project")
     [held] = json.loads(run("scan", "--project", "web", "-f", "json"))["images"]
     assert (held["kind"], held["status"], held["written_bytes"]) == ("volume", "available", 8 * MIB)
 
