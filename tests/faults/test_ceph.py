@@ -56,10 +56,15 @@ def test_frozen_osds_leave_the_last_good_numbers_to_grow_old(cloud, ceph, backen
     assert cloud.api.create(1)["status"] == "available"
     comes_to(True, lambda: ages(cloud)["p"] < 5)
     assert provisioned(cloud) == {"p": 101}
-    for says in ("no answer", "recovered"):
+
+    def pools_logged_with(words):
         # Pools that fail or recover together share a line.
-        lines = re.findall(rf" pools? ([\w, ]+): {says}", cloud.reporter.output())
-        assert sorted(name for line in lines for name in line.split(", ")) == ["busy", "p"]
+        lines = re.findall(rf" pools? ([\w, ]+): {words}", cloud.reporter.output())
+        return sorted(name for line in lines for name in line.split(", "))
+
+    # The larger pool has recovered only once it has been read again.
+    comes_to(["busy", "p"], lambda: pools_logged_with("recovered"))
+    assert pools_logged_with("no answer") == ["busy", "p"]
 
 
 def test_a_hung_pool_and_a_hung_cluster_hold_up_no_other(cloud, ceph, other_ceph, backend):
