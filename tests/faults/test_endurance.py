@@ -55,9 +55,7 @@ def test_fifty_losses_of_the_broker(cloud, ceph, backend):
         comes_to(loss, lambda: reporter.output().count(RECOVERED), 90)
         # The listener comes back by itself. If the broker goes while its queue is being declared,
         # oslo logs a traceback, for which Python keeps a megabyte of source.
-        wait_until(
-            lambda: "capacity-reporter_ping" in broker.control("list_consumers"), "a consumer"
-        )
+        wait_until(lambda: broker.consumers_of("capacity-reporter_ping"), "the listener")
         samples.append(held_by(worker))
     assert_levels_off(samples, spare_bytes=MIB)
     # Dead sockets that go in heaps would pass that. Each of three connections may be up or down.

@@ -36,8 +36,7 @@ def test_three_schedulers_keep_the_balance_with_the_reporter_paused(cloud, ceph)
     reporter = cloud.start_reporter()
     for number in range(3):
         cloud.start_scheduler({"host": f"{cloud.host}-scheduler{number}"})
-    comes_to(3, lambda: len(cloud.services("cinder-scheduler")), 90)
-    cloud.wait_for_reports(schedulers=6)
+    cloud.wait_for_schedulers(3)
 
     with reporter.frozen():
         assert burst.run(cloud.api) == []

@@ -45,8 +45,7 @@ class TestOneOfTwoBrokerNodesDown:
         cloud.start_volume()
         cloud.reporter = cloud.start_reporter()
         cloud.schedulers = [cloud.start_scheduler({"host": f"{cloud.host}-{n}"}) for n in (1, 2)]
-        comes_to(2, lambda: len(cloud.services("cinder-scheduler")), 90)
-        cloud.wait_for_reports(schedulers=4)
+        cloud.wait_for_schedulers(2)
         yield cloud
         cloud.reset()
         ceph.remove_pools()

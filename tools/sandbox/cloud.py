@@ -223,6 +223,11 @@ class Cloud:
     def wait_for_reports(self, schedulers: int = 1) -> None:
         self.wait_for_backends("virtual_usage_ratio", schedulers)
 
+    def wait_for_schedulers(self, count: int) -> None:
+        """Until each takes calls and has a report. The database lists one before it listens."""
+        wait_until(lambda: self.rabbitmq.consumers_of("cinder-scheduler") == count, "listeners", 90)
+        self.wait_for_reports(schedulers=2 * count)
+
     def services(self, binary: str) -> list[dict[str, str]]:
         """In a microversion that does not ask a scheduler, which may not be listening yet."""
         old = {"OpenStack-API-Version": "volume 3.7"}

@@ -77,6 +77,9 @@ class RabbitMQ:
         listing = json.loads(self.control("list_queues", "name", "arguments", "--formatter=json"))
         return {queue["name"]: {a[0]: a[2] for a in queue["arguments"]} for queue in listing}
 
+    def consumers_of(self, queue: str) -> int:
+        return self.control("list_consumers", "queue_name").split().count(queue)
+
     def wait_until_ready(self) -> None:
         self.daemon.wait_until(lambda: is_listening(self.port))
 
