@@ -129,8 +129,9 @@ class _Collector:
         yield _version_info(self._manager.plugin_version)
         yield GaugeMetricFamily(
             f"{_PREFIX}faults",
-            "The number of logins, clusters, backends and pools that cannot be read now.",
-            len(snapshot.faults),
+            "The number of logins, clusters, backends and pools that cannot be read now, plus 1 "
+            "while reports cannot be published.",
+            len(snapshot.faults) + bool(self._manager.publisher.fault),
         )
         yield GaugeMetricFamily(
             f"{_PREFIX}publish_age_seconds",

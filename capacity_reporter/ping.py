@@ -42,6 +42,6 @@ class _Server(server.RPCServer):
         return base.PollStyleListenerAdapter(listener, 1, None)
 
 
-def answer(transport: Any, topic: str, host: str) -> None:
-    calls = dispatcher.RPCDispatcher([rpc.PingEndpoint(host)], serializer=None)
-    _Server(transport, oslo_messaging.Target(topic=topic, server=host), calls, "threading").start()
+def answer(transport: Any, target: oslo_messaging.Target, endpoint: rpc.PingEndpoint) -> None:
+    calls = dispatcher.RPCDispatcher([endpoint], serializer=None)
+    _Server(transport, target, calls, "threading").start()

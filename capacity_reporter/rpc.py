@@ -3,9 +3,9 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import oslo_messaging
@@ -15,7 +15,9 @@ from oslo_config import cfg
 from capacity_reporter import __version__, answer, report
 from capacity_reporter.conf import files
 from capacity_reporter.exception import BadMessage, BrokerError, ConfigurationError, NoAnswer
+from capacity_reporter.text import one_safe_line
 
+LOG = logging.getLogger(__name__)
 # The `get_pools` filter that asks the plugin for its details. A stock scheduler finds no match.
 INSPECT_FILTER = "capacity_reporter"
 BROKER_REMEDY = "check that the broker is running and that transport_url is correct"
@@ -25,6 +27,7 @@ HUNG_BROKER = (
 QUEUE_EXPIRY_SECONDS = 60
 # For a reporter or a plugin that does not tell its version.
 OLDER_VERSION = "before 0.3.0"
+_FAILURES_FOR_A_NEW_CONNECTION = 3
 _RABBIT = "oslo_messaging_rabbit"
 _OVERRIDES = {
     # With the queue manager, commands that run at once would share the name of a reply queue.
@@ -84,8 +87,10 @@ def quieten_driver() -> None:
 @functools.lru_cache(maxsize=8)
 def _kept_client(transport: Transport, target: oslo_messaging.Target, timeout: float | None) -> Any:
     """Making a client registers options, which empties oslo.config's cache for all of Cinder."""
-    # Each retry goes to the next node. No more than that: the next report will be newer.
-    retry = 2 * spare_nodes(transport)
+    # Only a retry makes oslo.messaging reconnect. With none, a connection whose channel it has
+    # closed twice stays in the pool and fails for ever. Each retry also goes to the next node.
+    # No more than that: the next report will be newer.
+    retry = max(1, 2 * spare_nodes(transport))
     return oslo_messaging.get_rpc_client(transport, target, retry=retry, timeout=timeout)
 
 
@@ -121,7 +126,8 @@ def cast(transport: Transport, host: str, message: report.Message) -> None:
             "report this as a bug"
         )
     with _client(transport, _EVERY_SCHEDULER) as client:
-        client.cast(
+        send = functools.partial(
+            client.cast,
             # Unless it is told this, the scheduler asks its policy, which may not even parse.
             {"is_admin": False},
             "update_service_capabilities",
@@ -131,6 +137,41 @@ def cast(transport: Transport, host: str, message: report.Message) -> None:
             capabilities=capabilities,
             timestamp=datetime.now(timezone.utc).strftime(_TIMESTAMP_FORMAT),
         )
+        try:
+            send()
+        except oslo_messaging.MessageDeliveryFailure as error:
+            if "NOT_FOUND" not in str(error):
+                raise
+            # The broker deletes the exchange when the last scheduler stops cleanly.
+            # oslo.messaging does not retry that, but declares it again for the next cast.
+            send()
+
+
+class Caster:
+    """Casts reports on connections of its own, and replaces those if the casts keep failing."""
+
+    def __init__(self, conf: cfg.ConfigOpts, host: str) -> None:
+        self._conf, self._host = conf, host
+        self._transport = oslo_messaging.get_rpc_transport(conf)
+        self._failures = 0
+
+    def __call__(self, message: report.Message) -> None:
+        try:
+            cast(self._transport, self._host, message)
+        except (BrokerError, NoAnswer):
+            self._failures += 1
+            if self._failures == _FAILURES_FOR_A_NEW_CONNECTION:
+                LOG.info("Reports keep failing, and are tried with a new connection")
+            if self._failures % _FAILURES_FOR_A_NEW_CONNECTION == 0:
+                self._reconnect()
+            raise
+        self._failures = 0
+
+    def _reconnect(self) -> None:
+        old, self._transport = self._transport, oslo_messaging.get_rpc_transport(self._conf)
+        # Closing a connection that is broken may fail too.
+        with contextlib.suppress(Exception):
+            old.cleanup()
 
 
 def get_pools(transport: Transport, filters: dict[str, Any] | None, timeout: float) -> Any:
@@ -146,18 +187,19 @@ def plugin_version(transport: Transport, timeout: float) -> str | None:
     return str(payload.get("version") or OLDER_VERSION) if isinstance(payload, dict) else None
 
 
-def ping_reporter(transport: Transport, timeout: float) -> str:
-    """The host of any one running reporter. Kept for programs that call it."""
-    return find_reporter(transport, timeout)[0]
+class ReporterStatus(NamedTuple):
+    host: str
+    version: str
+    # Why its reports do not reach the broker, if they do not.
+    publishing_fault: str | None = None
 
 
-def find_reporter(transport: Transport, timeout: float) -> tuple[str, str]:
-    """The host and the version of any one running reporter."""
+def find_reporter(transport: Transport, timeout: float) -> ReporterStatus:
+    """Ask any one running reporter."""
     with _client(transport, _ANY_REPORTER, timeout=timeout) as client:
         # In the context, since an older reporter would fail on an argument that it does not know.
-        found = client.call({"with_version": True}, "ping")
-    host, version = found if isinstance(found, list) else (found, OLDER_VERSION)
-    return str(host), str(version)
+        found = client.call({"with_version": True, "with_fault": True}, "ping")
+    return ReporterStatus(*found) if isinstance(found, list) else ReporterStatus(found, OLDER_VERSION)
 
 
 def probe_broker(transport: Transport) -> None:
@@ -170,21 +212,25 @@ def probe_broker(transport: Transport) -> None:
 
 
 class PingEndpoint:
-    def __init__(self, host: str) -> None:
-        self._host = host
+    def __init__(self, host: str, publishing_error: Callable[[], Exception | None]) -> None:
+        self.host, self._publishing_error = host, publishing_error
 
-    def ping(self, context: Mapping[str, object]) -> str | list[str]:
-        return [self._host, __version__] if context.get("with_version") else self._host
+    def ping(self, context: Mapping[str, object]) -> str | list[str | None]:
+        """It answers with no more than was asked for, which is all that the asker can read."""
+        if context.get("with_fault"):
+            error = self._publishing_error()
+            return [self.host, __version__, one_safe_line(error) if error else None]
+        return [self.host, __version__] if context.get("with_version") else self.host
 
 
-def answer_pings(transport: Transport, host: str) -> None:
+def answer_pings(transport: Transport, endpoint: PingEndpoint) -> None:
     """Lets `check` find a reporter before any scheduler listens to it. Waits for the broker."""
+    target = oslo_messaging.Target(topic=_REPORTER_TOPIC, server=endpoint.host)
     try:
         # Only here, as it needs private modules of oslo.messaging, which any release may rename.
         from capacity_reporter import ping
     except ImportError:
         # This one's queues stay when the reporter has gone.
-        target = oslo_messaging.Target(topic=_REPORTER_TOPIC, server=host)
-        oslo_messaging.get_rpc_server(transport, target, [PingEndpoint(host)], "threading").start()
+        oslo_messaging.get_rpc_server(transport, target, [endpoint], "threading").start()
     else:
-        ping.answer(transport, _REPORTER_TOPIC, host)
+        ping.answer(transport, target, endpoint)

@@ -1,6 +1,5 @@
 """The life of the `serve` process: a parent with a watchdog, and one worker."""
 
-import functools
 import logging
 import multiprocessing
 import threading
@@ -46,11 +45,10 @@ class ReporterService(service.ServiceBase):
         LOG.info("Reporting on %s", ", ".join(backend.name for backend in self._backends))
 
     def wait(self) -> None:
-        cast = functools.partial(rpc.cast, self._transport, self._conf.host)
-        manager = ReporterManager(self._conf, self._watcher, cast)
-        listeners = {
-            "answering `check`": lambda: rpc.answer_pings(self._transport, self._conf.host)
-        }
+        host = self._conf.host
+        manager = ReporterManager(self._conf, self._watcher, rpc.Caster(self._conf, host))
+        endpoint = rpc.PingEndpoint(host, lambda: manager.publisher.fault.error)
+        listeners = {"answering `check`": lambda: rpc.answer_pings(self._transport, endpoint)}
         if port := self._settings.metrics_port:
             listeners["metrics"] = lambda: metrics.serve(manager, self._settings.metrics_host, port)
         jobs = {Job(subject, Runner()): listen for subject, listen in listeners.items()}

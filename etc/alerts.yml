@@ -27,7 +27,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The reporter cannot read a cluster, a backend or a pool. Run `capacity-reporter check`."
+          summary: "The reporter cannot read a cluster, a backend or a pool, or cannot publish. Run `capacity-reporter check`."
 
       - alert: CapacityReporterThrottled
         expr: rate(capacity_reporter_cpu_throttled_seconds_total[5m]) > 0.5

@@ -121,13 +121,16 @@ def _written_data(report: Report) -> Iterator[Result]:
 def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> tuple[Result, str | None]:
     """With its version, if one answers."""
     try:
-        host, version = scheduler_client.find_reporter(transport)
+        host, version, fault = scheduler_client.find_reporter(transport)
     except NoAnswer:
         if all(backend.reports_itself for backend in found):
             detail = "every backend reports from its volume driver"
             return Result("reporter", "success", detail), None
         detail = "none is running; start `capacity-reporter serve`"
         return Result("reporter", "failure", detail), None
+    if fault:
+        detail = f"running on {host}, but it cannot publish: {fault}"
+        return Result("reporter", "failure", detail), version
     return Result("reporter", "success", f"running on {host}"), version
 
 

@@ -50,8 +50,7 @@ def _answered(transport: rpc.Transport, call: Callable[[], T]) -> T:
         raise
 
 
-def find_reporter(transport: rpc.Transport) -> tuple[str, str]:
-    """The host and the version of any one running reporter."""
+def find_reporter(transport: rpc.Transport) -> rpc.ReporterStatus:
     return _answered(transport, lambda: rpc.find_reporter(transport, _PING_TIMEOUT))
 
 

@@ -1,12 +1,10 @@
 """The reporter inside cinder-volume, for clouds that cannot add a service."""
 
-import functools
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
-from cinder import rpc as cinder_rpc
 from cinder.volume.drivers import rbd
 from oslo_config import cfg
 from oslo_utils import eventletutils
@@ -81,8 +79,7 @@ class VirtualUsageRBDDriver(rbd.RBDDriver):
         runner = Runner(Paced(_offload(), _CORE_SHARE))
         watcher = Watcher(settings, [backend], runner=runner, tests_itself=True)
         # The plugin needs the whole report to charge pending placements. Others ignore it.
-        cast = functools.partial(rpc.cast, cinder_rpc.TRANSPORT, self.host)
-        manager = ReporterManager(cfg.CONF, watcher, cast)
+        manager = ReporterManager(cfg.CONF, watcher, rpc.Caster(cfg.CONF, self.host))
         self._reporter = manager, Ledger(settings)
 
         def run_periodic_tasks() -> None:

@@ -160,6 +160,13 @@ class Daemon:
             _kill_family(self.process.pid)
             self.process.wait()
 
+    def terminate(self) -> None:
+        """A clean stop, as systemd makes it. A server then tidies up, which a kill hides."""
+        family = self.family()
+        self.process.terminate()
+        wait_until(lambda: all(map(_is_gone, family)), f"{self.log.stem} to stop", 120)
+        self.process.wait()
+
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
         _signal_family(self.process.pid, signal.SIGSTOP)
