@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from capacity_reporter.fields import Instant, Natural
 
+# How the problem of a namespace that could not be read begins.
+UNREAD_NAMESPACE = "namespace"
+
 
 class Change(NamedTuple):
     """A volume that appeared or changed its size. A size of 0 means that it is gone."""

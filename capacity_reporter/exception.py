@@ -9,6 +9,10 @@ class ConfigurationError(CapacityReporterError):
     exit_status = 2
 
 
+class BadLogin(ConfigurationError):
+    """The login to OpenStack cannot even be tried."""
+
+
 class CephError(CapacityReporterError):
     """Ceph could not be read."""
 

@@ -43,6 +43,8 @@ class Pool:
     objects: Natural = 0
     # Those of its objects that only snapshots hold.
     clone_objects: Natural = 0
+    # The ids of its cache tiers. While one is nearly full, the pool has `nearfull` set.
+    cache_tiers: tuple[Natural, ...] = ()
 
     @property
     def has_quota_of_objects(self) -> bool:

@@ -1,9 +1,10 @@
 """What a pool's numbers may be missing. With no problem, they are complete."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from capacity_reporter.count import PoolCount
+from capacity_reporter.count import UNREAD_NAMESPACE, PoolCount
 from capacity_reporter.layout import Layout, Pool
+from capacity_reporter.text import some_of
 
 # More than the longest map_interval.
 _OLD_MAPS_SECONDS = 300
@@ -41,20 +42,36 @@ class Problems:
         disks = self._layout.groups_of[pool.id] or pool.id
         if disks not in self._found:
             self._found[disks] = self._find(pool)
-        own = (f"pool {pool.name}: {each}" for each in pool.problems)
+        tiers = (self._layout.pools_by_id[id_].name for id_ in pool.cache_tiers)
+        left_out = (f"its cache tier {name} holds data that these numbers lack" for name in tiers)
+        own = (f"pool {pool.name}: {each}" for each in (*pool.problems, *left_out))
         return [*self._found[disks], *own, *self._old_maps]
 
+    def of_all(self, names: Collection[str] = ()) -> list[str]:
+        """Those of the named pools or else of all, with one line for all that are not counted."""
+        pools = [pool for pool in self._layout.pools if pool.may_hold_images]
+        found = {line: None for p in pools if not names or p.name in names for line in self.of(p)}
+        if len(uncounted := [pool.name for pool in pools if pool.id not in self._counts]) < 2:
+            return list(found)
+        each = set(map(_not_counted, uncounted))
+        return [f"pools {some_of(uncounted)} are not counted", *(x for x in found if x not in each)]
+
     def _find(self, pool: Pool) -> list[str]:
-        on_its_disks = [pool, *self._layout.neighbours(pool)]
-        sharing = {each.id for each in on_its_disks}
-        # An erasure-coded pool lists no images: its data could come from any pool.
-        takes_from_any = any(each.erasure_coded and each.may_hold_images for each in on_its_disks)
+        sharing = {pool.id, *(each.id for each in self._layout.neighbours(pool))}
         found = list(self._layout.problems)
         for other in self._layout.pools:
-            count = self._counts.get(other.id)
-            if count is None:
-                if other.may_hold_images and (other.id in sharing or takes_from_any):
-                    found.append(f"pool {other.name} is not counted")
-            elif other.id in sharing or not sharing.isdisjoint(count.committed_bytes):
-                found += (f"pool {other.name}: {problem}" for problem in count.problems)
+            # An image may keep its data in any pool, and only its own header says so.
+            if (count := self._counts.get(other.id)) is None:
+                found += [_not_counted(other.name)] * other.may_hold_images
+                continue
+            is_near = other.id in sharing or not sharing.isdisjoint(count.committed_bytes)
+            found += (
+                f"pool {other.name}: {problem}"
+                for problem in count.problems
+                if is_near or problem.startswith(UNREAD_NAMESPACE)
+            )
         return found
+
+
+def _not_counted(name: str) -> str:
+    return f"pool {name} is not counted"

@@ -101,6 +101,8 @@ def _check_report(report: Report, sent_at: float) -> None:
         raise ValueError("it names a pool twice")
     if not report.counts.keys() <= layout.pools_by_id.keys():
         raise ValueError("it counts a pool that it does not describe")
+    if not {id_ for pool in layout.pools for id_ in pool.cache_tiers} <= layout.pools_by_id.keys():
+        raise ValueError("it names a cache tier that it does not describe")
     if layout.osd_table:
         # Now, so that a damaged table is refused with its report.
         table.unpack(layout.osd_table)

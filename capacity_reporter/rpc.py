@@ -199,7 +199,9 @@ def find_reporter(transport: Transport, timeout: float) -> ReporterStatus:
     with _client(transport, _ANY_REPORTER, timeout=timeout) as client:
         # In the context, since an older reporter would fail on an argument that it does not know.
         found = client.call({"with_version": True, "with_fault": True}, "ping")
-    return ReporterStatus(*found) if isinstance(found, list) else ReporterStatus(found, OLDER_VERSION)
+    return (
+        ReporterStatus(*found) if isinstance(found, list) else ReporterStatus(found, OLDER_VERSION)
+    )
 
 
 def probe_broker(transport: Transport) -> None:

@@ -1,7 +1,6 @@
 """Each pool's numbers under their public names: the rows of `scan`, and the metrics."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from capacity_reporter.disks._fill import Fill
@@ -12,7 +11,6 @@ from capacity_reporter.text import some_of
 from capacity_reporter.usage import ClusterUsage, committed_by_pool
 from capacity_reporter.watch.snapshot import PoolKey, Snapshot, Walk
 
-_NOT_COUNTED = re.compile(r"pool (.*) is not counted", re.DOTALL)
 # Each of these is null for a pool that could not be read: a failed read is never a zero.
 _NEEDS_COUNT = (
     "image_count",
@@ -52,7 +50,7 @@ def pool_summaries(
     the keys is that of the CSV columns, so new ones go last.
 
     With `now`, on the clock of the report's own times, a count older than `max_age` seconds leaves
-    the pools on its disks incomplete, as it does in the scheduler.
+    every pool incomplete, as it does in the scheduler.
     """
     layout, allowed_ratios = report.layout, _allowed_ratios(report)
     cluster = ClusterUsage(layout, committed_by_pool(report.counts.values()))
@@ -114,16 +112,6 @@ def pool_names(snapshot: Snapshot) -> dict[PoolKey, str]:
         for fsid, report in snapshot.reports.items()
         for pool in report.layout.pools
     }
-
-
-def problem_lines(pools: Iterable[Mapping[str, Any]]) -> list[str]:
-    """Each of these summaries' problems once, with one line for all pools that are not counted."""
-    problems = dict.fromkeys(problem for pool in pools for problem in pool["problems"])
-    uncounted = {line: found[1] for line in problems if (found := _NOT_COUNTED.fullmatch(line))}
-    if len(uncounted) < 2:
-        return list(problems)
-    together = f"pools {some_of(list(uncounted.values()))} are not counted"
-    return [together, *(line for line in problems if line not in uncounted)]
 
 
 def placement_line(pools: Sequence[Mapping[str, Any]]) -> str:

@@ -42,7 +42,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Some images on the disks of pool {{ $labels.pool }} are not counted, so its ratios may be too low. Run `capacity-reporter scan`."
+          summary: "Some images that may keep their data on the disks of pool {{ $labels.pool }} are not counted, so its ratios may be too low. Run `capacity-reporter scan`."
 
       - alert: PoolOverPromised
         expr: |

@@ -202,20 +202,24 @@ def watching_quota(site, pool):
 
 @contextlib.contextmanager
 def between(site, meddle, **settings):
-    """A login whose requests reach Cinder only if `meddle(method, path)` returns no status."""
+    """A login whose requests go through `meddle(method, path)`.
+
+    That returns a status to answer with, another path to ask Cinder for, or None. As under uWSGI,
+    the answers have no `Date`.
+    """
     api = urlsplit(site.api.url)
 
     class Relay(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, headers, answer = meddle(self.command, self.path), (), b"no"
-            if not status:
+            if not isinstance(status, int):
                 with contextlib.closing(http.client.HTTPConnection(api.netloc)) as cinder:
-                    cinder.request(self.command, self.path, body, dict(self.headers))
+                    cinder.request(self.command, status or self.path, body, dict(self.headers))
                     reply = cinder.getresponse()
                     status, headers, answer = reply.status, reply.getheaders(), reply.read()
             self.send_response_only(status)
-            for header in headers:
+            for header in (each for each in headers if each[0].lower() != "date"):
                 self.send_header(*header)
             self.end_headers()
             self.wfile.write(answer)

@@ -33,8 +33,9 @@ def print_left(plan: Plan, project_names: Mapping[str, str], form: str) -> None:
     ]
     rows.sort(key=itemgetter("project", "project_id", "volume_name", "volume_id"))
     if form != "table":
-        output.print_data(form, {"left": rows}, rows, _COLUMNS)
+        output.print_data(form, {"left": rows}, rows, _COLUMNS, plan.problems)
         return
+    output.print_problems(plan.problems)
     for (project, _), group in itertools.groupby(rows, itemgetter("project", "project_id")):
         own = list(group)
         output.print_line(f"Project {project}: {counted(len(own), 'volume')}")

@@ -10,9 +10,9 @@ from capacity_reporter.cli import output
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning.audit_rows import age_text
 from capacity_reporter.survey._access import Access
+from capacity_reporter.survey._gaps import failed_reads
 from capacity_reporter.survey._reading import Choice, Surveyor
-from capacity_reporter.survey._value import OPTIONAL_SERVICES, Part, Survey
-from capacity_reporter.watch.snapshot import Snapshot
+from capacity_reporter.survey._value import Part, Survey
 from capacity_reporter.watch.watcher import Watcher
 
 
@@ -34,27 +34,19 @@ def survey_for(
     if (path := getattr(arguments, "capture", None)) is None:
         survey = surveyor_for(arguments).read(parts, named_pools, described, keeps_going)
     else:
-        survey = _load(path, parts, access_of(arguments))
-    print_gaps(survey, parts)
+        from capacity_reporter.survey import _shelf
+
+        refuse_other_sources(access_of(arguments))
+        print_age(survey := _shelf.newest(path, parts))
+    print_gaps(survey, parts, arguments.format)
     return survey
 
 
-def print_gaps(survey: Survey, parts: Set[Part]) -> None:
-    print_faults(survey.snapshot)
-    for part in Part:
-        if part in parts and (cause := survey.absences.get(part.value)):
-            service = OPTIONAL_SERVICES.get(part, part.value)
-            what = "placement groups" if part is Part.MAPPINGS else f"{service} service"
-            output.complain(f"going on without the {what}: {cause}")
-
-
-def _load(path: str, parts: Set[Part], access: Access) -> Survey:
-    from capacity_reporter.survey import _capture
-
-    refuse_other_sources(access)
-    survey = _capture.load(path, parts)
-    print_age(survey)
-    return survey
+def print_gaps(survey: Survey, parts: Set[Part], form: str) -> None:
+    """On standard error, unless a table is about to say the same on that terminal."""
+    if not (survey.reports and form == "table" and sys.stdout.isatty() and sys.stderr.isatty()):
+        for line in failed_reads(survey, parts):
+            output.complain(line)
 
 
 def refuse_other_sources(access: Access) -> None:
@@ -75,11 +67,6 @@ def print_age(survey: Survey, capture_count: int = 1) -> None:
 
 def surveyor_for(arguments: argparse.Namespace) -> Surveyor:
     return Surveyor(access_of(arguments), progress_bar)
-
-
-def print_faults(snapshot: Snapshot) -> None:
-    for _, line in snapshot.fault_lines():
-        output.complain(line)
 
 
 @contextlib.contextmanager

@@ -37,17 +37,18 @@ def run(arguments: argparse.Namespace) -> int:
     document = _audited.audit_document(survey)
     rows = audit_rows.all_rows(document)
     if arguments.format == "table":
+        output.print_problems(document["problems"])
         _print_tables(rows)
         for line in audit_rows.conclusions(document):
             output.print_line(line)
         if rows:
             output.print_legend(_LEGEND)
     else:
-        output.print_data(arguments.format, document, rows, _COLUMNS)
-    for problem in document["problems"]:
+        output.print_data(arguments.format, document, rows, _COLUMNS, document["problems"])
+    for problem in (unchecked := list(_audited.unchecked(survey))):
         output.complain(problem)
     # A pool that no backend uses does not matter here.
-    if document["problems"] or any(fault.kind is not FaultKind.POOL for fault in snapshot.faults):
+    if unchecked or any(fault.kind is not FaultKind.POOL for fault in snapshot.faults):
         return ceph_client.failure_status(snapshot)
     return 0
 

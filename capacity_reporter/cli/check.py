@@ -13,6 +13,7 @@ from capacity_reporter.conf import backends, files, options
 from capacity_reporter.exception import AccessDenied, CapacityReporterError, NoAnswer
 from capacity_reporter.placement import capabilities
 from capacity_reporter.planning import _fullness, _limits
+from capacity_reporter.problems import Problems
 from capacity_reporter.report import Report
 from capacity_reporter.settings import Backend, Settings, names_of
 from capacity_reporter.text import one_safe_line, some_of
@@ -32,12 +33,23 @@ class Result(NamedTuple):
 def run(arguments: argparse.Namespace) -> int:
     conf = files.load(arguments.config, cfg.CONF)
     results = [r._replace(detail=one_safe_line(r.detail)) for r in _checks(conf)]
+    problems = [f"{r.check}: {r.detail}" for r in results if _leaves_a_gap(r)]
     if arguments.format == "table":
+        output.print_problems(problems)
         output.print_table(("Check", "Status", "Detail"), results)
     else:
         rows = [result._asdict() for result in results]
-        output.print_data(arguments.format, {"checks": rows}, rows, Result._fields)
+        output.print_data(arguments.format, {"checks": rows}, rows, Result._fields, problems)
     return int(any(result.status == "failure" for result in results))
+
+
+def _leaves_a_gap(result: Result) -> bool:
+    """Whether something could not be looked at, as opposed to having been found wanting."""
+    if result.check in ("configuration", "bindings", "broker", "plugin"):
+        return result.status == "failure"
+    if result.check == "self-test":
+        return result.status == "warning"
+    return result.check in ("ceph", "key") and result.status != "success"
 
 
 def _checks(conf: cfg.ConfigOpts) -> Iterator[Result]:
@@ -86,12 +98,7 @@ def _ceph(snapshot: Snapshot) -> Iterator[Result]:
         name = "key" if isinstance(fault.error, AccessDenied) else "ceph"
         yield Result(name, "warning" if fault.is_neighbour else "failure", line)
     for report in snapshot.reports.values():
-        problems = list(report.layout.problems)
-        rbd_pools = (pool for pool in report.layout.pools if pool.may_hold_images)
-        problems += (f"pool {pool.name}: {each}" for pool in rbd_pools for each in pool.problems)
-        for pool_id, count in report.counts.items():
-            pool = report.layout.pools_by_id[pool_id]
-            problems += (f"pool {pool.name}: {problem}" for problem in count.problems)
+        problems = Problems(report.layout, report.counts).of_all()
         yield from (Result("ceph", "warning", f"incomplete: {problem}") for problem in problems)
     if not snapshot.faults:
         counted = sum(len(report.counts) for report in snapshot.reports.values())

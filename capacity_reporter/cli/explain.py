@@ -55,7 +55,9 @@ def run(arguments: argparse.Namespace) -> int:
             f"the plugin on {answer.scheduler} is too old to take a volume type or a zone; "
             "upgrade capacity-reporter there"
         )
+    problems = scheduler_client.problems_of(answer)
     if arguments.format == "table":
+        output.print_problems(problems)
         for backend in answer.backends:
             for line in _working(backend, answer, question):
                 output.print_line(printable(line))
@@ -68,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
     keys = dict.fromkeys([*_RELEASED_KEYS, "size_bytes"]) | messages.encode(answer)
     del keys["error"]
     document = keys | {"size_bytes": question.size_gb * GIB, "backends": rows}
-    output.print_data(arguments.format, document, rows, _COLUMNS)
+    output.print_data(arguments.format, document, rows, _COLUMNS, problems)
     return 0
 
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from capacity_reporter.settings import Settings
 
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) *(?:([KMGTP])(?:i?B)?|B)", re.IGNORECASE | re.ASCII)
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) *(?:([KMGTP])i?B?|B)", re.IGNORECASE | re.ASCII)
 _MAX_SIZE_BYTES = 2**63 - 1
 _MAX_RATIO = 1_000_000
 _LEAST_PART = 0.001
@@ -24,7 +24,7 @@ def whole_number(most: int) -> Callable[[str], int]:
 
 
 def size(text: str) -> int:
-    """Bytes, from `2T`, `1.5 TiB` or `2TB`. Every unit is binary, as in Ceph's own commands."""
+    """Bytes, from `2T`, `5Ti`, `1.5 TiB` or `2TB`. Every unit is binary, as it is to Ceph."""
     if text.strip() == "0":
         return 0
     # A bare number is refused, since it means GiB to Cinder, MiB to rbd and bytes to ceph.
@@ -43,8 +43,9 @@ def pool_and_size(text: str) -> tuple[str, int]:
 
 
 def ratio(text: str) -> float:
+    """From `1.5`, or `1.5x` as the tables print it."""
     try:
-        value = float(text)
+        value = float(text.strip().lower().removesuffix("x"))
     except ValueError:
         value = math.nan
     if not 0 < value <= _MAX_RATIO:
@@ -53,9 +54,10 @@ def ratio(text: str) -> float:
 
 
 def part(text: str) -> float:
-    """From `60%` or `0.6`."""
+    """From `60%`, `60` or `0.6`. A bare 1 is all."""
     try:
-        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        value = float(text.strip().removesuffix("%"))
+        value /= 100 if "%" in text or value > 1 else 1
     except ValueError:
         value = math.nan
     if not _LEAST_PART <= value <= 1:
@@ -102,7 +104,7 @@ def add_source_flags(command: argparse.ArgumentParser) -> None:
         "--from",
         dest="capture",
         metavar="FILE",
-        help="answer from this capture, with no Ceph and no OpenStack",
+        help="answer from this capture, or the newest in this directory; - is standard input",
     )
     add_ceph_flags(command)
 

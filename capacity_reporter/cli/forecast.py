@@ -13,6 +13,7 @@ from capacity_reporter.cli.output import percent_text, size_text
 from capacity_reporter.planning._forecast import cluster, words
 from capacity_reporter.planning._forecast.rows import DisksRow, Forecast, QuotaRow
 from capacity_reporter.planning._losses.words import pools_named
+from capacity_reporter.survey._gaps import absences
 
 _NOT_IN_CSV = ("safe_ratio_working", "largest_project", "projects")
 
@@ -23,12 +24,12 @@ def run(arguments: argparse.Namespace) -> int:
     if not captures.readings:
         output.complain(words.HOW_TO_GET_DATES)
         return ceph_client.failure_status(captures.latest.snapshot)
-    for problem in captures.latest.problems:
-        output.complain(problem)
     options = cluster.Options(arguments.growth, arguments.months, arguments.fill)
     with studier() as studies_of:
         forecast = cluster.forecast(captures.readings, studies_of, options)
+    problems = list(dict.fromkeys([*captures.latest.skipped_files, *forecast.problems]))
     if arguments.format == "table":
+        output.print_problems(problems)
         _print(forecast)
     else:
         document = msgspec.json.decode(msgspec.json.encode(forecast))
@@ -39,9 +40,10 @@ def run(arguments: argparse.Namespace) -> int:
             for key, kind in (("disks", "disks"), ("quotas", "quota"))
             for row in document[key]
         ]
-        output.print_data(arguments.format, document, rows, columns)
-    is_whole = forecast.complete and not (captures.has_skipped or captures.latest.problems)
-    return 0 if is_whole else 1
+        output.print_data(arguments.format, document, rows, columns, problems)
+    # A service that a cloud need not have does not change the status.
+    absent = set(absences(captures.latest, cluster.PARTS))
+    return 0 if absent.issuperset(problems) else 1
 
 
 def _print(forecast: Forecast) -> None:

@@ -12,7 +12,6 @@ import textwrap
 import traceback
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 from capacity_reporter import __version__
@@ -202,7 +201,7 @@ def _parser() -> argparse.ArgumentParser:
         f"--output capacity.html --os-cloud admin {_CONF}",
     )
     report.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help="the file to write"
+        "-o", "--output", required=True, metavar="FILE", help="the file, or - for standard output"
     )
     flags.add_forecast_flags(report)
     cloud_client.add_login_flags(report)
@@ -215,10 +214,9 @@ def _parser() -> argparse.ArgumentParser:
     capture.add_argument(
         "-o",
         "--output",
-        type=Path,
         required=True,
         metavar="FILE",
-        help="the file to write, or a directory in which to write one named by the time",
+        help="the file, a directory for one that is named by the time, or - for standard output",
     )
     flags.add_ceph_flags(capture)
     cloud_client.add_login_flags(capture)

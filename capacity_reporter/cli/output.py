@@ -17,6 +17,7 @@ Row = Mapping[str, Any]
 # Wide enough that no row is ever folded in a pipe, where `grep` needs it whole.
 _PIPE_WIDTH = 10_000
 _LEGEND_WIDTH = 79
+_PROBLEMS_ABOVE_A_TABLE = 10
 _BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[KMGTP]iB|B|s|min|h|days?)\b)")
 # Stands for that space while a line is folded. `printable` lets no such character through.
 _GLUE = "\ue000"
@@ -93,10 +94,12 @@ def quota_use_text(row: Row) -> str:
     return "no quota" if not quota else percent_text(used and used / quota)
 
 
-def print_data(form: str, document: Row, rows: Sequence[Row], columns: Sequence[str]) -> None:
+def print_data(
+    form: str, document: Row, rows: Sequence[Row], columns: Sequence[str], problems: Sequence[str]
+) -> None:
     """The whole document as JSON, or just its rows as CSV."""
     if form == "json":
-        print(_indented(document))
+        print(_indented({**document, "complete": not problems, "problems": list(problems)}))
         return
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
@@ -152,6 +155,16 @@ def print_warnings(warnings: Iterable[str]) -> None:
         for line in lines:
             print_line(f"WARNING: {line}")
         print()
+
+
+def print_problems(problems: Sequence[str]) -> None:
+    """What a table lacks, above its rows. It is what JSON has as `problems`."""
+    lines = [one_safe_line(problem) for problem in problems[:_PROBLEMS_ABOVE_A_TABLE]]
+    if (more := len(problems) - len(lines)) > 0:
+        lines.append(f"and {more:,} more; -f json lists them all")
+    for line in lines:
+        print_line(f"INCOMPLETE: {line}")
+    print(end="\n" * bool(lines))
 
 
 def print_notes(notes: Iterable[str]) -> None:

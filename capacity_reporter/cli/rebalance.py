@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         cinder = surveyor.cinder
         moving = [*cinder.migrating_volumes(), *cinder.volumes_with_status(["retyping"])]
         rebalance_apply.wait_for_earlier_moves(arguments, cinder, moving)
-        _source.print_gaps(survey := surveyor.read(parts), parts)
+        _source.print_gaps(survey := surveyor.read(parts), parts, arguments.format)
     else:
         survey = _source.survey_for(arguments, parts)
     if not (snapshot := survey.snapshot).reports:

@@ -34,8 +34,9 @@ def print_plan(
     if form != "table":
         document = encode(plan) | ({} if remains is None else {"left_in_pools": remains})
         columns = [field.name for field in dataclasses.fields(Move)]
-        output.print_data(form, document, document["moves"], columns)
+        output.print_data(form, document, document["moves"], columns, plan.problems)
         return
+    output.print_problems(plan.problems)
     _print_moves(plan.moves)
     _print_pools(plan)
     _print_skipped(plan.skipped)
@@ -89,9 +90,8 @@ def _print_pools(plan: Plan) -> None:
         rows.append((pool.name + " *" * bool(pool.problems), size, size_after, ratio, ratio_after))
     headers = ("Pool", "Provisioned", "After", "Ratio", "After")
     output.print_table(headers, rows, right=range(1, 5))
-    problems = list(dict.fromkeys(problem for pool in plan.pools for problem in pool.problems))
-    if problems:
-        output.print_notes([f"* Incomplete, so no move touches its disks: {some_of(problems)}."])
+    if any(pool.problems for pool in plan.pools):
+        output.print_notes(["* Its numbers are incomplete, so no volume moves to or from it."])
 
 
 def _print_skipped(skipped: Sequence[Skipped]) -> None:

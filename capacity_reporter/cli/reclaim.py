@@ -14,6 +14,7 @@ from capacity_reporter.planning import _reclaim, _rows
 from capacity_reporter.planning._reclaim import Finding, Reclaimable
 from capacity_reporter.planning._reclaim._finding import Leftover
 from capacity_reporter.planning.audit_rows import age_text
+from capacity_reporter.survey._gaps import failed_reads
 from capacity_reporter.text import some_of
 
 _FINDINGS_IN_A_TABLE = 50
@@ -32,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     _rows.pool_rows(survey, arguments.pool)
     found = _reclaim.reclaimable(survey, arguments.idle_days or _reclaim.IDLE_DAYS, arguments.pool)
     if arguments.format == "table":
+        output.print_problems(found.problems)
         _print_report(found, arguments.limit or _FINDINGS_IN_A_TABLE, survey.addresses is not None)
     else:
         shown = found.findings[: arguments.limit]
@@ -45,9 +47,10 @@ def run(arguments: argparse.Namespace) -> int:
             for row in (document["findings"] if arguments.format == "csv" else ())
         ]
         columns = [field.name for field in dataclasses.fields(Finding)]
-        output.print_data(arguments.format, document, rows, columns)
-    for problem in found.problems:
-        output.complain(problem)
+        output.print_data(arguments.format, document, rows, columns, found.problems)
+        said = set(failed_reads(survey, _reclaim.PARTS))
+        for problem in (each for each in found.problems if each not in said):
+            output.complain(problem)
     return ceph_client.failure_status(survey.snapshot) if survey.faults else 0
 
 
@@ -68,7 +71,11 @@ def on_one_line(command: str) -> str:
 
 def _print_report(found: Reclaimable, limit: int, has_commands: bool) -> None:
     if not found.findings:
-        output.print_line("Nothing was found that could be freed.")
+        output.print_line(
+            "Nothing was found that could be freed."
+            if found.complete
+            else "It could not look everywhere, so whether anything can be freed is unknown."
+        )
         return
     output.print_line(
         f"Up to {size_text(found.unused_bytes)} is unused. Up to {size_text(found.ask_bytes)} more "

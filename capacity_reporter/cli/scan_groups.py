@@ -2,24 +2,15 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from capacity_reporter.cli import cloud_client, output
+from capacity_reporter.cli import output
 from capacity_reporter.cli.output import Row, size_text
 from capacity_reporter.cli.scan_images import WRITTEN_LEGEND
-from capacity_reporter.cli.scan_pools import problem_notes
-from capacity_reporter.cloud.records import Volume
 from capacity_reporter.planning import _rows, holders
 from capacity_reporter.planning._written import beside_ceph
 from capacity_reporter.survey._owners import is_known_by_its_snapshots
-from capacity_reporter.survey._reading import survey_of
-from capacity_reporter.survey._value import Configuration, Survey
-from capacity_reporter.watch.details import Sessions, read_descriptions
-from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
-
-if TYPE_CHECKING:
-    from capacity_reporter.cloud.cinder import Cinder
+from capacity_reporter.survey._value import Survey
+from capacity_reporter.watch.snapshot import ImageRecord
 
 _LEGEND = {
     "Provisioned": "The total size of the images, without those in the trash.",
@@ -43,7 +34,9 @@ def described(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord
     return list(filter(is_known_by_its_snapshots, _rows.images_in(survey))) if has_owners else []
 
 
-def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) -> None:
+def show(
+    pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace, problems: Sequence[str]
+) -> None:
     images = _rows.images_in(survey, arguments.pool)
     groups = _rows.group_rows(survey, images, arguments.by, arguments.written)
     if getattr(arguments, "sort", None) == "written":
@@ -54,7 +47,7 @@ def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) ->
         nameless, meaning = _GROUPS[arguments.by][1:]
         notes = [f"{nameless}: {meaning}"] if meaning else []
         counted = f"Counted at {survey.taken_at:%Y-%m-%d %H:%M:%S %Z}."
-        output.print_notes([*notes, *_beside_ceph(totals), *problem_notes(pools), counted])
+        output.print_notes([*notes, *_beside_ceph(totals), counted])
         written = {column: text + _AT_LEAST for column, text in WRITTEN_LEGEND.items()}
         output.print_legend(_LEGEND | written if arguments.written else _LEGEND)
     else:
@@ -66,46 +59,7 @@ def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) ->
             else ["name"]
         )
         document = {"groups": groups} | ({"totals": totals} if arguments.written else {})
-        output.print_data(arguments.format, document, groups, columns)
-
-
-def print_groups(
-    pools: Sequence[Row],
-    snapshot: Snapshot,
-    sessions: Sessions,
-    cinder: "Cinder | None",
-    arguments: argparse.Namespace,
-) -> None:
-    """As `show`: by project if there is a `cinder` to ask. Kept for programs that call it."""
-    given = {"pool": [pool["name"] for pool in pools], "by": "project" if cinder else "namespace"}
-    arguments, survey = argparse.Namespace(**vars(arguments) | given), survey_of(snapshot)
-    if arguments.written:
-        survey = replace(
-            survey, descriptions=read_descriptions(sessions, described(survey, arguments))
-        )
-    if cinder:
-        from capacity_reporter.cloud.projects import project_names
-
-        survey = replace(
-            survey,
-            configuration=Configuration(cloud_client.name_template(arguments)),
-            volumes=tuple(cinder.volumes()),
-            project_names=project_names(arguments.os_cloud),
-        )
-    show(pools, survey, arguments)
-
-
-def project_groups(
-    arguments: argparse.Namespace,
-    images: Sequence[ImageRecord],
-    volumes: Sequence[Volume],
-    written: holders.Written | None,
-) -> list[holders.Group]:
-    """Kept for programs that call it. `api.projects` does the same from a survey."""
-    from capacity_reporter.cloud.projects import project_names
-
-    template, names = cloud_client.name_template(arguments), project_names(arguments.os_cloud)
-    return holders.by_project(images, volumes, template, names, written)
+        output.print_data(arguments.format, document, groups, columns, problems)
 
 
 def _print_table(groups: Sequence[Row], arguments: argparse.Namespace) -> None:

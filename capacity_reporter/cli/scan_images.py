@@ -2,19 +2,15 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from capacity_reporter.cli import output
 from capacity_reporter.cli.output import Row, size_text
-from capacity_reporter.cli.scan_pools import problem_notes
 from capacity_reporter.planning import _rows
 from capacity_reporter.planning.audit_rows import age_text
 from capacity_reporter.survey._owners import Owners, is_known_by_its_snapshots
-from capacity_reporter.survey._reading import survey_of
 from capacity_reporter.survey._value import Survey
-from capacity_reporter.watch.details import Sessions, read_descriptions
-from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
+from capacity_reporter.watch.snapshot import ImageRecord
 
 _COLUMNS = ("pool", "namespace", "name", "size_bytes", "data_pool", "in_trash", "fsid")
 _OWNER_COLUMNS = (
@@ -45,7 +41,9 @@ def described(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord
     return list({*images, *filter(is_known_by_its_snapshots, _rows.images_in(survey))})
 
 
-def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) -> None:
+def show(
+    pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace, problems: Sequence[str]
+) -> None:
     """Those listed in the pools, and those of other pools whose data goes to them."""
     images, project = _rows.images_in(survey, arguments.pool, by_data=True), None
     if (given := getattr(arguments, "project", None)) is not None:
@@ -60,7 +58,9 @@ def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) ->
         columns = [*_COLUMNS, *_OWNER_COLUMNS]
         if arguments.written:
             columns = [*_COLUMNS, "written_bytes", *_OWNER_COLUMNS, "snapshot_bytes"]
-        output.print_data(arguments.format, {"pools": pools, "images": rows}, rows, columns)
+        output.print_data(
+            arguments.format, {"pools": pools, "images": rows}, rows, columns, problems
+        )
         return
     legend = {"Size": "The provisioned size of the image."}
     if arguments.written:
@@ -72,21 +72,8 @@ def show(pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace) ->
         _print_images(rows, list(legend), survey)
     more = len(images) - len(rows)
     cut = [f"And {more:,} more, none larger: raise --limit, or use -f csv."] if more else []
-    output.print_notes([*cut, *problem_notes(pools)])
+    output.print_notes(cut)
     output.print_legend(legend)
-
-
-def print_images(
-    pools: Sequence[Row], snapshot: Snapshot, sessions: Sessions, arguments: argparse.Namespace
-) -> None:
-    """As `show`. Kept for programs that call it."""
-    arguments = argparse.Namespace(**vars(arguments) | {"pool": [pool["name"] for pool in pools]})
-    survey = survey_of(snapshot)
-    if arguments.written:
-        survey = replace(
-            survey, descriptions=read_descriptions(sessions, described(survey, arguments))
-        )
-    show(pools, survey, arguments)
 
 
 def _limit(arguments: argparse.Namespace) -> int | None:

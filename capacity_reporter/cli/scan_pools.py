@@ -7,7 +7,7 @@ from typing import Any
 from capacity_reporter.cli import output
 from capacity_reporter.cli.output import Row, count_text, percent_text, size_text, times_text
 from capacity_reporter.planning._fullness import SharedDisks
-from capacity_reporter.summary import placement_line, problem_lines
+from capacity_reporter.summary import placement_line
 from capacity_reporter.text import some_of
 
 _LEGEND = {
@@ -31,14 +31,17 @@ _DISPENSABLE, _NAME_WIDTH = (_BAR, "RBD images", "Written"), 12
 
 
 def print_pools(
-    pools: Sequence[Row], arguments: argparse.Namespace, disks: Sequence[SharedDisks] = ()
+    pools: Sequence[Row],
+    arguments: argparse.Namespace,
+    disks: Sequence[SharedDisks],
+    problems: Sequence[str],
 ) -> None:
     """`pools` are from `pool_summaries`. Without `disks`, they are all in one table."""
     if size := arguments.size:
         pools = [_with_fit(pool, size) for pool in pools]
     if arguments.format != "table":
         columns = list(pools[0]) if pools else ["name"]
-        output.print_data(arguments.format, {"pools": pools}, pools, columns)
+        output.print_data(arguments.format, {"pools": pools}, pools, columns, problems)
         return
     full_bar = max([1, *(pool["own_ratio"] or 0 for pool in pools)])
     explained = {"Writable", "OSD ratio"} if disks else set()
@@ -51,7 +54,7 @@ def print_pools(
         numbers = [position for position, header in enumerate(table) if position and header]
         output.print_table(list(table), zip(*table.values(), strict=True), right=numbers)
         explained.update(table)
-    notes = [*_excess_notes(pools), *problem_notes(pools), *_snapshot_notes(pools)]
+    notes = [*_excess_notes(pools), *_snapshot_notes(pools)]
     output.print_notes(filter(None, [*notes, placement_line(pools)]))
     left = f"What can still be provisioned before a ratio is {times_text(arguments.ratio or 1)}."
     legend = _LEGEND | {
@@ -173,7 +176,3 @@ def _excess_notes(pools: Sequence[Row]) -> Iterator[str]:
     if over:
         yield "  Only VirtualUsageFilter enforces it on these ratios, and only if it is enabled."
         yield "  Cinder's CapacityFilter judges each pool by its own total, and may accept more."
-
-
-def problem_notes(pools: Sequence[Row]) -> Iterator[str]:
-    return (f"* Incomplete: {line}." for line in problem_lines(pools))

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from concurrent import futures
 from typing import Any, TypeVar
 
-from oslo_config import cfg
-
 from capacity_reporter import answer as messages
 from capacity_reporter import rpc
 from capacity_reporter.answer import Answer, Question
 from capacity_reporter.exception import BrokerError, ConfigurationError, NoAnswer
+from capacity_reporter.placement.capabilities import location_of
+from capacity_reporter.text import some_of
 
 T = TypeVar("T")
 CALL_TIMEOUT = 8
@@ -69,11 +69,15 @@ def query(transport: rpc.Transport, question: Question) -> Answer:
     return answer
 
 
-def inspect(transport: rpc.Transport, size_gb: int = 0) -> dict[str, Any]:
-    """`query`'s answer as a dict, with `plugin` false from a stock scheduler."""
-    answer = query(transport, Question(size_gb))
-    return {"plugin": answer.scheduler is not None, **messages.encode(answer)}
-
-
-def ask(conf: cfg.ConfigOpts, size_gb: int = 0) -> dict[str, Any]:
-    return inspect(rpc.make_transport(conf), size_gb)
+def problems_of(answer: Answer) -> list[str]:
+    """What the scheduler's numbers for the RBD backends lack."""
+    if answer.scheduler is None:
+        return [NO_PLUGIN]
+    stale = [
+        backend.name.partition("#")[0]
+        for backend in answer.backends
+        if backend.report != "fresh" and location_of(backend.name, backend.capabilities)
+    ]
+    remedy = f"no fresh report for {some_of(stale)}; run `capacity-reporter check`"
+    own = dict.fromkeys(problem for each in answer.backends for problem in each.problems or ())
+    return [*[remedy] * bool(stale), *own]

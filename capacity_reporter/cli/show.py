@@ -56,14 +56,15 @@ _WRITTEN_LEGEND = {
     "Writable": "What can still be written before an OSD or the quota is nearly full. Pools on the "
     "same disks share it.",
 }
-_PROBLEMS_NAMED = 10
 
 
 def run(arguments: argparse.Namespace) -> int:
     transport = rpc.make_transport(files.load(arguments.config, cfg.CONF))
     answer = scheduler_client.query(transport, Question(out_of_service=True))
     rows = _rows(sorted(answer.backends, key=lambda backend: backend.name))
+    problems = scheduler_client.problems_of(answer)
     if arguments.format == "table":
+        output.print_problems(problems)
         _print_table(rows, answer)
     else:
         document = {
@@ -71,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
             "backends": rows,
             "observe_only": answer.observe_only,
         }
-        output.print_data(arguments.format, document, rows, _COLUMNS)
+        output.print_data(arguments.format, document, rows, _COLUMNS, problems)
     if answer.scheduler is None:
         output.complain(scheduler_client.NO_PLUGIN)
     return int(answer.scheduler is None)
@@ -147,7 +148,3 @@ def _notes(rows: Sequence[Row], answer: Answer) -> Iterator[str]:
         yield f"Upgrade the reporter and the plugin to see the written data of {some_of(old)}."
     if expected := [_name(row) for row in rows if row["placement"] == "expected"]:
         yield f"By the expected placement of data, not a measured one: {some_of(expected)}."
-    problems = list(dict.fromkeys(problem for row in rows for problem in row["problems"] or ()))
-    yield from (f"* incomplete: {problem}" for problem in problems[:_PROBLEMS_NAMED])
-    if len(problems) > _PROBLEMS_NAMED:
-        yield f"* and {len(problems) - _PROBLEMS_NAMED:,} more; -f json lists them all"

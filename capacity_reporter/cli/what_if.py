@@ -10,6 +10,7 @@ from capacity_reporter.cli.output import Row, percent_text, size_text, times_tex
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning._losses import names, rows, words
 from capacity_reporter.planning.what_if import Changes
+from capacity_reporter.survey._gaps import problems_of
 from capacity_reporter.text import some_of
 
 _LEGEND = {
@@ -33,7 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     asked = Changes(tuple(arguments.without), added, grow, quota, write)
     with studier() as studies_of:
         answer = rows.answer(studies_of(survey), asked)
+    problems = problems_of(survey, rows.PARTS)
     if arguments.format == "table":
+        output.print_problems(problems)
         _print_verdicts(list(words.verdicts(answer.rows, survey.topologies, asked)))
         _print_table(answer.rows, asked)
         output.print_notes([*_problems(answer.rows), *answer.notes])
@@ -41,7 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         flat = [rows.flattened(row) for row in answer.rows]
         document = {"pools": answer.rows, "notes": answer.notes}
-        output.print_data(arguments.format, document, flat, list(flat[0] if flat else ["name"]))
+        columns = list(flat[0] if flat else ["name"])
+        output.print_data(arguments.format, document, flat, columns, problems)
     is_whole = not survey.faults and all(row["complete"] for row in answer.rows)
     return 0 if is_whole else ceph_client.failure_status(survey.snapshot)
 
@@ -104,5 +108,3 @@ def _problems(pools: Sequence[Row]) -> Iterator[str]:
     for (loss, problem), alike in names_by_problem.items():
         when = f"Without {loss}" if loss else "After the change"
         yield f"{when}, for {some_of(alike)}: {problem}."
-    if unread := list(dict.fromkeys(problem for row in pools for problem in row["problems"])):
-        yield f"* incomplete: {some_of(unread)}"

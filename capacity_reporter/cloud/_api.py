@@ -8,7 +8,6 @@ import contextlib
 import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timezone
-from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -34,8 +33,6 @@ class Api:
 
     def __init__(self, proxy: Any) -> None:
         self._proxy = proxy
-        # By the service's own clock, as of its last answer.
-        self.now = datetime.now(timezone.utc)
 
     @contextlib.contextmanager
     def _asking(self) -> Iterator[None]:
@@ -53,7 +50,7 @@ class Api:
         self,
         path: str,
         microversion: str | None = None,
-        patience: Mapping[str, object] = _RETRIES,
+        patience: Mapping[str, object] | None = None,
         **query: object,
     ) -> Any:
         # clouds.yaml can turn on a cache, which would hide a change.
@@ -63,9 +60,8 @@ class Api:
             microversion=microversion or self._microversion,
             raise_exc=True,
             skip_cache=True,
-            **_RETRIES | dict(patience),
+            **_RETRIES | dict(patience or {}),
         )
-        self.now = parsedate_to_datetime(response.headers["Date"])
         return response.json()
 
     def has(self, collection: str, id_: str) -> bool:
@@ -92,6 +88,11 @@ class Api:
                 del markers[max(1, len(markers) - 10**failures) :]
                 time.sleep(0.2)
                 continue
+            if any(item["id"] == markers[-1] for item in answer[key]):
+                raise CloudError(
+                    f"{self._service.name} gives the same page of {key} again; check that no proxy "
+                    "in front of it drops or caches the `marker` of a request"
+                )
             for item in answer[key]:
                 markers.append(item["id"])
                 if item["id"] not in seen:

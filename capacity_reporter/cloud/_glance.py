@@ -6,6 +6,7 @@ from urllib.parse import unquote
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud._api import Api, time_of
 from capacity_reporter.cloud._holdings import GlanceImage
+from capacity_reporter.cloud._login import check_catalog
 from capacity_reporter.cloud.records import CloudError
 
 # Glance's own default is 25, and it lowers this to its api_limit_max.
@@ -17,11 +18,11 @@ class Glance(Api):
 
     def __init__(self, connection: Any) -> None:
         with errors.translated(self._service):
+            check_catalog(connection, self._service)
             super().__init__(connection.image)
             session = connection.session
-            get_access = getattr(session.auth, "get_access", None)
             # To anyone else Glance lists only some images, with no error, and denies the rest.
-            if get_access and "admin" not in map(str.lower, get_access(session).role_names):
+            if "admin" not in map(str.lower, session.auth.get_access(session).role_names):
                 raise CloudError(errors.NOT_ADMIN.replace("volumes", "images"))
 
     def images(self) -> list[GlanceImage]:

@@ -10,6 +10,7 @@ from keystoneauth1.exceptions import NotFound
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud._api import Api, time_of
 from capacity_reporter.cloud._compute import ComputeHost, Server, boots_uefi
+from capacity_reporter.cloud._login import check_catalog
 from capacity_reporter.cloud.records import CloudError
 
 # The first that pages hypervisors by a UUID. From 2.88 they lack their architecture.
@@ -27,6 +28,7 @@ class Nova(Api):
 
     def __init__(self, connection: Any) -> None:
         with errors.translated(self._service):
+            check_catalog(connection, self._service)
             super().__init__(connection.compute)
             newest = tuple(self._proxy.get_endpoint_data().max_microversion or _OLDEST)
         self._connection, self.keeps_nvram = connection, newest >= _KEEPS_NVRAM

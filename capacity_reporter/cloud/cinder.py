@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from typing import Any
 from urllib.parse import quote
 
-from keystoneauth1.exceptions import HttpError, NotFound
+from keystoneauth1.exceptions import BadRequest, HttpError, InternalServerError, NotFound
 
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud._api import Api, time_of
@@ -30,6 +30,8 @@ from capacity_reporter.text import GIB
 _MICROVERSION = "3.61"
 # From 3.49, listing the services waits for the scheduler.
 _SERVICES_MICROVERSION = "3.7"
+# Cinder's report_interval. With a longer one, recent changes only look more recent.
+_HEARTBEAT = timedelta(seconds=10)
 _MIGRATING = ["starting", "migrating", "completing"]
 _NOT_REPLICATED = (None, "disabled", "not-capable")
 # A cinder-volume that has died counts as up for a minute. Cinder waits as long again for its
@@ -52,6 +54,12 @@ class Cinder(Api):
     """Every method raises `CloudError` when it fails."""
 
     _service, _microversion = errors.CINDER, _MICROVERSION
+    _clock_offset = timedelta()
+
+    @property
+    def now(self) -> datetime:
+        """By Cinder's clock, to within a heartbeat. Under uWSGI its answers have no `Date`."""
+        return datetime.now(timezone.utc) + self._clock_offset
 
     def volumes(self) -> list[Volume]:
         """Those of all projects. Only one that comes or goes meanwhile may be missed."""
@@ -132,6 +140,10 @@ class Cinder(Api):
     def services(self) -> tuple[Service, ...]:
         with self._asking():
             found = self._get("/os-services", _SERVICES_MICROVERSION, binary="cinder-volume")
+            beats = (time_of(s["updated_at"]) for s in found["services"] if s["state"] == "up")
+            if beat := max(filter(None, beats), default=None):
+                ours = datetime.now(timezone.utc)
+                self._clock_offset = min(max(ours, beat), beat + _HEARTBEAT) - ours
             return tuple(map(_service, found["services"]))
 
     def catalog(self) -> Catalog:
@@ -146,13 +158,15 @@ class Cinder(Api):
             )
 
     def type_rules(self, project_ids: Iterable[str]) -> TypeRules:
-        """With the quotas of these projects."""
+        """With the quotas of these projects, except for those that Cinder fails on."""
+        quotas = {}
         with self._asking():
             listed = self._list("/types", "volume_types", is_public="None")
-            return TypeRules(
-                {found["name"]: self._volume_type(found) for found in listed},
-                {id_: self._quotas_left(id_) for id_ in project_ids if id_},
-            )
+            types = {found["name"]: self._volume_type(found) for found in listed}
+            for id_ in filter(None, project_ids):
+                with contextlib.suppress(BadRequest, InternalServerError, NotFound):
+                    quotas[id_] = self._quotas_left(id_)
+        return TypeRules(types, quotas)
 
     def _volume_type(self, found: Any) -> VolumeType:
         path, projects = f"/types/{found['id']}", None

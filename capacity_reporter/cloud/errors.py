@@ -9,7 +9,7 @@ from keystoneauth1 import exceptions as keystoneauth
 from openstack.exceptions import SDKException
 
 from capacity_reporter.cloud.records import CloudError
-from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.exception import BadLogin
 
 NOT_ADMIN = (
     "this login may not see all projects' volumes; use a user that has the admin role on the "
@@ -36,18 +36,13 @@ CINDER = Service("Cinder", "block-storage", "volume service list", "volumes")
 def reading_settings() -> Iterator[None]:
     try:
         yield
-    except yaml.MarkedYAMLError as error:
-        # The error's own text may quote a password.
-        mark = error.problem_mark
-        where = f"line {mark.line + 1} of {mark.name}" if mark else "clouds.yaml"
-        raise ConfigurationError(f"{where} is not valid YAML; correct it") from None
     except (SDKException, keystoneauth.ClientException, OSError) as error:
-        raise ConfigurationError(
+        raise BadLogin(
             f"there is no usable OpenStack login ({_brief(error)}); {_HOW_TO_LOG_IN}"
         ) from None
     except (AttributeError, LookupError, TypeError, ValueError, yaml.YAMLError):
         # openstacksdk checks nothing about the shape of what it loads.
-        raise ConfigurationError(
+        raise BadLogin(
             "openstacksdk cannot use clouds.yaml or OS_*; correct them until `openstack token "
             "issue` works"
         ) from None

@@ -14,6 +14,10 @@ class CloudError(CapacityReporterError):
     """Keystone or Cinder could not be used."""
 
 
+class NotInCatalog(CloudError):
+    """The cloud has no such service, so that holds nothing."""
+
+
 class Refused(CloudError):
     """Cinder turned a request down, and changed nothing."""
 

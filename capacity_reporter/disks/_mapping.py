@@ -46,6 +46,10 @@ class Crush:
     # By pool id, or `COMPAT`.
     weight_sets: Mapping[int, WeightSet] = field(default_factory=dict)
 
+    def is_msr(self, rule: int) -> bool:
+        """Ceph 19 runs such a rule by another algorithm, which we do not ask of `crushtool`."""
+        return any("msr" in step.op for step in self.rules[rule])
+
 
 @dataclass(frozen=True)
 class PoolMapping:
@@ -72,6 +76,10 @@ class PoolMapping:
     is_stretched: bool = False
     # The flag `hashpspool`, which only very old pools lack.
     hashes_pool_id: bool = True
+    # A group of a stretched pool serves only from OSDs in so many of these sets. An older capture
+    # has none.
+    sites: tuple[frozenset[int], ...] = ()
+    sites_needed: Natural = 0
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from capacity_reporter.planning._losses import words as loss_words
 from capacity_reporter.planning._losses.rows import Studies
 from capacity_reporter.planning._verdict import Verdict, verdict_of
 from capacity_reporter.planning.rebalance.plan import Plan
-from capacity_reporter.summary import placement_line, pool_summaries, problem_lines
+from capacity_reporter.summary import placement_line, pool_summaries
 from capacity_reporter.survey._reading import survey_of
 from capacity_reporter.text import human_bytes, printable, some_of
 from capacity_reporter.usage import INFINITY
@@ -46,14 +46,11 @@ def render(
     cinder: CinderFacts | None = None,
     verdict: Verdict | None = None,
 ) -> str:
-    """`problems` are those that the snapshot does not hold.
-
-    With no `verdict`, it gives one from the snapshot alone, in which much is unknown.
-    """
+    """With no `verdict`, it gives one from the snapshot alone, in which much is unknown."""
     if not verdict:
         survey = replace(survey_of(snapshot, taken_at=made_at), images=None)
         verdict = verdict_of(Studies(survey, None), readings_of(survey), Options())
-    reports, faults = snapshot.reports.values(), (line for _, line in snapshot.fault_lines())
+    reports = snapshot.reports.values()
     pools = [pool for report in reports for pool in pool_summaries(report)]
     sets = [each for report in reports for each in disk_sets(report)]
     shared = [each for report in reports for each in _fullness.shared_disks(report)]
@@ -68,7 +65,7 @@ def render(
             verdict=verdict,
             losses=_losses(verdict.losses),
             placement=placement_line(pools),
-            problems=[*problems, *faults, *problem_lines(pools)],
+            problems=problems,
             warnings=[line for report in reports for line in _fullness.warnings(report.layout)],
             # By the cluster and the name of any pool on them.
             fullness={(each.fsid, name): each for each in shared for name in each.pools},

@@ -7,6 +7,8 @@ from typing import Any
 from capacity_reporter.planning import audit, audit_rows
 from capacity_reporter.planning._written import Written
 from capacity_reporter.summary import pool_names
+from capacity_reporter.survey._gaps import problems_of
+from capacity_reporter.survey._owners import check_template
 from capacity_reporter.survey._value import Part, SecondLook, Survey
 from capacity_reporter.text import some_of
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
@@ -24,11 +26,9 @@ def first_findings(survey: Survey) -> audit.Findings:
 def audit_document(survey: Survey) -> dict[str, Any]:
     """`audit`'s JSON document."""
     template, second = survey.configuration.name_template, survey.need(survey.second_look)
-    pools = survey.need(survey.backends).homes
-    homes = _counted(pools, survey)
+    homes = _counted_twice(survey)
     findings, created, written = _compare(survey, homes), {}, {}
     if later := second.survey:
-        homes = dict(homes.items() & _counted(pools, later).items())
         findings = findings.confirmed_by(_compare(later, homes))
         described = later.need(later.descriptions).items()
         created = {image: found.created_at if found else None for image, found in described}
@@ -43,12 +43,14 @@ def audit_document(survey: Survey) -> dict[str, Any]:
         "checked_volume_count": findings.checked_count,
         "busy_volume_count": findings.busy_count,
         "other_volume_count": findings.elsewhere_count,
-        "problems": list(_problems(pools, homes)),
+        "problems": (problems := [*unchecked(survey), *problems_of(survey, PARTS)]),
+        "complete": not problems,
     }
 
 
 def _compare(survey: Survey, homes: Mapping[str, PoolKey]) -> audit.Findings:
     images, volumes = survey.need(survey.images), survey.need(survey.volumes)
+    check_template(survey)
     return audit.compare(images, volumes, homes, survey.configuration.name_template)
 
 
@@ -61,7 +63,14 @@ def _counted(pools: _Homes, survey: Survey) -> dict[str, PoolKey]:
     return {backend: keys[pool] for backend, pool in pools.items() if pool in keys}
 
 
-def _problems(pools: _Homes, homes: Mapping[str, PoolKey]) -> Iterator[str]:
+def _counted_twice(survey: Survey) -> dict[str, PoolKey]:
+    pools, later = survey.need(survey.backends).homes, survey.need(survey.second_look).survey
+    return dict(_counted(pools, survey).items() & _counted(pools, later or survey).items())
+
+
+def unchecked(survey: Survey) -> Iterator[str]:
+    """Why volumes could not be compared with their images."""
+    pools, homes = survey.need(survey.backends).homes, _counted_twice(survey)
     if not pools:
         yield "no running backend of this Cinder uses the Ceph cluster that was counted"
     if unread := sorted({name for backend, (_, name) in pools.items() if backend not in homes}):

@@ -70,7 +70,7 @@ def warnings(layout: Layout, names: Collection[str] = ()) -> list[str]:
     They cover the pools with these `names` or, with none, all that may hold images.
     """
     pools = [p for p in layout.pools if p.may_hold_images and (not names or p.name in names)]
-    by_osds, by_quota, by_flag = defaultdict(list), [], []
+    by_osds, by_quota, by_flag, by_tier = defaultdict(list), [], [], []
     nearly_full_osds = osds_at(layout.osd_use, layout.nearfull_ratio)
     for pool in filter(layout.is_nearly_full, pools):
         own_osds = (layout.table.osds[row] for row in layout.table.column(pool.id).reach)
@@ -78,11 +78,17 @@ def warnings(layout: Layout, names: Collection[str] = ()) -> list[str]:
             by_osds[osds].append(pool)
         if _quota_use(pool) >= layout.nearfull_ratio:
             by_quota.append(pool)
+        elif tiers := [i for i in pool.cache_tiers if i in layout.nearly_full_pools]:
+            by_tier.append(
+                f"The cache tier {layout.pools_by_id[tiers[0]].name} of pool {pool.name} is full "
+                "or nearly so, and a full tier stops all writes. Flush it, or give it more room."
+            )
         elif not osds:
             by_flag.append(pool)
     found = [_of_disks(layout, osds, alike) for osds, alike in by_osds.items()]
     found += _full_first(by_quota, lambda pool: pool.full and _quota_use(pool) >= 1, _of_quotas)
     found += _full_first(by_flag, lambda pool: pool.full, _of_flags)
+    found += by_tier
     if unknown := list(filter(_has_unknown_use, pools)):
         found.append(
             f"Ceph did not say how much of the quota of {_named(unknown)} is used. Check that "

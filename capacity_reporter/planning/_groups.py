@@ -8,10 +8,8 @@ from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Place
 from capacity_reporter.planning import holders
 from capacity_reporter.planning._written import Written
-from capacity_reporter.planning.audit import check_name_template
 from capacity_reporter.summary import pool_names
-from capacity_reporter.survey._names import Names
-from capacity_reporter.survey._owners import Owners
+from capacity_reporter.survey._owners import Owners, check_template
 from capacity_reporter.survey._value import Survey
 from capacity_reporter.watch.snapshot import ImageRecord
 
@@ -22,7 +20,7 @@ def added_up(
     survey: Survey, images: Sequence[ImageRecord], by: str, written: Written | None
 ) -> list[Group]:
     """The most provisioned first."""
-    key_of, label = _grouping(survey, images, by)
+    key_of, label = _grouping(survey, by)
     # The group of what has no project or type is there even when it is empty.
     held: dict[Any, list[ImageRecord]] = defaultdict(
         list, {} if by in ("kind", "namespace") else {None: []}
@@ -34,7 +32,7 @@ def added_up(
 
 
 def _grouping(
-    survey: Survey, images: Sequence[ImageRecord], by: str
+    survey: Survey, by: str
 ) -> tuple[Callable[[ImageRecord], Hashable], Callable[[Any], Group]]:
     """The key of an image's group, and the columns that name the group of a key."""
     if by == "namespace":
@@ -43,10 +41,11 @@ def _grouping(
             lambda image: (image.fsid, image.pool_id, image.namespace),
             lambda key: {"pool": pools[key[:2]], "namespace": key[2], "fsid": key[0]},
         )
+    check_template(survey)
     owners = Owners(survey)
     if by == "kind":
         return lambda image: owners.of(image).kind.value, lambda kind: {"name": kind}
-    check_template(survey, images)
+    survey.need(survey.volumes)
     if by == "project":
         names = survey.project_names or {}
         return (
@@ -59,14 +58,6 @@ def _grouping(
         return record.volume_type if isinstance(record, Volume) else None
 
     return type_of, lambda name: {"name": name}
-
-
-def check_template(survey: Survey, images: Sequence[ImageRecord]) -> None:
-    """Raises `ConfigurationError` if volumes' images are named by another template than ours."""
-    volumes, template = survey.need(survey.volumes), survey.configuration.name_template
-    names, name_ids = Names(template), {volume.name_id for volume in volumes}
-    if not any(names.of(image).id in name_ids for image in images):
-        check_name_template(images, volumes, template)
 
 
 def _totals(images: Sequence[ImageRecord], written: Written | None) -> Group:

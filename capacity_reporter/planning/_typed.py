@@ -123,3 +123,4 @@ class Audit:
     busy_volume_count: int
     other_volume_count: int
     problems: tuple[str, ...]
+    complete: bool

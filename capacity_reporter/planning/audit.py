@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Place
-from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.survey._names import UUID
 from capacity_reporter.survey._owners import VolumeImages
 from capacity_reporter.text import GIB
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
@@ -81,8 +79,6 @@ def compare(
         for image in named.get(volume.name_id, ())
         if _pool(image) == home and image.place is Place.LISTED
     }
-    if not own_images:
-        check_name_template(images, placed, name_template)
     return Findings(
         orphans=frozenset(_orphans(named, volumes, own_images, set(homes.values()))),
         missing=frozenset(
@@ -95,21 +91,6 @@ def compare(
         busy_count=len(volumes) - len(at_rest),
         elsewhere_count=len(at_rest) - len(placed),
     )
-
-
-def check_name_template(
-    images: Sequence[ImageRecord], volumes: Collection[Volume], name_template: str
-) -> None:
-    """For when no volume has an image of the expected name: refuse if they have other names."""
-    name_ids = {volume.name_id for volume in volumes}
-    for image in images:
-        # A backup is named after its volume, whatever the template.
-        found = None if ".backup." in image.name else UUID.search(image.name)
-        if found and found[0] in name_ids and not image.name.startswith(name_template % found[0]):
-            raise ConfigurationError(
-                f"volumes' images are named like {image.name.replace(found[0], '%s')}, not "
-                f"{name_template}; give a --config-file that sets Cinder's volume_name_template"
-            )
 
 
 def _pool(image: ImageRecord) -> PoolKey:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.exception import BadLogin, ConfigurationError
 from capacity_reporter.settings import Login, Settings
 from capacity_reporter.survey._ceph_args import with_ceph_args
 from capacity_reporter.survey._value import DEFAULT_NAME_TEMPLATE, Configuration
@@ -35,7 +35,7 @@ class Access:
         try:
             from capacity_reporter.cloud import cinder
         except ImportError as error:
-            raise ConfigurationError(
+            raise BadLogin(
                 f"this needs openstacksdk ({error}); install it with "
                 "`pip install 'capacity-reporter[openstack]'`"
             ) from None

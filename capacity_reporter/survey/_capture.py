@@ -1,20 +1,22 @@
 """A survey in a file: lines of JSON, compressed with gzip.
 
-The first line names the format and gives the length of each later one. Each of those holds one
-part, so a reader decodes only what it needs, and passes over the parts of a later release. A
-release may add parts and keys. `VERSION` moves only when an older release would misread a capture.
+The first line names the format and gives the length and the checksum of each later one. Each of
+those holds one part, so a reader takes only what it needs, and passes over the parts of a later
+release. A release may add parts and keys. `VERSION` moves only when an older release would misread
+a capture.
 """
 
 import contextlib
 import gc
 import gzip
+import io
 import math
 import os
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import IO, Annotated, Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
@@ -22,7 +24,8 @@ from capacity_reporter import exception, report
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.fields import Natural
-from capacity_reporter.survey._value import CinderBackends, Configuration, Part, SecondLook, Survey
+from capacity_reporter.survey._value import Configuration, Part, SecondLook, Survey
+from capacity_reporter.survey._withheld import without_secrets
 from capacity_reporter.text import human_bytes, one_safe_line
 from capacity_reporter.watch._description import Description
 from capacity_reporter.watch._object_map import SnapshotUse
@@ -35,6 +38,8 @@ MAX_UNPACKED_BYTES = 2 * 2**30
 _MAX_HEADER_BYTES = 2**16
 _CHUNK_BYTES = 2**22
 _POOLS = "pools"
+STANDARD_INPUT = "-"
+_GZIP_MAGIC = b"\x1f"
 _TYPES = get_type_hints(Survey, include_extras=True)
 # The parts that have a value for some of the images, with its type.
 _BY_IMAGE: dict[Part, Any] = {Part.DESCRIPTIONS: Description, Part.SNAPSHOT_USE: SnapshotUse}
@@ -46,12 +51,22 @@ _REMEDY = "give a file that `capacity-reporter capture` wrote"
 _Encoded = Mapping[str, Any]
 
 
+class NotACapture(ConfigurationError):
+    """It is some other kind of file."""
+
+
+class _Edited(ValueError):
+    """A line is not as it was written."""
+
+
 @dataclass(frozen=True)
 class _Header:
     format: str
     version: int
     # The length of each line, with its newline, in their order.
     parts: dict[str, Natural] = field(default_factory=dict)
+    # The CRC-32 of each line. An older capture has only gzip's, at its end.
+    checksums: dict[str, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -87,14 +102,16 @@ class _SecondLook:
 
 def encode(survey: Survey) -> bytes:
     if survey.backends:
-        survey = replace(survey, backends=_without_secrets(survey.backends))
+        catalog = without_secrets(survey.backends.catalog)
+        survey = replace(survey, backends=replace(survey.backends, catalog=catalog))
     lines = {name: bytes(part) + b"\n" for name, part in _encode_parts(survey).items()}
     if (size := sum(map(len, lines.values()))) > MAX_UNPACKED_BYTES:
         raise ConfigurationError(
             f"this cloud takes {human_bytes(size)} unpacked, and a capture holds at most "
             f"{human_bytes(MAX_UNPACKED_BYTES)}; capture one cluster at a time, with --ceph-conf"
         )
-    header = _Header(FORMAT, VERSION, {name: len(line) for name, line in lines.items()})
+    lengths = {name: len(line) for name, line in lines.items()}
+    header = _Header(FORMAT, VERSION, lengths, {n: zlib.crc32(line) for n, line in lines.items()})
     return gzip.compress(b"".join([msgspec.json.encode(header), b"\n", *lines.values()]), 6)
 
 
@@ -109,19 +126,29 @@ def load(path: str | os.PathLike[str], parts: Collection[Part] = tuple(Part)) ->
         wanted.add(Part.IMAGES.value)
     if Part.SECOND_LOOK in parts:
         wanted |= {name for name, kind in _TYPES.items() if str(kind).startswith("tuple")}
+    name = "standard input" if path == STANDARD_INPUT else path
     try:
-        with gzip.open(path) as file, _no_collections():
-            return _decode_parts(_read_lines(file, path, wanted))
+        with _opened(path) as file, _no_collections():
+            return _decode_parts(_read_lines(file, name, wanted))
     except gzip.BadGzipFile as error:
-        is_other = str(error).startswith("Not a gzipped file")
-        cause = "is not a capture" if is_other else f"is damaged ({error})"
+        cause = f"is damaged ({error})"
     except OSError as error:
         cause = f"cannot be read ({error.strerror})"
     except EOFError:
         cause = "is cut short"
+    except _Edited as error:
+        cause = f"has been edited or damaged ({error})"
     except (zlib.error, msgspec.MsgspecError, LookupError, RecursionError, ValueError) as error:
         cause = f"is damaged ({str(error)[:200]})"
-    raise ConfigurationError(f"{path} {cause}; {_REMEDY}")
+    raise ConfigurationError(f"{name} {cause}; {_REMEDY}")
+
+
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[io.BufferedIOBase]:
+    """It may have been gunzipped."""
+    is_input = path == STANDARD_INPUT
+    with open(0 if is_input else path, "rb", closefd=not is_input) as file:
+        yield gzip.GzipFile(fileobj=file) if file.peek(1).startswith(_GZIP_MAGIC) else file
 
 
 @contextlib.contextmanager
@@ -136,11 +163,13 @@ def _no_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _read_lines(file: IO[bytes] | gzip.GzipFile, path: object, wanted: set[str]) -> _Encoded:
-    """It reads to the end in any case, since gzip's checksum is there."""
+def _read_lines(file: io.BufferedIOBase, path: object, wanted: set[str]) -> _Encoded:
+    """With checksums, it stops after the last wanted part. Without, it goes on to gzip's own."""
     first = file.readline(_MAX_HEADER_BYTES)
     if not first.startswith(f'{{"format":"{FORMAT}"'.encode()):
-        raise ConfigurationError(f"{path} is {'not a capture' if first else 'empty'}; {_REMEDY}")
+        if f'"{FORMAT}"'.encode() in first + file.read(_MAX_HEADER_BYTES):
+            raise _Edited("its first line is not as it was written")
+        raise NotACapture(f"{path} is {'not a capture' if first else 'empty'}; {_REMEDY}")
     if isinstance(version := msgspec.json.decode(first)["version"], int) and version > VERSION:
         raise ConfigurationError(
             f"{path} is a capture of version {version}, and this release reads version {VERSION}; "
@@ -153,30 +182,27 @@ def _read_lines(file: IO[bytes] | gzip.GzipFile, path: object, wanted: set[str])
         raise ConfigurationError(
             f"{path} unpacks to more than {human_bytes(MAX_UNPACKED_BYTES)}; {_REMEDY}"
         )
-    lines = {}
+    if (sums := header.checksums) and list(sums) != list(header.parts):
+        raise _Edited("its first line is not as it was written")
+    lines, wanted = dict[str, bytearray](), wanted & header.parts.keys()
     for name, length in header.parts.items():
-        line = bytearray()
+        if sums and lines.keys() == wanted:
+            return lines
+        line, chunk = bytearray(), b""
         for start in range(0, length, _CHUNK_BYTES):
             chunk = file.read(asked := min(_CHUNK_BYTES, length - start))
             if len(chunk) < asked:
                 raise EOFError
             if name in wanted:
                 line += chunk
+        is_changed = sums and name in wanted and zlib.crc32(line) != sums[name]
+        if is_changed or not chunk.endswith(b"\n"):
+            raise _Edited(f"its part `{name}` is not as it was written")
         if name in wanted:
             lines[name] = line
     if file.read(1):
-        raise ValueError("it is longer than its first line says")
+        raise _Edited("it is longer than its first line says")
     return lines
-
-
-def _without_secrets(backends: CinderBackends) -> CinderBackends:
-    """Another vendor's driver may put anything in its capabilities and extra specs."""
-    from oslo_utils.strutils import mask_dict_password
-
-    catalog = backends.catalog
-    capabilities = {name: mask_dict_password(dict(c)) for name, c in catalog.capabilities.items()}
-    specs = {name: mask_dict_password(dict(found)) for name, found in catalog.extra_specs.items()}
-    return replace(backends, catalog=replace(catalog, capabilities=capabilities, extra_specs=specs))
 
 
 def _encode_parts(survey: Survey, first: Survey | None = None) -> dict[str, msgspec.Raw]:

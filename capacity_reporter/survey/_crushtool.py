@@ -17,7 +17,8 @@ from capacity_reporter.disks._mapping import Crushtool, CrushtoolError, Osds, Qu
 _MOST_PROCESSES = 8
 # So that one large pool keeps every core busy.
 _GROUPS_A_PROCESS = 8192
-_TIMEOUT_SECONDS = 300
+# It needs well under a tenth of this time.
+_START_SECONDS, _MAP_BYTES_A_SECOND, _COPIES_A_SECOND = 10, 20_000, 2000
 _MAPPING = re.compile(rb"^CRUSH rule .* (\[.*\])$", re.MULTILINE)
 
 
@@ -50,7 +51,9 @@ class _Runner:
                 for q in questions
             ]
             return [[osds for job in pieces for osds in job.result()] for pieces in jobs]
-        except (OSError, subprocess.TimeoutExpired, msgspec.MsgspecError) as error:
+        except subprocess.TimeoutExpired as error:
+            raise CrushtoolError(f"crushtool gave no answer in {error.timeout:.0f} s") from None
+        except (OSError, msgspec.MsgspecError) as error:
             raise CrushtoolError(f"crushtool could not be run ({error!s:.200})") from None
         finally:
             threads.shutdown(cancel_futures=True)
@@ -63,7 +66,7 @@ class _Runner:
             source, path = self._directory / "text", self._directory / str(len(self._compiled))
             source.write_text(text)
             # An old cluster may still have the tunables that it calls unsafe.
-            self._run("--compile", source, "--enable-unsafe-tunables", "--outfn", path)
+            self._run(text, 0, "--compile", source, "--enable-unsafe-tunables", "--outfn", path)
             self._compiled[text] = path
         return self._compiled[text]
 
@@ -74,18 +77,21 @@ class _Runner:
             words += ["--pool-id", question.pool_id]
         for osd, reweight in question.reweights.items():
             words += ["--weight", osd, f"{reweight:.16f}"]
-        found = _MAPPING.findall(self._run(*words))
+        found = _MAPPING.findall(
+            self._run(question.crush_text, len(inputs) * question.size, *words)
+        )
         if len(found) != len(inputs):
             raise CrushtoolError(f"crushtool placed {len(found)} of {len(inputs)} groups")
         return msgspec.json.decode(b"[" + b",".join(found) + b"]", type=list[Osds])
 
-    def _run(self, *words: object) -> bytes:
+    def _run(self, text: str, copies: int, *words: object) -> bytes:
+        """It is given time for a map as large as `text`, and for placing that many copies."""
         done = subprocess.run(
             [self._program, *map(str, words)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env=self._environment,
-            timeout=_TIMEOUT_SECONDS,
+            timeout=_START_SECONDS + len(text) // _MAP_BYTES_A_SECOND + copies // _COPIES_A_SECOND,
         )
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]

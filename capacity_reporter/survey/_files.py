@@ -9,16 +9,8 @@ from pathlib import Path
 from capacity_reporter.exception import ConfigurationError
 
 
-def check_writable(path: Path) -> None:
-    """For before a long read, so that a mistake is not found out after it."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise ConfigurationError(
-            f"cannot write {path}; give a file's name in an existing directory"
-        )
-
-
 def write(path: Path, data: bytes, is_private: bool = False) -> None:
-    """A private file is its owner's alone. Any other keeps the old one's owner and mode."""
+    """A new file is its owner's alone. An old one keeps its owner and mode, unless private."""
     try:
         # A device or a pipe cannot be replaced, nor can a file in someone else's directory.
         real = path.resolve()
@@ -36,9 +28,8 @@ def write(path: Path, data: bytes, is_private: bool = False) -> None:
 
 def _replace(path: Path, data: bytes, is_private: bool) -> None:
     new = path.with_name(f".capacity-reporter-{secrets.token_hex(8)}")
-    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if is_private else 0o666
     try:
-        with open(os.open(new, flags, mode), "wb") as file:
+        with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             if path.exists() and not is_private:
                 shutil.copymode(path, new)
                 with contextlib.suppress(PermissionError):

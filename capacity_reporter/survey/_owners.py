@@ -9,6 +9,7 @@ from capacity_reporter.cloud._compute import Server
 from capacity_reporter.cloud._holdings import Backup, GlanceImage
 from capacity_reporter.cloud.records import Volume, VolumeSnapshot
 from capacity_reporter.driver import Place
+from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.survey._names import UUID, Kind, Named, Names, backup_of
 from capacity_reporter.survey._value import Part, Survey
 from capacity_reporter.watch.snapshot import ImageRecord
@@ -35,6 +36,25 @@ class VolumeImages:
     def of(self, volume: Volume, place: Place = Place.LISTED) -> list[ImageRecord]:
         """A healthy volume has one that is listed, and none elsewhere."""
         return [image for image in self.by_name_id.get(volume.name_id, ()) if image.place is place]
+
+
+def check_template(survey: Survey) -> None:
+    """Refuse a survey in which no volume has an image of the expected name, and one has another."""
+    template, images = survey.configuration.name_template, survey.images or ()
+    name_ids = {volume.name_id for volume in survey.volumes or ()}
+    other = None
+    # A backup is named after its volume, whatever the template.
+    for name in (image.name for image in images if name_ids and ".backup." not in image.name):
+        if (found := UUID.search(name)) and found[0] in name_ids:
+            if name.removesuffix(".deleted") == template % found[0]:
+                return
+            if not name.startswith(template % found[0]):
+                other = name.replace(found[0], "%s")
+    if other:
+        raise ConfigurationError(
+            f"volumes' images are named like {other}, not {template}; give a --config-file that "
+            "sets Cinder's volume_name_template"
+        )
 
 
 class Owner(NamedTuple):

@@ -8,11 +8,13 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
-from capacity_reporter.cloud.records import Catalog, CloudError
+from capacity_reporter.cloud._compute import Compute
+from capacity_reporter.cloud.records import Catalog, CloudError, NotInCatalog
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.survey._access import Access, configuration_of
 from capacity_reporter.survey._backends import locations, read_backends
 from capacity_reporter.survey._mappings import with_mappings
+from capacity_reporter.survey._owners import check_template
 from capacity_reporter.survey._second_look import look_again
 from capacity_reporter.survey._servers import read_compute
 from capacity_reporter.survey._value import (
@@ -22,6 +24,7 @@ from capacity_reporter.survey._value import (
     Part,
     Survey,
 )
+from capacity_reporter.text import some_of
 from capacity_reporter.watch.details import read_descriptions, read_snapshot_use
 from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
 from capacity_reporter.watch.watcher import Watcher
@@ -35,6 +38,19 @@ if TYPE_CHECKING:
 Progress = Callable[[Watcher], AbstractContextManager[Callable[[], None]]]
 # Which of a survey's images to describe.
 Choice = Callable[[Survey], Iterable[ImageRecord]]
+
+# All of Ceph comes first, as the audit needs that order.
+_IN_TURN = (
+    *(Part.MAPPINGS, Part.DESCRIPTIONS, Part.SNAPSHOT_USE),
+    *(Part.VOLUMES, Part.PROJECT_NAMES, Part.VOLUME_SNAPSHOTS, Part.COMPUTE, Part.GLANCE_IMAGES),
+    *(Part.BACKUPS, Part.TYPE_RULES, Part.BACKENDS, Part.SECOND_LOOK, Part.RECHECK),
+)
+_NEEDS = {
+    Part.SNAPSHOT_USE: [Part.DESCRIPTIONS],
+    Part.TYPE_RULES: [Part.VOLUMES],
+    Part.SECOND_LOOK: [Part.VOLUMES, Part.BACKENDS],
+    Part.RECHECK: [Part.DESCRIPTIONS, Part.VOLUMES, Part.VOLUME_SNAPSHOTS, Part.BACKENDS],
+}
 
 
 def _unshown(_watcher: Watcher) -> AbstractContextManager[Callable[[], None]]:
@@ -92,35 +108,39 @@ class Surveyor:
         """The pools and disks, and these parts. A pool that cannot be read is among its `faults`.
 
         Any other failure raises, unless it `keeps_going`: it then names the cause in `problems`,
-        and leaves out that part and the later ones. A wrong login always raises.
+        and leaves out that part and those that depend on it. A login that is not valid in itself
+        always raises.
         """
         problems: list[str] = []
 
         @contextlib.contextmanager
-        def trying() -> Iterator[None]:
+        def trying(kind: type[Exception] = CapacityReporterError) -> Iterator[None]:
             try:
                 yield
-            except CapacityReporterError as error:
+            except kind as error:
                 if not keeps_going:
                     raise
                 problems.append(str(error))
 
         # Before the walk, so that a mistake is not found out after a long wait.
-        cinder = self.cinder if parts - CEPH_PARTS else None
-        template = self.access.name_template() if cinder else DEFAULT_NAME_TEMPLATE
-        catalog = None
-        if cinder and Part.BACKENDS in parts:
+        template, catalog = DEFAULT_NAME_TEMPLATE, None
+        if parts - CEPH_PARTS:
+            template = self.access.name_template()
+            with trying(CloudError):
+                self._cinder = self.cinder
+            parts = parts if self._cinder else parts & CEPH_PARTS
+        if Part.BACKENDS in parts:
             with trying():
-                catalog = cinder.catalog()
+                catalog = self.cinder.catalog()
                 named_pools = {*named_pools, *(where.pool for where in locations(catalog))}
         self._watcher = self.access.watcher(named_pools)
         with_images = bool(parts - {Part.MAPPINGS})
         survey = self.count(configuration_of(self.watcher, template), with_images)
-        if survey.reports:
-            with trying():
-                for fuller in self._add(survey, parts, catalog, described):
-                    survey = fuller
-        return replace(survey, problems=tuple(problems))
+        for part in _IN_TURN if survey.reports else ():
+            if part in parts and survey.has(_NEEDS.get(part, ())):
+                with trying():
+                    survey = self._with(part, survey, catalog, described)
+        return replace(survey, problems=tuple(dict.fromkeys(problems)))
 
     def count(self, configuration: Configuration, with_images: bool = True) -> Survey:
         """Walk the pools of the last `read`, afresh."""
@@ -130,61 +150,73 @@ class Surveyor:
         survey = survey_of(self.watcher.snapshot(with_images), configuration, started)
         return survey if with_images else replace(survey, images=None)
 
-    def _add(
-        self, survey: Survey, parts: Set[Part], catalog: Catalog | None, described: Choice | None
-    ) -> Iterator[Survey]:
-        """The survey after each part. All of Ceph comes first, as the audit needs that order."""
-        if Part.MAPPINGS in parts:
-            yield (survey := with_mappings(survey, self.watcher.sessions))
-        if Part.DESCRIPTIONS in parts:
-            images = described(survey) if described else survey.need(survey.images)
-            found = read_descriptions(self.watcher.sessions, images)
-            yield (survey := replace(survey, descriptions=found))
-            if Part.SNAPSHOT_USE in parts:
+    def _with(
+        self, part: Part, survey: Survey, catalog: Catalog | None, described: Choice | None
+    ) -> Survey:
+        sessions = self.watcher.sessions
+        match part:
+            case Part.MAPPINGS:
+                return with_mappings(survey, sessions)
+            case Part.DESCRIPTIONS:
+                images = described(survey) if described else survey.need(survey.images)
+                return replace(survey, descriptions=read_descriptions(sessions, images))
+            case Part.SNAPSHOT_USE:
+                found = survey.need(survey.descriptions)
                 images = (image for image, each in found.items() if each and each.snapshots)
-                use = read_snapshot_use(self.watcher.sessions, images)
-                yield (survey := replace(survey, snapshot_use=use))
-        if Part.VOLUMES in parts:
-            yield (survey := replace(survey, volumes=tuple(self.cinder.volumes())))
-        if Part.PROJECT_NAMES in parts:
-            from capacity_reporter.cloud.projects import project_names
+                return replace(survey, snapshot_use=read_snapshot_use(sessions, images))
+            case Part.VOLUMES:
+                check_template(survey := replace(survey, volumes=tuple(self.cinder.volumes())))
+                return survey
+            case Part.PROJECT_NAMES:
+                from capacity_reporter.cloud.projects import project_names
 
-            yield (survey := replace(survey, project_names=project_names(self.access.os_cloud)))
-        if Part.VOLUME_SNAPSHOTS in parts:
-            yield (survey := replace(survey, volume_snapshots=tuple(self.cinder.snapshots())))
-        if Part.COMPUTE in parts:
-            volumes = {volume.id: volume for volume in survey.volumes or ()}
-            survey = _if_offered(survey, Part.COMPUTE, lambda: read_compute(self.nova, volumes.get))
-            yield survey
-        if Part.GLANCE_IMAGES in parts:
-            survey = _if_offered(survey, Part.GLANCE_IMAGES, lambda: tuple(self.glance.images()))
-            yield survey
-        if Part.BACKUPS in parts:
-            yield (
-                survey := _if_offered(survey, Part.BACKUPS, lambda: tuple(self.cinder.backups()))
-            )
-        if Part.TYPE_RULES in parts:
-            projects = sorted({volume.project_id for volume in survey.volumes or ()})
-            yield (survey := replace(survey, type_rules=self.cinder.type_rules(projects)))
-        if catalog:
-            backends = read_backends(survey, catalog, self.watcher, self.cinder)
-            yield (survey := replace(survey, backends=backends))
-        if catalog and Part.SECOND_LOOK in parts:
-            count = functools.partial(self.count, survey.configuration)
-            yield (survey := look_again(survey, count, self.watcher.sessions, self.cinder))
-        if catalog and Part.RECHECK in parts:
-            # Importing the rules would slow a plain `scan` down.
-            from capacity_reporter.survey._recheck import addresses, recheck
+                return replace(survey, project_names=project_names(self.access.os_cloud))
+            case Part.VOLUME_SNAPSHOTS:
+                return replace(survey, volume_snapshots=tuple(self.cinder.snapshots()))
+            case Part.COMPUTE:
+                find = {volume.id: volume for volume in survey.volumes or ()}.get
+                return _optional(
+                    survey, part, lambda: read_compute(self.nova, find), Compute((), ())
+                )
+            case Part.GLANCE_IMAGES:
+                return _optional(survey, part, lambda: tuple(self.glance.images()), ())
+            case Part.BACKUPS:
+                return _optional(survey, part, lambda: tuple(self.cinder.backups()), ())
+            case Part.TYPE_RULES:
+                return _with_type_rules(survey, self.cinder)
+            case Part.BACKENDS if catalog:
+                backends = read_backends(survey, catalog, self.watcher, self.cinder)
+                return replace(survey, backends=backends)
+            case Part.SECOND_LOOK:
+                count = functools.partial(self.count, survey.configuration)
+                return look_again(survey, count, sessions, self.cinder)
+            case Part.RECHECK:
+                # Importing the rules would slow a plain `scan` down.
+                from capacity_reporter.survey._recheck import addresses, recheck
 
-            yield replace(survey, recheck=recheck(survey, self), addresses=addresses(survey, self))
+                asked = recheck(survey, self)
+                return replace(survey, recheck=asked, addresses=addresses(survey, self))
+        return survey
 
 
-def _if_offered(survey: Survey, part: Part, read: Callable[[], Any]) -> Survey:
+def _optional(survey: Survey, part: Part, read: Callable[[], Any], nothing: Any) -> Survey:
     """With a part from a service that a cloud need not have, or else with why it is absent."""
     try:
         return replace(survey, **{part.value: read()})
+    except NotInCatalog:
+        return replace(survey, **{part.value: nothing})
     except CloudError as error:
         return replace(survey, absences={**survey.absences, part.value: str(error)})
+
+
+def _with_type_rules(survey: Survey, cinder: "Cinder") -> Survey:
+    projects = {volume.project_id for volume in survey.need(survey.volumes)} - {""}
+    rules, absences = cinder.type_rules(sorted(projects)), dict(survey.absences)
+    if unknown := sorted(projects - rules.quotas_left.keys()):
+        absences[Part.TYPE_RULES.value] = (
+            f"Cinder failed on that of project {some_of(unknown)}; see the log of cinder-api"
+        )
+    return replace(survey, type_rules=rules, absences=absences)
 
 
 def survey_of(

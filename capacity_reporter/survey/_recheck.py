@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from capacity_reporter.cloud.records import CloudError
+from capacity_reporter.cloud.records import CloudError, NotInCatalog
 from capacity_reporter.planning._reclaim._suspects import Suspects, claimed_ids
 from capacity_reporter.settings import Login
 from capacity_reporter.survey._names import Kind
@@ -33,6 +33,8 @@ def recheck(survey: Survey, surveyor: "Surveyor") -> Recheck:
     for kind, ids in unlisted.items():
         try:
             gone |= _gone(surveyor, kind, ids)
+        except NotInCatalog:
+            gone |= ids
         except CloudError as error:
             problems.append(f"no {kind.value} could be confirmed as gone: {error}")
     found = tuple((image, each) for image, each in ties.items() if each)

@@ -126,7 +126,7 @@ class Survey:
     faults: tuple[ReadFault, ...]
     # Why a part that was asked for is missing.
     problems: tuple[str, ...] = ()
-    # The same, by the part's name, for a service that a cloud need not have. It is only a warning.
+    # The same, by the part's name, for one that a command can do without.
     absences: Mapping[str, str] = field(default_factory=dict)
     # Those of every counted pool. They were read before anything of OpenStack's.
     images: tuple[ImageRecord, ...] | None = None
@@ -149,6 +149,8 @@ class Survey:
     recheck: Recheck | None = None
     # A capture does not keep these: what it says is too old to act on.
     addresses: Addresses | None = None
+    # Nor these: why each other capture in the same directory could not be used.
+    skipped_files: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Survey of {', '.join(self.reports)} at {self.taken_at:%Y-%m-%d %H:%M:%S %Z}>"

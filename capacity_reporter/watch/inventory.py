@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from capacity_reporter.count import PoolCount
+from capacity_reporter.count import UNREAD_NAMESPACE, PoolCount
 from capacity_reporter.driver import Entry, Place, PoolReader, Unreadable
 from capacity_reporter.exception import AccessDenied
 from capacity_reporter.text import spelled_out
@@ -327,9 +327,9 @@ class Inventory:
             self._log.note(name, size_bytes, self._now(), image_key=key)
 
     def _problems(self) -> tuple[str, ...]:
-        problems = [f"namespace {name} may not be read" for name in self._denied_namespaces]
+        problems = [f"{UNREAD_NAMESPACE} {n} may not be read" for n in self._denied_namespaces]
         problems += (
-            f"namespace {name} cannot be read, as it is not UTF-8" for name in self._misnamed
+            f"{UNREAD_NAMESPACE} {n} cannot be read, as it is not UTF-8" for n in self._misnamed
         )
         for key, failure in self._unreadable.items():
             namespace, image = parts_of(key)[0], self._table.get(key)

@@ -74,7 +74,9 @@ def cluster_mapping(osd_map: Json, crush_map: Json, pg_dump: bytes) -> ClusterMa
             upmaps=upmaps[id_],
             upmap_items=items[id_],
             any_chunks_do=profile.get("plugin") not in ("lrc", "shec"),
-            is_stretched=bool(pool.get("peering_crush_bucket_count")),
+            is_stretched=bool(sites_needed := pool.get("peering_crush_bucket_count", 0)),
+            sites=_sites(crush_map, pool["peering_crush_bucket_barrier"]) if sites_needed else (),
+            sites_needed=sites_needed,
             hashes_pool_id="hashpspool" in pool["flags_names"].split(","),
         )
 
@@ -85,6 +87,18 @@ def cluster_mapping(osd_map: Json, crush_map: Json, pg_dump: bytes) -> ClusterMa
         pools={pool["pool"]: pool_mapping(pool) for pool in osd_map["pools"]},
         has_noout="noout" in osd_map.get("flags", "").split(","),
     )
+
+
+def _sites(crush_map: Json, type_id: int) -> tuple[frozenset[int], ...]:
+    """The OSDs under each bucket of that type, without the shadows of device classes."""
+    buckets = {each["id"]: each for each in crush_map["buckets"] if "~" not in each["name"]}
+
+    def osds(item: int) -> frozenset[int]:
+        if item >= 0:
+            return frozenset([item])
+        return frozenset().union(*(osds(child["id"]) for child in buckets[item]["items"]))
+
+    return tuple(osds(id_) for id_, bucket in buckets.items() if bucket["type_id"] == type_id)
 
 
 def _by_pool(by_pgid: Iterable[tuple[str, Any]]) -> dict[int, dict[int, Any]]:

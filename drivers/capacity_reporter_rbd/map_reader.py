@@ -94,8 +94,8 @@ class MapReader:
         layout = maps.with_statistics(layout, df, clones, self._pool_stats)
         problems = (*layout.problems, *self._problems(has_quota))
         self._has_failed = False
-        use = pack_use(self._use)
-        return replace(layout, read_at=started, osd_use=use, problems=problems), topology
+        layout = replace(layout, read_at=started, osd_use=pack_use(self._use), problems=problems)
+        return maps.with_cache_tiers(layout), topology
 
     def read_mapping(self) -> ClusterMapping:
         """Read where every placement group is, for working out what a loss of disks would do.

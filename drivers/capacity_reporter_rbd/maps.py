@@ -192,6 +192,16 @@ def with_statistics(
     return replace(layout, total_bytes=df["stats"]["total_bytes"], pools=tuple(pools))
 
 
+def with_cache_tiers(layout: Layout) -> Layout:
+    """A full tier stops the writes to its base pool, whose own figures stay near zero."""
+    nearly_full = layout.nearly_full_pools
+    pools = (
+        pool if nearly_full.isdisjoint(pool.cache_tiers) else replace(pool, nearfull=True)
+        for pool in layout.pools
+    )
+    return replace(layout, pools=tuple(pools))
+
+
 def _with_sums(pool: Pool, stats: PoolStats | None, is_by_pool: bool) -> Pool:
     if stats is None:
         return replace(pool, quota_used_bytes=0)
@@ -227,6 +237,7 @@ def _pool(pool: Json, osd_map: Json) -> Pool:
         full="full" in flags,
         nearfull="nearfull" in flags or "backfillfull" in flags,
         erasure_coded=erasure_coded,
+        cache_tiers=tuple(pool.get("tiers", ())),
     )
 
 

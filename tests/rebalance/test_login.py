@@ -1,16 +1,19 @@
 """`rebalance` through a real Keystone, and a Cinder whose listings have two items to a page."""
 
+import json
 import os
+import subprocess
 
 import pytest
 import yaml
 
+from capacity_reporter import api
 from capacity_reporter.cloud import cinder
 from tests.looking import only_line
-from tests.moving import Site, reasons
+from tests.moving import Site, environment, reasons
 from tools.sandbox.ceph import GIB
-from tools.sandbox.cloud import rbd_backend
-from tools.sandbox.keystone import Keystone
+from tools.sandbox.cloud import BIN, rbd_backend
+from tools.sandbox.keystone import REGION, Keystone
 from tools.sandbox.processes import LOOPBACK, free_port
 
 
@@ -102,7 +105,7 @@ def test_a_login_that_will_not_do_gets_one_line(site, keystone, clouds, name, st
 @pytest.mark.parametrize(
     ("text", "status", "words"),
     [
-        ("clouds:\n  x:\n    auth:\n      password: *hunter2\n", 2, "clouds.yaml"),
+        ("clouds:\n  x:\n    auth:\n      password: *hunter2\n", 2, "line 4 of /"),
         ("clouds: [hunter2]\n", 2, "clouds.yaml"),
         ("clouds:\n  x:\n    auth:\n      password: hunter2\n", 2, "auth_url"),
         (
@@ -119,3 +122,52 @@ def test_a_broken_clouds_yaml_gets_one_line_with_no_password(site, tmp_path, tex
     line = only_line(site.rebalance("--os-cloud=x", login=login, status=status), status)
     assert words in line
     assert "hunter2" not in line
+
+
+@pytest.fixture
+def run(site, clouds):
+    def run(*arguments, status=0, **variables):
+        command = [BIN / "capacity-reporter", *arguments, "--config-file", site.cloud.conf]
+        login = environment(clouds | variables)
+        done = subprocess.run(command, env=login, capture_output=True, text=True, timeout=120)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+def test_os_variables_are_laid_over_a_named_cloud(site, keystone, run):
+    """Only the cloud's own region and interface lead to Cinder."""
+    [service] = keystone.identity.api.call("GET", "/services?type=block-storage")["services"]
+    keystone.identity.create("region", id="RegionTwo")
+    ports = {"OS_REGION_NAME": free_port(), "OS_INTERFACE": free_port()}
+    places = ("RegionTwo", "public"), (REGION, "admin")
+    for port, (region, interface) in zip(ports.values(), places, strict=True):
+        url = f"http://{LOOPBACK}:{port}/v3"
+        where = {"region_id": region, "interface": interface}
+        made = keystone.identity.create("endpoint", service_id=service["id"], url=url, **where)
+        done = run(
+            "audit", "--os-cloud=admin", status=1, OS_REGION_NAME=region, OS_INTERFACE=interface
+        )
+        keystone.identity.api.call("DELETE", f"/endpoints/{made}")
+        assert str(port) in done.stderr
+    refused = run("audit", "--os-cloud=admin", status=1, OS_USERNAME="member")
+    assert "use a user that has the admin role" in refused.stderr
+
+
+def test_a_service_that_is_not_in_the_catalog_holds_nothing(keystone, run):
+    def answer():
+        return json.loads(run("scan", "--by=project", "--os-cloud=admin", "-f", "json").stdout)
+
+    assert (answer()["complete"], answer()["problems"]) == (True, [])
+    nova = keystone.identity.add_service("compute", "nova", f"http://{LOOPBACK}:{free_port()}/v2.1")
+    [problem] = answer()["problems"]
+    keystone.identity.api.call("DELETE", f"/services/{nova}")
+    assert problem.startswith("going on without the compute service: a request to OpenStack failed")
+
+
+@pytest.mark.parametrize("is_down", [False, True], ids=["refused", "down"])
+def test_without_keystone_a_capture_has_ceph_s_part(run, tmp_path, is_down):
+    nowhere = {"OS_AUTH_URL": f"http://{LOOPBACK}:{free_port()}/v3"} if is_down else {}
+    run("capture", "--os-cloud=wrong-password", "-o", tmp_path / "capture", status=1, **nowhere)
+    assert [pool.name for pool in api.pools(api.load(tmp_path / "capture"))] == ["a", "b"]

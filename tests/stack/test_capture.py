@@ -14,7 +14,7 @@ from capacity_reporter.watch.watcher import Watcher
 from tests.looking import by_name, cli, scan
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
-from tools.sandbox.cloud import rbd_backend, write_conf
+from tools.sandbox.cloud import BIN, rbd_backend, write_conf
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +57,13 @@ def test_a_capture_into_a_directory_is_named_by_the_time_and_holds_no_key(ceph, 
     assert key not in subprocess.check_output(["zcat", path], text=True)
     assert by_name(cli("scan", "--from", path, "-f", "json"), "pools")["p"]["image_count"] == 1
     assert cli("report", "--from", path, "--output", tmp_path / "page").returncode == 0
+
+
+def test_a_capture_can_be_piped_from_one_command_to_the_next(ceph, tmp_path):
+    program = BIN / "capacity-reporter"
+    line = f"{program} capture --ceph-conf {ceph.conf} -o - | {program} scan --from - -f json"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True, cwd=tmp_path)
+    assert (by_name(done, "pools")["p"]["image_count"], [*tmp_path.iterdir()]) == (1, [])
 
 
 def test_a_capture_with_cinder_s_own_key_has_every_placement_group(ceph, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Place
 from capacity_reporter.page.render import CinderFacts, render
-from capacity_reporter.planning import audit, audit_rows, holders
+from capacity_reporter.planning import _rows, audit, audit_rows
 from capacity_reporter.planning._forecast.cluster import Options
 from capacity_reporter.planning._forecast.history import readings_of
 from capacity_reporter.planning._losses.rows import Studies
@@ -19,6 +19,7 @@ from capacity_reporter.watch.snapshot import ImageRecord
 from tests.unit.builders import volume_id
 from tests.unit.clusters import GIB, TIB, on_hosts, with_ratios
 from tests.unit.growing import cluster, daily
+from tests.unit.surveys import Cloud
 from tools.browser import chromium
 
 WIDTHS = {"desktop": 1280, "phone": 360}
@@ -56,8 +57,11 @@ def cinder_facts(names):
         for n, name in enumerate(names, start=1)
     )
     move = Move("v", "a", "b", 400 * GIB, GIB, GIB, "p", "", None)
+    owners = Cloud()
+    for name in names:
+        owners.volume(512, project_id=name)
     return CinderFacts(
-        holders.by_project(images, volumes, "volume-%s", {}, dict.fromkeys(images, 2**29)),
+        _rows.project_rows(survey := owners.survey(), survey.images, with_written=True),
         rows | counts,
         Plan(
             1,

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 import rados
 
-from tests.looking import by_name, cli, only_line, scan
+from tests.looking import by_name, cli, comes_to, only_line, scan
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import BIN, rbd_backend, write_conf
@@ -134,14 +134,59 @@ def test_a_key_for_one_pool_counts_it_and_names_the_rest(ceph, tmp_path):
     assert by_name(done, "pools")["theirs"]["committed_bytes"] == GIB
 
 
+def test_an_unread_pool_on_other_disks_may_keep_its_data_in_ours(ceph):
+    ceph.add_pool("mine")
+    ceph.add_pool("theirs")
+    ceph.rbd("create", "theirs/image", "--size=2G", "--data-pool=mine")
+    # No OSD is under this root, so the two pools share no disk.
+    ceph.command("osd crush add-bucket", name="elsewhere", type="root")
+    rule = ceph.add_rule("elsewhere", root="elsewhere")
+    ceph.command("osd pool set", pool="theirs", var="crush_rule", val=rule)
+    narrow = ceph.add_user("sees-mine", osd="profile rbd pool=mine")
+    done = cli(
+        "scan", "--ceph-conf", ceph.conf, "--id", narrow, "--timeout=1", "--pool=mine", "-fjson"
+    )
+    mine = by_name(done, "pools", status=1)["mine"]
+    assert (mine["shares_disks_with"], mine["committed_bytes"]) == ([], 0)
+    assert (mine["complete"], mine["problems"]) == (False, ["pool theirs is not counted"])
+    assert not json.loads(done.stdout)["complete"]
+
+
+def test_a_pool_behind_a_cache_tier_is_incomplete_and_as_full_as_the_tier(ceph, request):
+    tier = {"pool": ceph.add_pool("base"), "tierpool": ceph.add_pool("hot", application="cache")}
+    ceph.command("osd tier add", **tier)
+    ceph.command("osd tier cache-mode", pool="hot", mode="writeback")
+    ceph.command("osd tier set-overlay", pool="base", overlaypool="hot")
+
+    @request.addfinalizer
+    def remove_the_tier():
+        ceph.command("osd tier cache-mode", pool="hot", mode="readproxy")
+        ceph.command("osd tier remove-overlay", pool="base")
+        ceph.command("osd tier remove", **tier)
+
+    images.create(ceph, "base", "image", GIB)
+    images.write(ceph, "base", "image", 2**23)
+    before = scan(ceph, status=1)["base"]
+    assert before["problems"] == [
+        "pool base: its cache tier hot holds data that these numbers lack"
+    ]
+    assert (before["nearly_full"], before["writable_bytes"] > 2**40) == (False, True)
+
+    ceph.set_quota("hot", 2**23)
+    comes_to(True, lambda: scan(ceph, status=1)["base"]["nearly_full"])
+    assert scan(ceph, status=1)["base"]["writable_bytes"] == 0
+    assert "The cache tier hot of pool base is full" in cli("scan", "--ceph-conf", ceph.conf).stdout
+
+
 def test_a_limited_key_s_many_unreadable_pools_are_said_once(ceph):
     for number in range(8):
         ceph.add_pool(f"p{number}", pg_num=1, application="cinder")
     narrow = ceph.add_user("one-of-many", osd="profile rbd pool=p0")
     done = cli("scan", "--ceph-conf", ceph.conf, "--id", narrow)
     assert "pools p1, p2, p3, p4 and 3 more: " in only_line(done, 1)
-    notes = [line for line in done.stdout.splitlines() if line.startswith("* ")]
-    assert notes == ["* Incomplete: pools p1, p2, p3, p4 and 3 more are not counted."]
+    cause, result, empty, *_ = done.stdout.splitlines()
+    assert cause.startswith("INCOMPLETE: pools p1, p2, p3, p4 and 3 more: ")
+    assert (result, empty) == ("INCOMPLETE: pools p1, p2, p3, p4 and 3 more are not counted", "")
 
 
 def test_namespaces_and_images_show_what_is_written_and_never_guess(ceph):

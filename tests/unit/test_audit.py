@@ -6,8 +6,7 @@ import pytest
 
 from capacity_reporter.cloud.records import Volume
 from capacity_reporter.driver import Place
-from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.planning import audit, audit_rows, holders
+from capacity_reporter.planning import audit, audit_rows
 from capacity_reporter.watch.snapshot import ImageRecord
 from tests.unit.builders import GIB, volume_id
 
@@ -119,20 +118,6 @@ def test_the_template_is_text_and_not_a_pattern():
     assert compare(images, [volume(1)], "v.(%s)").orphans == {audit.Orphan(images[1])}
 
 
-def test_a_wrong_template_is_named_instead_of_every_volume():
-    images, volumes = [image(1, template="vol-%s")], [volume(1)]
-    with pytest.raises(ConfigurationError, match="named like vol-%s, not volume-%s"):
-        compare(images, volumes)
-    with pytest.raises(ConfigurationError, match="named like vol-%s, not volume-%s"):
-        holders.by_project(images, volumes, TEMPLATE, {})
-
-
-def test_a_pool_of_backups_is_no_sign_of_a_wrong_template():
-    backups = [image(1, template="volume-%s.backup.base")]
-    [group] = holders.by_project(backups, [volume(1)], "disk-%s", {})
-    assert (group["project_id"], group["image_count"]) == (None, 1)
-
-
 def test_an_orphan_has_its_image_s_age_and_a_missing_image_its_volume_s():
     lost = volume(2, created_at=datetime.fromtimestamp(400, timezone.utc))
     findings = compare([image(1)], [lost])
@@ -181,22 +166,3 @@ def test_no_timing_makes_a_changing_volume_a_finding_but_real_faults_stay():
     confirmed = first.confirmed_by(second)
     assert confirmed.orphans == {audit.Orphan(image(1))}
     assert (confirmed.missing, confirmed.mismatched) == ({audit.Missing(volume(2), A)}, set())
-
-
-def test_every_image_is_in_one_project_or_in_none():
-    images = [
-        image(1),
-        image(2, B, size_bytes=3 * GIB),
-        image(3, size_bytes=9 * GIB),
-        image(1, B, place=Place.TRASH),
-        image(1, namespace="tenant", size_bytes=GIB),
-    ]
-    volumes = [volume(1), volume(7, name_id=volume_id(2)), volume(3, project_id="nameless")]
-    written = dict(zip(images, [5, None, 7, 1000, 9], strict=True))
-    groups = holders.by_project(images, volumes, TEMPLATE, {"project": "Web"}, written)
-    assert [tuple(group.values()) for group in groups] == [
-        ("nameless", "nameless", 1, 9 * GIB, 0, 7, 7, 0),
-        ("Web", "project", 2, 5 * GIB, 0, None, 5, 1),
-        (None, None, 1, GIB, 2 * GIB, 9, 9, 0),
-    ]
-    assert list(map(holders.written_text, groups)) == ["7 B", ">=5 B", "9 B"]

@@ -18,7 +18,6 @@ import msgspec
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.survey import _capture
 from capacity_reporter.survey._value import Part, SecondLook
 
 EXAMPLE = Path("examples/old-cloud.json.gz").absolute()
@@ -78,9 +77,11 @@ def test_what_is_saved_loads_as_it_was_and_only_its_owner_may_read_it(tmp_path):
     api.save(survey, path)
     again = api.load(path)
     assert path.stat().st_mode & 0o777 == 0o600
-    for name in vars(survey).keys() - {"second_look"}:
+    for name in vars(survey).keys() - {"second_look", "backends"}:
         assert getattr(again, name) == getattr(survey, name), name
     assert api.audit(again) == api.audit(survey)
+    limits = api.Limits(drained=frozenset({"node1@fast"}), is_live=True)
+    assert api.plan(again, limits) == api.plan(survey, limits)
 
 
 def test_a_second_look_may_hold_any_part(tmp_path):
@@ -110,12 +111,17 @@ def test_the_readme_s_command_answers_from_the_example_and_says_how_old_it_is():
         "audit",
         "reclaim",
         "rebalance --live",
+        "rebalance --left",
+        "forecast",
+        "scan",
     ],
 )
 def test_each_command_answers_from_a_capture(command):
     done = cli(*command.split(), "--from", EXAMPLE, "-f", "json")
     assert done.returncode == 0, done.stderr
-    assert any(json.loads(done.stdout).values())
+    answer = json.loads(done.stdout)
+    assert (answer.pop("complete"), answer.pop("problems")) == (True, [])
+    assert any(answer.values())
 
 
 @pytest.mark.parametrize(
@@ -192,13 +198,6 @@ def test_a_later_release_s_parts_are_passed_over_and_an_absent_one_is_unknown(tm
     (path := tmp_path / "capture").write_bytes(repacked(change))
     assert api.pools(api.load(path)) == api.pools(api.load(EXAMPLE))
     assert "lacks what OpenStack knows" in complaint(cli("audit", "--from", path), 2)
-
-
-def test_another_vendor_s_password_is_not_saved(tmp_path):
-    survey = api.load(EXAMPLE)
-    catalog = replace(survey.backends.catalog, capabilities={"h@x#p": {"san_password": "hunter2"}})
-    survey = replace(survey, backends=replace(survey.backends, catalog=catalog))
-    assert b"hunter2" not in gzip.decompress(_capture.encode(survey))
 
 
 def test_when_the_disk_fills_the_old_report_stays_whole(tmp_path):

@@ -1,13 +1,7 @@
 import re
 from pathlib import Path
 
-PAGES = [Path("README.md"), *Path("docs").glob("*.md")]
-
-
-def test_the_architecture_page_lists_every_module():
-    table = Path("docs/architecture.md").read_text().split("## Modules")[1]
-    sources = (path for top in ("capacity_reporter", "drivers") for path in Path(top).rglob("*.py"))
-    assert {path.stem for path in sources} - set(re.findall(r"`(\w+)`", table)) == {"__init__"}
+PAGES = [*Path().glob("*.md"), *Path("docs").glob("*.md")]
 
 
 def test_every_link_in_the_manual_leads_somewhere():

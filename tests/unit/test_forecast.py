@@ -237,7 +237,7 @@ def test_a_bad_file_is_passed_over_in_a_directory_and_refused_by_name(command, s
     assert "has no file named *.gz" in command("forecast", "--from", tmp_path, status=2)[1]
 
 
-@pytest.mark.parametrize("fill", ["60", "0", "nan", "101%"])
+@pytest.mark.parametrize("fill", ["101", "0", "nan", "101%"])
 def test_a_fill_is_a_part(command, capsys, fill):
     with pytest.raises(SystemExit):
         command("forecast", "--fill", fill)

@@ -160,4 +160,4 @@ def test_the_reporter_and_the_scheduler_agree_on_a_neighbour_s_expired_count(age
     scheduler.receive(message)
     a, _, alone = pool_summaries(message.report, now=reporter.clock())
     assert a["problems"] == scheduler.ledger.doubts(scheduler.standing("a"))
-    assert (a["complete"], alone["complete"]) == (complete, True)
+    assert (a["complete"], alone["complete"]) == (complete, complete)

@@ -441,7 +441,14 @@ def test_the_doubts_name_stale_neighbours_and_old_maps(world, reporter, schedule
     old_layout = replace(LAYOUT, read_at=reporter.counts[0].checked_at)
     for seconds, doubts in (
         (299, []),
-        (1, ["pool b is not counted", "the cluster's maps are 301 s old"]),
+        (
+            1,
+            [
+                "pool b is not counted",
+                "pool alone is not counted",
+                "the cluster's maps are 301 s old",
+            ],
+        ),
     ):
         world.wait(seconds)
         reporter.measure()

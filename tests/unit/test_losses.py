@@ -10,7 +10,8 @@ from dataclasses import asdict, replace
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.planning._losses import worst
+from capacity_reporter.disks._mapping import RuleStep
+from capacity_reporter.planning._losses import rows, worst
 from capacity_reporter.planning._losses.aftermath import Outcome, Result
 from capacity_reporter.planning._losses.study import Study
 from capacity_reporter.survey._crushtool import crushtool
@@ -258,6 +259,50 @@ def test_a_crushtool_that_fails_leaves_the_estimate(what_if, tmp_path, monkeypat
     (tmp_path / "crushtool").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     assert "an estimate, as crushtool failed (no such library)" in what_if(survey, form="table")
+
+
+def test_a_crushtool_that_hangs_gets_a_time_that_fits_the_cluster(what_if, tmp_path, monkeypatch):
+    survey = survey_on([[[4] * 3] * 3], PoolOn())
+    (tmp_path / "crushtool").write_text("#!/bin/sh\nexec sleep 600\n")
+    (tmp_path / "crushtool").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    assert "an estimate, as crushtool gave no answer in 10 s" in what_if(survey, form="table")
+
+
+def test_only_a_pool_with_an_msr_rule_is_estimated():
+    survey = survey_on(SIX_HOSTS, PoolOn(fill=0.2), replace(CHUNKS, name="msr", fill=0.2))
+    mapping, asked = survey.mappings[FSID], api.Changes(without=("host0",))
+    take = next(step for step in mapping.crush.rules[2] if step.op == "take")
+    steps = (
+        take,
+        RuleStep("choosemsr", 6, "host"),
+        RuleStep("choosemsr", 1, "osd"),
+        RuleStep("emit"),
+    )
+    crush = replace(mapping.crush, rules={**mapping.crush.rules, 2: steps})
+    with_msr = replace(survey, mappings={FSID: replace(mapping, crush=crush)})
+    plain, msr = api.what_if(with_msr, asked)
+    assert (plain.after.remapped_by, msr.after.remapped_by) == ("crushtool", "estimate")
+    # It shares its disks with the estimated pool, and so has that margin.
+    truth = api.what_if(survey, asked)[0].after
+    assert plain.after.fullest_osd_use == pytest.approx(truth.fullest_osd_use, abs=0.08)
+    with crushtool() as tool:
+        [note] = rows.answer(rows.Studies(with_msr, tool), asked).notes
+    assert "pool msr goes is an estimate" in note
+    assert "an MSR rule" in note
+
+
+@pytest.mark.parametrize(
+    ("lost", "inactive"), [(["host0"], 0), (["host0", "host3"], 0), (["host0", "host1"], None)]
+)
+def test_a_stretched_pool_needs_a_copy_in_each_site(what_if, lost, inactive):
+    by_site = "choose firstn 2 type rack; chooseleaf firstn 2 type host"
+    stretched = {"peering_crush_bucket_count": 2, "peering_crush_bucket_barrier": 2}
+    survey = survey_on([[[4] * 2] * 3] * 2, PoolOn(steps=by_site, size=4, fill=0.1, more=stretched))
+    flags = [f"--without={name}" for name in lost]
+    assert what_if(survey, *flags)["after"]["inactive_pgs"] == inactive
+    older = with_groups(survey, sites=(), sites_needed=0)
+    assert what_if(older, *flags)["after"]["inactive_pgs"] is None
 
 
 def test_with_no_groups_nothing_is_said_to_recover(what_if):

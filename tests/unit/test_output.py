@@ -37,7 +37,7 @@ def test_a_table_shows_markup_as_it_is(name, capsys):
     ],
 )
 def test_a_name_is_one_csv_cell_and_no_formula(name, cell, capsys):
-    output.print_data("csv", {}, [{"name": name}], ["name"])
+    output.print_data("csv", {}, [{"name": name}], ["name"], [])
     assert list(csv.reader(io.StringIO(capsys.readouterr().out))) == [["name"], [cell]]
 
 
@@ -63,5 +63,6 @@ def test_a_fault_is_logged_once_when_it_starts_and_once_when_it_ends(caplog):
 @pytest.mark.parametrize("name", ["plain", "тома", "🐙", "\udce9", '"\\ud'])
 def test_json_is_indented_as_python_does_it_whatever_the_name(name, capsys):
     document = {"rows": [{"name": name, "ratio": 1e-7, "problems": []}], "more": {}}
-    output.print_data("json", document, [], [])
-    assert capsys.readouterr().out == json.dumps(document, indent=2) + "\n"
+    output.print_data("json", document, [], [], [])
+    whole = document | {"complete": True, "problems": []}
+    assert capsys.readouterr().out == json.dumps(whole, indent=2) + "\n"

@@ -172,3 +172,23 @@ def test_a_drain_lists_all_that_would_still_be_in_its_pool(capsys):
     assert [row["name"] for row in remains] == [image.name for image in left]
     assert "still be in the pool: 4, with 22.0 MiB written" in capsys.readouterr().out
     assert remains_of(survey, replace(plan, drained=())) is None
+
+
+@pytest.mark.parametrize("template", ["vol-%s", "%s"])
+def test_a_wrong_template_is_named_instead_of_every_volume(template):
+    cloud = Cloud()
+    volume, image = cloud.volume()
+    right = cloud.survey()
+    wrong = replace(right, images=(image._replace(name=template % volume.id),))
+    wrong = replace(wrong, second_look=SecondLook())
+    for view in (api.projects, api.audit, api.reclaim, api.plan, lambda s: api.groups(s, "kind")):
+        with pytest.raises(api.CapacityReporterError, match=f"like {template}, not volume-%s"):
+            view(wrong)
+
+
+def test_a_pool_of_backups_is_no_sign_of_a_wrong_template():
+    cloud = Cloud()
+    volume, image = cloud.volume()
+    backup = image._replace(name=f"volume-{volume.id}.backup.base")
+    [group] = api.projects(cloud.survey("disk-%s", images=(backup,), descriptions={}))
+    assert (group.project_id, group.image_count) == (None, 1)

@@ -312,20 +312,16 @@ def test_the_operator_s_preferences_hold():
     assert not planned(cloud).moves
 
 
-def test_no_move_touches_the_disks_of_a_pool_that_could_not_be_counted():
+def test_nothing_moves_while_a_pool_could_not_be_counted():
     roots = {"a": "one", "b": "two", "unread": "two", "c": "three"}
     disks = [Disk(TIB, {root: 1}) for root in ("one", "two", "three")]
     cloud = pile(layout_of(disks, [PoolPlan(name, {root: 1}) for name, root in roots.items()]))
-    stuck = {cloud.add("b", 900), cloud.add("b", 900)}
     facts = cloud.facts()
     [report] = facts.reports.values()
     del report.counts[2]
     plan = make_plan(facts, Limits())
-    assert {(move.source, move.destination) for move in plan.moves} == {
-        (backend("a"), backend("c"))
-    }
-    assert {s.volume_id for s in plan.skipped if s.reason == "not_counted"} == stuck
-    assert [pool.name for pool in plan.pools if pool.problems] == ["b", "unread"]
+    assert (plan.moves, {each.reason for each in plan.skipped}) == ((), {"not_counted"})
+    assert all(pool.problems == ("pool unread is not counted",) for pool in plan.pools)
     assert plan.pools[2].before is None
 
 

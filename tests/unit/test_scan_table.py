@@ -27,7 +27,7 @@ def printed(capsys):
     def printed(report, form="table", ratio=None, size=None):
         pools = list(pool_summaries(report, target_ratio=ratio or 1))
         arguments = argparse.Namespace(format=form, ratio=ratio, size=size)
-        print_pools(pools, arguments, list(shared_disks(report)))
+        print_pools(pools, arguments, list(shared_disks(report)), [])
         return capsys.readouterr().out.splitlines()
 
     return printed

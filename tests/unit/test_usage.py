@@ -136,17 +136,17 @@ def test_the_ratio_after_a_request_is_the_ratio_once_it_is_placed(described):
     assert cluster.ratio_after(before[0].pool, TIB) == pytest.approx(after[0].virtual_usage_ratio)
 
 
-def test_an_uncounted_pool_leaves_a_gap_only_for_those_on_its_disks():
+def test_an_uncounted_pool_may_keep_its_data_in_any_other():
     counts = dict.fromkeys((0, 2), PoolCount(0, 0, 0, {}))
-    assert gaps(LAYOUT, counts, LAYOUT.pools_by_name["a"]) == ["pool b is not counted"]
-    assert gaps(LAYOUT, counts, LAYOUT.pools_by_name["alone"]) == []
+    for name in ("a", "alone"):
+        assert gaps(LAYOUT, counts, LAYOUT.pools_by_name[name]) == ["pool b is not counted"]
 
 
-def test_an_erasure_coded_neighbour_may_hold_the_data_of_any_uncounted_pool():
-    disks = [Disk(TIB, {"hdd": 1}), Disk(TIB, {"ssd": 1})]
-    pools = [PoolPlan("p", {"hdd": 1}), PoolPlan("ec", {"hdd": 3}, 2), PoolPlan("far", {"ssd": 1})]
-    layout, counts = layout_of(disks, pools), dict.fromkeys((0, 1), PoolCount(0, 0, 0, {}))
-    assert gaps(layout, counts, layout.pools[0]) == ["pool far is not counted"]
+def test_so_may_an_unread_namespace_but_not_an_image_with_no_header():
+    problems = ("namespace x may not be read", "image y has no header")
+    counts = dict.fromkeys((0, 2), PoolCount(0, 0, 0, {})) | {1: PoolCount(0, 0, 0, {}, problems)}
+    assert len(gaps(LAYOUT, counts, LAYOUT.pools_by_name["a"])) == 2
+    assert gaps(LAYOUT, counts, LAYOUT.pools_by_name["alone"]) == [f"pool b: {problems[0]}"]
 
 
 def test_other_totals_give_what_a_new_calculation_gives():

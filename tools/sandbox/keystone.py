@@ -91,12 +91,13 @@ class Identity:
     def create(self, kind: str, **fields: object) -> str:
         return str(self.api.call("POST", f"/{kind}s", {kind: fields})[kind]["id"])
 
-    def add_service(self, kind: str, name: str, url: str) -> None:
+    def add_service(self, kind: str, name: str, url: str) -> str:
         service = self.create("service", type=kind, name=name)
         for interface in ("public", "internal"):
             self.create(
                 "endpoint", service_id=service, interface=interface, url=url, region_id=REGION
             )
+        return service
 
     def add_user(self, name: str, project_id: str, *roles: str) -> None:
         user = self.create("user", name=name, password=self.password)
@@ -114,7 +115,7 @@ class Keystone:
     """The users `admin` and `member` have the roles of those names, on the project `admin`."""
 
     def __init__(self, sandbox: Sandbox, cloud: Cloud, api_options: Options) -> None:
-        self._identity = identity = Identity(sandbox)
+        self.identity = identity = Identity(sandbox)
         self.password = identity.password
         self._admin = identity.auth("admin", "admin")
         port = free_port()
@@ -133,10 +134,10 @@ class Keystone:
         """With the clouds `admin`, `member` and `wrong-password`."""
         logins = {
             "admin": self._admin,
-            "member": self._identity.auth("member", "admin"),
+            "member": self.identity.auth("member", "admin"),
             "wrong-password": self._admin | {"password": f"not-{self.password}"},
         }
-        return self._identity.write_clouds_yaml(logins)
+        return self.identity.write_clouds_yaml(logins)
 
     def variables(self) -> dict[str, str]:
         """As an `openrc` file sets them for `admin`."""

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-COMMIT = "d609ac1"
+COMMIT = "275c19c"
 
 
 def python_path(directory: Path) -> str:

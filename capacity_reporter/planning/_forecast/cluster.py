@@ -29,6 +29,7 @@ from capacity_reporter.planning._losses.rows import Studies
 from capacity_reporter.planning._losses.worst import Candidate
 from capacity_reporter.problems import Problems
 from capacity_reporter.survey import _owners
+from capacity_reporter.survey._gaps import problems_of
 from capacity_reporter.survey._value import Part, Survey
 from capacity_reporter.usage import committed_by_pool
 
@@ -60,15 +61,15 @@ class Outlook:
 def forecast(
     readings: Iterable[Reading], studies_of: Callable[[Survey], Studies], options: Options
 ) -> Forecast:
-    disks, quotas, notes, is_complete = list[DisksRow](), list[QuotaRow](), list[str](), True
+    disks, quotas, notes, problems = list[DisksRow](), list[QuotaRow](), list[str](), list[str]()
     by_cluster = histories(readings)
     for history in by_cluster.values():
-        cluster = ClusterForecast(history, studies_of(history.latest.open()), options)
+        cluster = ClusterForecast(history, studies_of(latest := history.latest.open()), options)
         disks += (outlook.row for outlook in cluster.outlooks())
         quotas += cluster.quotas()
         notes += cluster.notes()
         notes += [HOW_TO_GET_DATES] * (len(history.readings) < 2 and options.growth_bytes is None)
-        is_complete &= cluster.is_complete
+        problems += problems_of(latest, PARTS)
     notes += [ENFORCED_BY] * any(row.safe_ratio is not None for row in disks)
     if len(by_cluster) > 1:
         notes.append(f"These are {len(by_cluster)} clusters. Each has a history of its own.")
@@ -76,7 +77,8 @@ def forecast(
         disks=tuple(sorted(disks, key=soonest)),
         quotas=tuple(sorted(quotas, key=lambda row: row.nearfull_date or date.max)),
         notes=tuple(dict.fromkeys(notes)),
-        complete=is_complete,
+        complete=not problems,
+        problems=tuple(dict.fromkeys(problems)),
     )
 
 

@@ -110,5 +110,5 @@ class Forecast:
     quotas: tuple[QuotaRow, ...]
     # What limits the answer.
     notes: tuple[str, ...]
-    # False if a pool could not be read.
     complete: bool
+    problems: tuple[str, ...]

@@ -5,7 +5,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from capacity_reporter.disks._edits import marked_out
@@ -69,6 +69,20 @@ class Aftermath:
     # How `PoolGroups.shares` change. A bucket stands for each OSD in it, times that one's weight.
     shifts: Mapping[int, Amounts]
     is_estimate: bool
+    # The pools whose part is an estimate, although `crushtool` gave that of the others.
+    estimated_pools: frozenset[int] = frozenset()
+
+    def is_estimate_for(self, pool_id: int) -> bool:
+        return self.is_estimate or pool_id in self.estimated_pools
+
+    def with_estimates(self, estimate: "Aftermath", pool_ids: frozenset[int]) -> "Aftermath":
+        shifts = {id_: estimate.shifts[id_] for id_ in pool_ids & estimate.shifts.keys()}
+        return replace(
+            self,
+            undersized={**self.undersized, **{id_: estimate.undersized[id_] for id_ in pool_ids}},
+            shifts={**self.shifts, **shifts},
+            estimated_pools=pool_ids,
+        )
 
     @functools.cached_property
     def topology(self) -> Topology:
@@ -163,14 +177,14 @@ class Data:
         loads = after.shifted(self._copies)
         _add(loads, self._today, 1)
         _add(loads, after.evenly(self._spread), 1)
-        if not after.is_estimate:
+        copies = {id_: size for id_, size in self._copies.items() if after.is_estimate_for(id_)}
+        if not copies:
             return self._use(after, loads)
         # Groups land whole and by chance, so the variance is their size times the bytes that move.
-        largest = {id_: s * self._groups.pools[id_].largest_part for id_, s in self._copies.items()}
-        variances = after.shifted({id_: size * largest[id_] for id_, size in self._copies.items()})
-        return self._use(
-            after, loads, variances, max(map(largest.__getitem__, after.shifts), default=0)
-        )
+        largest = {id_: s * self._groups.pools[id_].largest_part for id_, s in copies.items()}
+        variances = after.shifted({id_: size * largest[id_] for id_, size in copies.items()})
+        group = max((largest.get(id_, 0) for id_ in after.shifts), default=0)
+        return self._use(after, loads, variances, group)
 
     def use_if_balanced(self, after: Aftermath) -> "Use":
         loads = after.evenly(self._copies)

@@ -108,7 +108,7 @@ class PoolGroups:
                 tally["unheard of"] += 1
                 continue
             left = len(holders) - sum(map(gone.__contains__, holders))
-            if left < enough:
+            if left < enough or (pool.is_stretched and _lacks_a_site(pool, holders, gone)):
                 tally["inactive"] += 1
             if left < pool.needed:
                 tally["lost"] += 1
@@ -119,12 +119,23 @@ class PoolGroups:
         return tally
 
 
+def _lacks_a_site(pool: PoolMapping, holders: Osds, gone: Set[int]) -> bool:
+    """Where the sites are not known, any lost copy may have been the last in its site."""
+    if not pool.sites:
+        return not gone.isdisjoint(holders)
+    left = set(holders) - gone
+    return sum(not site.isdisjoint(left) for site in pool.sites) < pool.sites_needed
+
+
 class Groups:
     """Those of a whole cluster."""
 
     def __init__(self, mapping: ClusterMapping, pool_ids: Iterable[int]) -> None:
         self.mapping = mapping
         self.pools = {id_: PoolGroups(mapping.pools[id_], mapping.down) for id_ in pool_ids}
+        self.with_msr_rule = frozenset(
+            id_ for id_, pool in self.pools.items() if mapping.crush.is_msr(pool.mapping.rule)
+        )
         # Ceph expects these back, and gives their copies to no other OSD until they are out.
         self.away = frozenset(osd for osd in mapping.down if mapping.reweights.get(osd))
         self._by_osd: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)

@@ -34,12 +34,14 @@ _Steps = tuple[RuleStep, ...]
 class Remapper:
     """Asks `crushtool` where each placement group goes once some OSDs are lost.
 
-    It serves one set of disks: today's, or those with some added.
+    It serves one set of disks: today's, or those with some added. It leaves out the pools
+    that have an MSR rule.
     """
 
     def __init__(self, groups: Groups, today: Disks, disks: Disks, crushtool: Crushtool) -> None:
         self._groups, self._today, self._disks, self._crushtool = groups, today, disks, crushtool
         self._mapping = mapping = groups.mapping
+        self._pools = {i: p for i, p in groups.pools.items() if i not in groups.with_msr_rule}
         self._upmaps = Upmaps(mapping.crush, disks.topology)
         self._text: Callable[[_Steps, int], str] = functools.cache(self._write_text)
         new = disks.topology.osds.keys() - today.topology.osds.keys()
@@ -54,7 +56,7 @@ class Remapper:
 
     def check(self) -> None:
         """Raises `CrushtoolError` unless it places groups where they are today, for every rule."""
-        pools = sorted(self._groups.pools.items(), key=lambda each: len(each[1].parts))
+        pools = sorted(self._pools.items(), key=lambda each: len(each[1].parts))
         largest = {self._kind(id_): (id_, pool) for id_, pool in pools}
         chosen = {
             id_: [n for n, up in enumerate(pool.mapping.up[:_GROUPS_COMPARED]) if placed_osds(up)]
@@ -102,7 +104,7 @@ class Remapper:
 
     def _changing(self, lost: Set[int]) -> _Chosen:
         touched, chosen = self._groups.touched_by(lost), dict[int, Collection[int]]()
-        for id_, pool in self._groups.pools.items():
+        for id_, pool in self._pools.items():
             if self._disks.reaches[id_] != self._today.reaches[id_]:
                 chosen[id_] = range(len(pool.parts))
             # What CRUSH chose for a group with a whole upmap is not known, and may be lost.

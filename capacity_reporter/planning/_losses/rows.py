@@ -205,7 +205,7 @@ def _afters(study: Study, changes: Changes, after: Aftermath) -> _Afters:
         state = replace(state, fullest_osd_use=result.fullest.use, problems=problems)
         afters[id_] = After(
             **vars(replace(state, recoverable=recoverable)),
-            remapped_by="estimate" if after.is_estimate else "crushtool",
+            remapped_by="estimate" if after.is_estimate_for(id_) else "crushtool",
             lost_pgs=result.lost.value,
             inactive_pgs=result.inactive.value,
             undersized_pgs=result.undersized.value,

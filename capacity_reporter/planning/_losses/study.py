@@ -76,7 +76,10 @@ class Study:
         """As crushtool says if it can, and otherwise as estimated."""
         key = self.osds_of(without), tuple(add_like)
         if key not in self._known:
-            self._known[key] = self._remapped(*key) or self.estimate(without, add_like)
+            after, msr = self._remapped(*key), self.groups.with_msr_rule
+            if after and msr:
+                after = after.with_estimates(self.estimate(without, add_like), msr)
+            self._known[key] = after or self.estimate(without, add_like)
         return self._known[key]
 
     def _remapped(self, lost: frozenset[int], add_like: Sequence[str]) -> Aftermath | None:

@@ -124,7 +124,7 @@ def _doubt(afters: Sequence[Row], backfillfull_ratio: float) -> str:
     if is_unknown("lost_pgs"):
         return "the copies that are left may not hold all of the data"
     if is_unknown("inactive_pgs"):
-        return "Ceph changes min_size by itself in stretch mode"
+        return "a stretched pool stops without a copy in each site, unless Ceph gives that site up"
     if is_unknown("undersized_pgs"):
         return "CRUSH may not find a place for every copy"
     return f"the estimate is too near the backfillfull ratio of {backfillfull_ratio:.0%}"
@@ -133,6 +133,11 @@ def _doubt(afters: Sequence[Row], backfillfull_ratio: float) -> str:
 def on_study(study: Study) -> Iterator[str]:
     if study.why_estimated:
         yield f"Where the data goes is an estimate, as {study.why_estimated}."
+    elif msr := [study.report.layout.pools_by_id[id_].name for id_ in study.groups.with_msr_rule]:
+        yield (
+            f"Where the data of {pools_named(sorted(msr))} goes is an estimate, as "
+            "capacity-reporter cannot yet put an MSR rule to crushtool."
+        )
     if away := sorted(study.groups.away):
         names = some_of([f"osd.{osd}" for osd in away])
         yield f"Down but not out: {names}. Copies there are counted as missing, and as coming back."

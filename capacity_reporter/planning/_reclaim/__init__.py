@@ -1,6 +1,6 @@
 """What could be freed, and how. Only what nothing can refer to is `unused`; the rest is `ask`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from capacity_reporter.cloud.records import Volume
@@ -12,6 +12,7 @@ from capacity_reporter.planning._reclaim._verdicts import Judge, Verdict
 from capacity_reporter.planning._written import Written
 from capacity_reporter.summary import pool_names
 from capacity_reporter.survey import _owners
+from capacity_reporter.survey._gaps import problems_of
 from capacity_reporter.survey._value import OPTIONAL_SERVICES, Part, Survey
 
 __all__ = ["IDLE_DAYS", "NEEDED", "PARTS", "Finding", "Reclaimable", "findings", "reclaimable"]
@@ -48,16 +49,7 @@ def reclaimable(
     found.sort(
         key=lambda f: (f.frees_at_most_bytes is None, -(f.frees_at_most_bytes or 0), f.pool, f.name)
     )
-    problems = [
-        f"{what} were not judged, since the {OPTIONAL_SERVICES[part]} service was not read"
-        for part, what in _NOT_JUDGED.items()
-        if not survey.has([part])
-    ]
-    if judge.untold_count:
-        problems.append(
-            f"images and snapshots that were not judged, since Ceph did not list their clones: "
-            f"{judge.untold_count:,}; use a key that may read every pool"
-        )
+    problems = [*problems_of(survey, PARTS), *_unjudged(survey, judge.untold_count)]
 
     def total(confidence: str) -> int:
         return sum(f.frees_at_most_bytes or 0 for f in found if f.confidence == confidence)
@@ -69,9 +61,23 @@ def reclaimable(
         disks=tuple(
             disks for each in survey.reports.values() for disks in disks_after(each, found)
         ),
-        problems=(*problems, *survey.need(survey.recheck).problems),
+        problems=tuple(problems),
+        complete=not problems,
         counted_at=survey.taken_at.replace(microsecond=0),
     )
+
+
+def _unjudged(survey: Survey, untold_count: int) -> Iterator[str]:
+    for part, what in _NOT_JUDGED.items():
+        if not survey.has([part]):
+            service = OPTIONAL_SERVICES[part]
+            yield f"{what} were not judged, since the {service} service was not read"
+    if untold_count:
+        yield (
+            "images and snapshots that were not judged, since Ceph did not list their clones: "
+            f"{untold_count:,}; use a key that may read every pool"
+        )
+    yield from survey.need(survey.recheck).problems
 
 
 def _findings(survey: Survey, judge: Judge, verdicts: list[Verdict]) -> list[Finding]:

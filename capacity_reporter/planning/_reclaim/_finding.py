@@ -77,6 +77,7 @@ class Reclaimable:
     unused_bytes: int
     ask_bytes: int
     disks: tuple[DisksAfter, ...]
-    # What could not be judged.
+    # What could not be read or judged.
     problems: tuple[str, ...]
     counted_at: datetime
+    complete: bool

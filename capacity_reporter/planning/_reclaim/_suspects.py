@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from capacity_reporter.cloud._holdings import GlanceImage
 from capacity_reporter.cloud.records import Volume, service_of
 from capacity_reporter.driver import Place
-from capacity_reporter.planning._groups import check_template
 from capacity_reporter.planning._reclaim._finding import Leftover
 from capacity_reporter.summary import pool_names
 from capacity_reporter.survey._names import UUID, Kind, backup_of
-from capacity_reporter.survey._owners import Owners, Record
+from capacity_reporter.survey._owners import Owners, Record, check_template
 from capacity_reporter.survey._value import Survey
 from capacity_reporter.watch._description import Description, RbdSnapshot, SnapshotKind
 from capacity_reporter.watch.snapshot import ImageRecord
@@ -67,7 +66,7 @@ class Suspects:
         self._survey, self.owners = survey, Owners(survey)
         images, volumes = survey.need(survey.images), survey.need(survey.volumes)
         survey.need(survey.volume_snapshots)
-        check_template(survey, images)
+        check_template(survey)
         self._volumes, self._claimed = {v.id: v for v in volumes}, claimed_ids(volumes)
         self._busy = claimed_ids(volume for volume in volumes if not _is_at_rest(volume))
         self._described = {

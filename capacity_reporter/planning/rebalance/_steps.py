@@ -28,7 +28,7 @@ _FOR_THE_OPERATOR = {
     Reason.NO_DESTINATION: "Add --retype, or enable a backend that takes its type.",
     Reason.DOES_NOT_FIT: "Make room, or raise the limit.",
     Reason.SOURCE_DOWN: "Start or thaw its backend.",
-    Reason.NOT_COUNTED: "Use a key that may read every pool on its disks.",
+    Reason.NOT_COUNTED: "Mend what the plan calls incomplete, as with a key that reads every pool.",
     Reason.NO_IMAGE: "Run `capacity-reporter audit`.",
     Reason.OTHER_SIZE: "Run `capacity-reporter audit`.",
     Reason.HAS_RBD_SNAPSHOT: (

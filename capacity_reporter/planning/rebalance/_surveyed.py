@@ -10,7 +10,8 @@ from capacity_reporter.planning.rebalance.facts import Facts, Limits
 from capacity_reporter.planning.rebalance.plan import Plan
 from capacity_reporter.planning.rebalance.planner import make_plan
 from capacity_reporter.settings import Settings
-from capacity_reporter.survey._owners import VolumeImages
+from capacity_reporter.survey._gaps import problems_of
+from capacity_reporter.survey._owners import VolumeImages, check_template
 from capacity_reporter.survey._value import Part, Survey
 from capacity_reporter.watch.snapshot import ImageRecord
 
@@ -32,7 +33,9 @@ def plan_of(survey: Survey, limits: Limits) -> Plan:
     facts = facts_of(survey)
     # So that a capture, which has it all, gives the same plan as the cloud.
     is_nova_asked = limits.includes_attached or limits.is_live
-    return make_plan(facts if is_nova_asked else replace(facts, compute=None), limits)
+    plan = make_plan(facts if is_nova_asked else replace(facts, compute=None), limits)
+    problems = problems_of(survey, parts_for(is_nova_asked, bool(limits.retypes)))
+    return replace(plan, complete=not problems, problems=tuple(problems))
 
 
 def facts_of(survey: Survey) -> Facts:
@@ -42,6 +45,7 @@ def facts_of(survey: Survey) -> Facts:
     """
     configuration, backends = survey.configuration, survey.need(survey.backends)
     volumes, all_images = survey.need(survey.volumes), survey.need(survey.images)
+    check_template(survey)
     named = VolumeImages(all_images, configuration.name_template)
     images = {volume.id: named.of(volume) for volume in volumes}
     snapshots = defaultdict(list)

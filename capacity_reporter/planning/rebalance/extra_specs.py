@@ -21,14 +21,17 @@ _TRUE_WORDS = ("1", "t", "true", "on", "y", "yes")
 
 
 def satisfies(capabilities: Mapping[str, Any], extra_specs: Mapping[str, str]) -> bool:
-    return all(_has(capabilities, key.split(":"), wanted) for key, wanted in extra_specs.items())
+    return all(_has(capabilities, key, wanted) for key, wanted in extra_specs.items())
 
 
-def _has(found: Any, path: list[str], wanted: str) -> bool:
-    if path[0] == "capabilities":
-        del path[0]
-    elif len(path) > 1:
-        # Any other scope is meant for a driver.
+def capability_path(key: str) -> list[str] | None:
+    """The capability that a spec is about. None if it has another scope, and is for a driver."""
+    scope, *rest = key.split(":")
+    return rest if scope == "capabilities" else None if rest else [scope]
+
+
+def _has(found: Any, key: str, wanted: str) -> bool:
+    if (path := capability_path(key)) is None:
         return True
     try:
         for name in path:

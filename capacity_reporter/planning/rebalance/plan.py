@@ -100,6 +100,8 @@ class Plan:
     max_bytes: Natural | None = None
     # Why the plan is empty or ends where it does, and what to do next.
     notes: tuple[str, ...] = ()
+    complete: bool = True
+    problems: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if len({move.volume_id for move in self.moves}) < len(self.moves):

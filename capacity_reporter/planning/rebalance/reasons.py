@@ -22,7 +22,7 @@ class Reason(enum.Enum):
     HAS_SNAPSHOT = "It has a snapshot, so Cinder does not migrate it."
     ATTACHED = "It is attached. --live moves such volumes."
     SOURCE_DOWN = "Its backend is down or frozen."
-    NOT_COUNTED = "A pool on its disks could not be counted."
+    NOT_COUNTED = "The numbers of its pool are incomplete."
     NO_IMAGE = "Its image was not found in the pools that were read."
     TWO_IMAGES = "Another pool has an image of the same name, which a move could destroy."
     UNREADABLE = "Its image is of format 1, or its header cannot be read."
