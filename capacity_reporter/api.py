@@ -10,7 +10,7 @@ error is a `CapacityReporterError`, whose text names the cause and the remedy.
 """
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -33,7 +33,7 @@ from capacity_reporter.survey import _capture, _files
 from capacity_reporter.survey._access import Access
 from capacity_reporter.survey._crushtool import crushtool
 from capacity_reporter.survey._reading import Surveyor
-from capacity_reporter.survey._value import CEPH_PARTS, Part, Survey
+from capacity_reporter.survey._value import CEPH_PARTS, IDLE_DAYS, Part, Survey
 
 __all__ = [
     "Audit",
@@ -76,6 +76,8 @@ def read(
     timeout: float | None = None,
     os_cloud: str | None = None,
     pools_only: bool = False,
+    host_configs: Mapping[str, _Path] | None = None,
+    idle_days: int = IDLE_DAYS,
 ) -> Survey:
     """Read the cloud now. Each call gives new numbers.
 
@@ -84,14 +86,18 @@ def read(
     :param timeout: The longest wait for any one answer from Ceph, in seconds.
     :param os_cloud: A name in clouds.yaml. OpenStack is read if this or `OS_*` gives a login.
     :param pools_only: Read only what `pools` needs, which is quicker.
+    :param host_configs: Other volume hosts' files, by host, as for `--host-config`.
+    :param idle_days: The least that `reclaim` will be given. A volume that has been idle for less
+        is not asked about, and so gets no command.
     :returns: A survey that never changes. Its `faults` name the pools that could not be read.
     :raises CapacityReporterError: If no cluster can be read, or OpenStack cannot be.
     """
     config = [f"--config-file={os.fspath(path)}" for path in config_files]
     conf, keys = (os.fspath(path) if path else None for path in (ceph_conf, keyring))
-    access = Access(config, conf, user, keys, timeout, os_cloud)
+    others = [(host, os.fspath(path)) for host, path in (host_configs or {}).items()]
+    access = Access(config, conf, user, keys, timeout, os_cloud, others)
     parts = set() if pools_only else set(Part) if access.has_login else CEPH_PARTS
-    survey = Surveyor(access).read(parts)
+    survey = Surveyor(access, idle_days=idle_days).read(parts)
     if not survey.reports:
         fault, line = next(survey.snapshot.fault_lines())
         raise type(fault.error)(line)
@@ -144,7 +150,7 @@ def groups(survey: Survey, by: Literal["kind", "volume-type"]) -> list[GroupRow]
     return msgspec.convert(rows, list[GroupRow])
 
 
-def reclaim(survey: Survey, idle_days: int = _reclaim.IDLE_DAYS) -> Reclaimable:
+def reclaim(survey: Survey, idle_days: int = IDLE_DAYS) -> Reclaimable:
     """What could be freed, as `reclaim` gives it. A capture's findings have no commands.
 
     :param idle_days: For how long a detached volume must have been unchanged to be a finding.
@@ -164,7 +170,8 @@ def plan(survey: Survey, limits: Limits | None = None) -> Plan:
     """Plan the moves that `rebalance` would propose. None of them is made.
 
     :param limits: What the flags of `rebalance` would set. With none, the pools are levelled.
-    :raises CapacityReporterError: If the survey was read without a login to OpenStack.
+    :raises CapacityReporterError: If the survey was read without a login to OpenStack, or a limit
+        names no project, volume, backend or type of this cloud.
     """
     return plan_of(survey, limits or Limits())
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+DEFAULT_NAME_TEMPLATE = "volume-%s"
+
 
 @dataclass(frozen=True)
 class Preference:
@@ -80,3 +82,5 @@ class Backend:
     replication_targets: tuple[Login, ...] = ()
     volume_driver: str | None = field(default=None, compare=False)
     disk_geometry: str | None = field(default=None, compare=False)
+    # At `rbd_max_clone_depth = 0` a clone is a plain copy, which nothing in Ceph protects.
+    copies_clones: bool = field(default=False, compare=False)

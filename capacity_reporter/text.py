@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 GIB = 2**30
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _URL_CREDENTIALS = re.compile(r"(?<=://)\S*@")
 
 

@@ -34,7 +34,7 @@ class Site:
 
     def __init__(self, cloud, ceph, backends, defaults=()):
         self.cloud, self.api, self.ceph = cloud, cloud.api, ceph
-        self.pools = {name: options["rbd_pool"] for name, options in backends.items()}
+        self.pools = {name: own["rbd_pool"] for name, own in backends.items() if "rbd_pool" in own}
         cloud.configure(backends, dict(defaults))
         self.volume_service = cloud.start_volume()
         cloud.start_scheduler()
@@ -117,8 +117,9 @@ class Site:
         assert {id_: self.checksum(id_) for id_ in self.checksums} == self.checksums
 
     def start(self, *arguments, login=None):
-        """With the cloud's cinder.conf, unless a ceph.conf is given."""
-        conf = () if "--ceph-conf" in arguments else ("--config-file", self.cloud.conf)
+        """With the cloud's cinder.conf, unless a ceph.conf or another cinder.conf is given."""
+        is_given = {"--ceph-conf", "--config-file"} & set(arguments)
+        conf = () if is_given else ("--config-file", self.cloud.conf)
         # A shell that runs the tests in the background hands down an ignored Ctrl-C.
         command = ["env", "--default-signal=INT", BIN / "capacity-reporter", "rebalance"]
         return subprocess.Popen(

@@ -4,23 +4,27 @@ import math
 import random
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
 from typing import Any
 
-from capacity_reporter.cloud.records import Catalog, Service, Volume
+from capacity_reporter.cloud.records import Catalog, Service, Volume, service_of
 from capacity_reporter.count import PoolCount
-from capacity_reporter.driver import Details, Place
+from capacity_reporter.driver import Place
 from capacity_reporter.layout import Layout, Pool
+from capacity_reporter.planning.rebalance._surveyed import facts_of
 from capacity_reporter.planning.rebalance.facts import Facts
 from capacity_reporter.planning.rebalance.plan import Move
-from capacity_reporter.report import Report
-from capacity_reporter.settings import Settings
+from capacity_reporter.report import Report, Route
+from capacity_reporter.survey._value import BackendPool, CinderBackends, Configuration, Survey
 from capacity_reporter.text import GIB
+from capacity_reporter.watch._description import Description, PoolOptions
 from capacity_reporter.watch.snapshot import ImageRecord
 from tools.generated_maps import FULL_RATIO, Disk, PoolPlan, layout_of
 
 _SIZES_GB = (10, 10, 20, 20, 40, 50, 100, 200, 500)
+_DRIVER = "cinder.volume.drivers.rbd.RBDDriver"
 _OBJECT_BYTES = 4 * 2**20
 # Beta distributions of the part of a volume that is written, with means of 0.3 and 0.5.
 MOSTLY_EMPTY = (0.6, 1.4)
@@ -33,15 +37,24 @@ class Described:
 
     layouts: Sequence[Layout]
     volumes: dict[str, Volume] = field(default_factory=dict)
-    details: dict[str, Details] = field(default_factory=dict)
+    # By volume id: what its image is like. A volume that is not here has no image.
+    details: dict[str, Description] = field(default_factory=dict)
     extra_specs: dict[str, dict[str, str]] = field(default_factory=lambda: {"default": {}})
-    settings: Settings = field(default_factory=Settings)
+    # What is in Ceph besides each volume's own image.
+    other_images: dict[ImageRecord, Description] = field(default_factory=dict)
+    # Other values for fields of the survey, and of its configuration.
+    parts: dict[str, Any] = field(default_factory=dict)
+    configured: dict[str, Any] = field(default_factory=dict)
+    # By the id of a pool.
+    pool_options: dict[int, PoolOptions] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._pools = {p.name: (layout.fsid, p.id) for layout in self.layouts for p in layout.pools}
-        # Both by the name of the backend's section.
+        # All by the name of the backend's section.
         self.services: dict[str, Service] = {}
         self.capabilities: dict[str, dict[str, Any]] = {}
+        self.data_pools: dict[str, str] = {}
+        self.protocols: dict[str, str | None] = {}
         self._pool_of: dict[str, str] = {}
         for pool in self._pools:
             self.add_backend(pool, pool)
@@ -61,12 +74,12 @@ class Described:
         }
 
     def add(self, section: str, size_gb: int, written_gb: float | None = 0, **fields: Any) -> str:
-        id_, size = str(uuid.UUID(int=len(self.details))), size_gb * GIB
+        id_, size = str(uuid.UUID(int=len(self.volumes))), size_gb * GIB
         volume = Volume(id_, id_, "project", size, "available", backend(section))
         usual: dict[str, Any] = {"volume_type": "default", "availability_zone": "nova"}
         self.volumes[id_] = replace(volume, **usual | fields)
         written = None if written_gb is None else round(written_gb * GIB)
-        self.details[id_] = Details(size, written, 0, ())
+        self.details[id_] = Description(size, written)
         return id_
 
     def make(self, moves: Sequence[Move]) -> None:
@@ -88,30 +101,77 @@ class Described:
             for layout in self.layouts
         ]
 
-    def facts(self) -> Facts:
-        images = {id_: [self._image(volume)] for id_, volume in self.volumes.items()}
-        committed: Counter[tuple[str, int]] = Counter()
-        for [image] in images.values():
-            committed[image.fsid, image.pool_id] += image.size_bytes
-        reports = {}
-        for layout in self.layouts:
-            totals = {pool.id: committed[layout.fsid, pool.id] for pool in layout.pools}
-            counts = {id_: PoolCount(0, total, 0, {id_: total}) for id_, total in totals.items()}
-            reports[layout.fsid] = Report(layout, counts, ())
+    def images(self) -> dict[ImageRecord, Description]:
+        own = {self.image_of(self.volumes[id_]): found for id_, found in self.details.items()}
+        return own | self.other_images
+
+    def image_of(self, volume: Volume, at: str | None = None) -> ImageRecord:
+        """Its own, or the one that it would have `at` another backend."""
+        name = at or volume.backend or ""
+        fsid, pool = self._pools[self._pool_of[name]]
+        data_pool = self._pools[self._data_pool_of(name)][1]
+        size = (
+            self.details[volume.id].size_bytes if volume.id in self.details else volume.size_bytes
+        )
+        id_, image = f"{pool}-{volume.name_id}", f"volume-{volume.name_id}"
+        return ImageRecord(fsid, pool, "", id_, image, size, data_pool, Place.LISTED)
+
+    def _data_pool_of(self, name: str) -> str:
+        return self.data_pools.get(name.partition("@")[2].partition("#")[0], self._pool_of[name])
+
+    def catalog(self) -> Catalog:
         listed = {
             backend(section): self.capabilities[section]
             for section, service in self.services.items()
             if service.is_up and not service.is_disabled and not service.is_frozen
         }
-        catalog = Catalog(tuple(self.services.values()), listed, self.extra_specs)
-        details = {image: self.details[id_] for id_, [image] in images.items()}
-        volumes = list(self.volumes.values())
-        return Facts(reports, catalog, volumes, images, details, settings=self.settings)
+        return Catalog(tuple(self.services.values()), listed, self.extra_specs)
 
-    def _image(self, volume: Volume) -> ImageRecord:
-        fsid, pool = self._pools[self._pool_of[volume.backend or ""]]
-        name = f"volume-{volume.id}"
-        return ImageRecord(fsid, pool, "", volume.id, name, volume.size_bytes, pool, Place.LISTED)
+    def survey(self) -> Survey:
+        """As it would be read with a cinder.conf that describes every backend."""
+        images = self.images()
+        drivers = {service.name: _DRIVER for service in self.services.values()}
+        usual: dict[str, Any] = {"volume_drivers": drivers, "copying_clones": ()}
+        configuration = Configuration(**usual | self.configured)
+        homes = {
+            service_of(name): (self._pools[pool][0], pool) for name, pool in self._pool_of.items()
+        }
+        options = tuple(
+            BackendPool(self.layouts[0].fsid, id_, own) for id_, own in self.pool_options.items()
+        )
+        protocols = {f"host@{section}": found for section, found in self.protocols.items()}
+        survey = Survey(
+            datetime.now(timezone.utc),
+            configuration,
+            {each.fsid: self._report(each, images, configuration) for each in self.layouts},
+            {},
+            {},
+            (),
+            images=tuple(images),
+            descriptions=images,
+            volumes=tuple(self.volumes.values()),
+            volume_snapshots=(),
+            backends=CinderBackends(self.catalog(), options, protocols, homes),
+        )
+        return replace(survey, **self.parts)
+
+    def facts(self) -> Facts:
+        return facts_of(self.survey())
+
+    def _report(
+        self, layout: Layout, images: Iterable[ImageRecord], configuration: Configuration
+    ) -> Report:
+        committed = {pool.id: Counter({pool.id: 0}) for pool in layout.pools}
+        for image in (each for each in images if each.fsid == layout.fsid):
+            committed[image.pool_id][image.data_pool_id] += image.size_bytes
+        counts = {id_: PoolCount(0, own.total(), 0, dict(own)) for id_, own in committed.items()}
+        routes = (
+            Route(service_of(name), pool, self._data_pool_of(name))
+            for name, pool in self._pool_of.items()
+            if self._pools[pool][0] == layout.fsid
+            and service_of(name) in configuration.volume_drivers
+        )
+        return Report(layout, counts, tuple(routes))
 
 
 def backend(section: str) -> str:

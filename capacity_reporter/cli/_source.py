@@ -12,15 +12,23 @@ from capacity_reporter.planning.audit_rows import age_text
 from capacity_reporter.survey._access import Access
 from capacity_reporter.survey._gaps import failed_reads
 from capacity_reporter.survey._reading import Choice, Surveyor
-from capacity_reporter.survey._value import Part, Survey
+from capacity_reporter.survey._value import IDLE_DAYS, Part, Survey
 from capacity_reporter.watch.watcher import Watcher
 
 
 def access_of(arguments: argparse.Namespace) -> Access:
-    """A command need not have every flag."""
-    names = ("ceph_conf", "id", "keyring", "timeout", "os_cloud")
-    given = vars(arguments)
-    return Access(given.get("config") or (), *map(given.get, names))
+    """Only `rebalance` has `--host-config`, and only it looks for a cinder.conf by itself."""
+    access = Access(
+        tuple(arguments.config),
+        arguments.ceph_conf,
+        arguments.id,
+        arguments.keyring,
+        arguments.timeout,
+        vars(arguments).get("os_cloud"),
+        tuple(vars(arguments).get("host_config", ())),
+    )
+    is_live_rebalance = arguments.command == "rebalance" and arguments.capture is None
+    return access.with_default_config() if is_live_rebalance else access
 
 
 def survey_for(
@@ -66,7 +74,8 @@ def print_age(survey: Survey, capture_count: int = 1) -> None:
 
 
 def surveyor_for(arguments: argparse.Namespace) -> Surveyor:
-    return Surveyor(access_of(arguments), progress_bar)
+    idle_days = vars(arguments).get("idle_days") or IDLE_DAYS
+    return Surveyor(access_of(arguments), progress_bar, idle_days)
 
 
 @contextlib.contextmanager

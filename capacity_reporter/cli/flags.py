@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 from collections.abc import Callable
 from fractions import Fraction
@@ -40,6 +41,13 @@ def pool_and_size(text: str) -> tuple[str, int]:
     if not pool:
         raise argparse.ArgumentTypeError("give a pool and a size, as in volumes=2T")
     return pool, size(amount)
+
+
+def host_and_path(text: str) -> tuple[str, str]:
+    host, _, path = text.partition("=")
+    if not host.strip() or not path:
+        raise argparse.ArgumentTypeError("give a host and its file, as in node2=node2.conf")
+    return host.strip().partition("@")[0], os.path.expanduser(path)
 
 
 def ratio(text: str) -> float:

@@ -1,20 +1,21 @@
 """`capacity-reporter rebalance`."""
 
 import argparse
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from capacity_reporter.cli import _source, ceph_client, rebalance_apply, rebalance_flags
 from capacity_reporter.cli._rebalance_left import print_left
 from capacity_reporter.cli.rebalance_output import print_plan
-from capacity_reporter.cloud.records import Catalog, Volume
+from capacity_reporter.cloud.records import Catalog
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning._remains import remains_of
 from capacity_reporter.planning.rebalance import _surveyed, recheck
-from capacity_reporter.planning.rebalance.backends import service_of
+from capacity_reporter.planning.rebalance._asked import not_two_types
 from capacity_reporter.planning.rebalance.facts import Limits
 from capacity_reporter.planning.rebalance.plan import Plan, decode
+from capacity_reporter.planning.rebalance.reasons import Reason
 from capacity_reporter.survey._value import Part
-from capacity_reporter.text import human_bytes, some_of
+from capacity_reporter.text import human_bytes
 
 # About ten times the plan for a cloud of 100,000 volumes.
 _MAX_PLAN_BYTES = 512 * 2**20
@@ -25,35 +26,44 @@ _TO_APPLY = frozenset({Part.IMAGES, Part.VOLUMES, Part.BACKENDS})
 def run(arguments: argparse.Namespace) -> int:
     rebalance_flags.check(arguments)
     plan = None if arguments.plan is None else _load(arguments.plan)
-    surveyor, parts = _source.surveyor_for(arguments), _TO_APPLY if plan else _parts(arguments)
+    parts = _TO_APPLY if plan else _parts(arguments)
     if arguments.apply:
-        cinder = surveyor.cinder
-        moving = [*cinder.migrating_volumes(), *cinder.volumes_with_status(["retyping"])]
-        rebalance_apply.wait_for_earlier_moves(arguments, cinder, moving)
-        _source.print_gaps(survey := surveyor.read(parts), parts, arguments.format)
+        surveyor = _source.surveyor_for(arguments)
+        survey = rebalance_apply.survey_before_moves(arguments, surveyor, parts)
     else:
         survey = _source.survey_for(arguments, parts)
     if not (snapshot := survey.snapshot).reports:
         return ceph_client.failure_status(snapshot)
+    is_well = not arguments.apply or rebalance_apply.check_earlier_moves(surveyor, survey)
     if plan:
-        recheck.check_cloud(plan, _surveyed.facts_of(survey))
+        facts = _surveyed.facts_of(survey, is_applied=True)
+        recheck.check_cloud(plan, facts, arguments.ignore_hints)
     else:
-        catalog, volumes = survey.need(survey.backends).catalog, survey.need(survey.volumes)
-        plan = _surveyed.plan_of(survey, _limits(arguments, catalog, volumes))
-    if getattr(arguments, "left", None):
+        limits = _limits(arguments, survey.need(survey.backends).catalog)
+        plan = _surveyed.plan_of(survey, limits, arguments.apply)
+        # A script must learn that it has stopped doing its job.
+        is_well &= not (arguments.apply and _lacks_a_flag(plan))
+    if arguments.left:
         print_left(plan, survey.project_names or {}, arguments.format)
     else:
         print_plan(plan, arguments.format, arguments.apply, remains_of(survey, plan))
-    if arguments.apply and not rebalance_apply.make_moves(arguments, plan, surveyor, survey):
-        return 1
+    if arguments.apply and (
+        status := rebalance_apply.make_moves(arguments, plan, surveyor, survey)
+    ):
+        return status
     is_incomplete = snapshot.faults or any(pool.problems for pool in plan.pools)
-    return ceph_client.failure_status(snapshot) if is_incomplete else 0
+    return ceph_client.failure_status(snapshot) if is_incomplete or not is_well else 0
+
+
+def _lacks_a_flag(plan: Plan) -> bool:
+    reasons = (Reason.NOT_CONFIGURED, Reason.HINTS)
+    said = {s.explanation for s in plan.skipped} | {b.explanation for b in plan.closed_backends}
+    return any(reason.value in said for reason in reasons)
 
 
 def _parts(arguments: argparse.Namespace) -> frozenset[Part]:
-    given = vars(arguments).get
-    parts = _surveyed.parts_for(bool(given("attached") or given("live")), bool(given("retype")))
-    return parts | {Part.PROJECT_NAMES} if given("left") else parts
+    parts = _surveyed.parts_for(bool(arguments.attached or arguments.live), bool(arguments.retype))
+    return parts | {Part.PROJECT_NAMES} if arguments.left else parts
 
 
 def _load(path: str) -> Plan:
@@ -71,21 +81,20 @@ def _load(path: str) -> Plan:
     return decode(saved)
 
 
-def _limits(arguments: argparse.Namespace, catalog: Catalog, volumes: Sequence[Volume]) -> Limits:
-    projects, ids = {each.project_id for each in volumes}, {each.id for each in volumes}
-    given = vars(arguments).get
+def _limits(arguments: argparse.Namespace, catalog: Catalog) -> Limits:
     return Limits(
         target_ratio=arguments.target_ratio,
         max_moves=arguments.max_moves,
         max_bytes=arguments.max_bytes,
-        excluded_projects=_known(arguments.exclude_project, projects, "project"),
-        excluded_volumes=_known(arguments.exclude_volume, ids, "volume"),
-        drained=frozenset(_backend(name, catalog) for name in arguments.drain or ()),
+        excluded_projects=frozenset(arguments.exclude_project or ()),
+        excluded_volumes=frozenset(arguments.exclude_volume or ()),
+        drained=frozenset(arguments.drain or ()),
         includes_attached=bool(arguments.attached),
         crosses_clusters=bool(arguments.between_clusters),
-        is_live=bool(given("live")),
-        allows_full_copies=bool(given("allow_full_copies")),
-        retypes=_retypes(given("retype") or (), catalog),
+        is_live=bool(arguments.live),
+        allows_full_copies=bool(arguments.allow_full_copies),
+        retypes=_retypes(arguments.retype or (), catalog),
+        ignores_hints=arguments.ignore_hints,
     )
 
 
@@ -98,40 +107,8 @@ def _retypes(pairs: Sequence[str], catalog: Catalog) -> dict[str, str]:
         ]
         found = [(old, new) for old, new in splits if old in known and new in known and old != new]
         if len(found) != 1:
-            raise ConfigurationError(
-                f"--retype {pair} does not name two volume types; give OLD=NEW, with two of: "
-                f"{some_of(sorted(known), 20)}"
-            )
+            raise not_two_types(pair, catalog)
         [(old, new)] = found
         if retypes.setdefault(old, new) != new:
             raise ConfigurationError(f"--retype gives type {old} two new types; give it one")
     return retypes
-
-
-def _known(given: Sequence[str] | None, ids: Collection[str], noun: str) -> frozenset[str]:
-    """A mistyped id would leave its volumes free to move, so it is refused."""
-    wanted = {text.strip().lower() for text in given or ()}
-    found = frozenset(id_ for id_ in ids if id_.lower() in wanted)
-    if unknown := wanted - {id_.lower() for id_ in found}:
-        raise ConfigurationError(
-            f"no volume has the {noun} id {min(unknown)}; give --exclude-{noun} one id from "
-            f"`openstack {noun} list`, not a name"
-        )
-    return found
-
-
-def _backend(given: str, catalog: Catalog) -> str:
-    """`host@section`, from any of the names that Cinder's commands show."""
-    wanted = service_of(given.strip())
-    found = {
-        service.name
-        for service in catalog.services
-        if wanted in (service.name, service.host, service.name.rpartition("@")[2])
-    }
-    if len(found) != 1:
-        names = sorted(found or {service.name for service in catalog.services})
-        raise ConfigurationError(
-            f"{'several backends are' if found else 'no backend is'} named {given}; give --drain "
-            f"one of: {some_of(names, 20)}"
-        )
-    return found.pop()

@@ -1,41 +1,59 @@
 """`rebalance --apply`: the question, the progress and the result, all on standard error."""
 
 import argparse
+import contextlib
+import os
+import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence, Set
 from typing import TYPE_CHECKING
 
-from capacity_reporter.cli import output
+from capacity_reporter.cli import _source, output
 from capacity_reporter.cli._rebalance_progress import Progress
-from capacity_reporter.cli._source import access_of
 from capacity_reporter.cli.rebalance_flags import DEFAULT_PARALLEL
 from capacity_reporter.cli.rebalance_output import counted
 from capacity_reporter.cloud.mover import BASE_SECONDS, POLL_SECONDS, Mover, Outcome, Result
-from capacity_reporter.cloud.records import Volume
+from capacity_reporter.cloud.records import service_of
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.planning.rebalance.backends import service_of
-from capacity_reporter.planning.rebalance.facts import Facts
 from capacity_reporter.planning.rebalance.plan import Move, Plan
-from capacity_reporter.survey._access import configuration_of
-from capacity_reporter.survey._backends import read_backends
+from capacity_reporter.survey._earlier_moves import EarlierMoves
 from capacity_reporter.survey._guard import Guard
 from capacity_reporter.survey._reading import Surveyor
-from capacity_reporter.survey._turn import turn
-from capacity_reporter.survey._value import Survey
+from capacity_reporter.survey._value import Part, Survey
 from capacity_reporter.text import human_bytes, some_of
-from capacity_reporter.watch.watcher import Watcher
 
 if TYPE_CHECKING:
     from capacity_reporter.cloud.cinder import Cinder
 
 
-def wait_for_earlier_moves(
-    arguments: argparse.Namespace, cinder: "Cinder", volumes: Sequence[Volume]
-) -> bool:
-    """Say whether there were any. A volume on its way has two images, which would both count."""
+def survey_before_moves(
+    arguments: argparse.Namespace, surveyor: Surveyor, parts: Set[Part]
+) -> Survey:
+    if not (surveyor.access.config or surveyor.access.host_configs):
+        raise ConfigurationError(
+            "--apply must know how the backends are set up, and /etc/cinder has no cinder.conf "
+            "with an RBD backend that this user may read; give --config-file, or --host-config "
+            "HOST=PATH"
+        )
+    _wait_for_earlier_moves(arguments, surveyor.cinder)
+    _source.print_gaps(survey := surveyor.read(parts), parts, arguments.format)
+    surveyor.test_itself(survey)
+    return survey
+
+
+def check_earlier_moves(surveyor: Surveyor, survey: Survey) -> bool:
+    """Say whether all is well with them."""
+    faults = list(EarlierMoves(surveyor, survey).faults())
+    for volume_id, fault in faults:
+        output.complain(f"an earlier move has left volume {volume_id} unfinished. {fault}")
+    return not faults
+
+
+def _wait_for_earlier_moves(arguments: argparse.Namespace, cinder: "Cinder") -> None:
+    """A volume on its way has two images, which would both count."""
+    volumes = [*cinder.migrating_volumes(), *cinder.volumes_with_status(["retyping"])]
     seconds, now = arguments.move_timeout or BASE_SECONDS, cinder.now
     # One that has been under way for longer may never finish, and must not hold up every run.
     moving = sorted(
@@ -52,38 +70,44 @@ def wait_for_earlier_moves(
     for volume_id in moving:
         while time.monotonic() < deadline and (v := cinder.volume(volume_id)) and v.is_moving:
             time.sleep(POLL_SECONDS)
-    return bool(moving)
 
 
 def make_moves(
     arguments: argparse.Namespace, plan: Plan, surveyor: Surveyor, survey: Survey
-) -> bool:
-    """Say whether it did what was asked."""
+) -> int:
+    """Return the exit status."""
     sys.stdout.flush()
-    moves = [move for move in plan.moves if move.command is None]
-    if moves:
+    if moves := [move for move in plan.moves if move.command is None]:
         if not arguments.yes and not _agrees(moves):
             _say("Nothing was moved.")
-            return False
+            return 1
         guard, parallel = Guard(plan, surveyor, survey), arguments.parallel or DEFAULT_PARALLEL
         progress, timeout = Progress(moves), arguments.move_timeout
-        hooks = guard, turn, _tell_wait, progress.copying
-        if not _make(
-            moves, Mover(surveyor.cinder, guard.clear, parallel, timeout, *hooks), progress
-        ):
-            return False
-    return not plan.drained or _is_empty(plan.drained, surveyor.cinder)
+        mover = Mover(surveyor.cinder, guard, parallel, timeout, _tell_wait, progress.copying)
+        if not _make(moves, mover, progress):
+            return 1
+        if mover.is_stopping:
+            return 128 + signal.SIGINT
+    return int(bool(plan.drained) and not _is_empty(plan.drained, surveyor.cinder))
 
 
-def apply(
-    arguments: argparse.Namespace, plan: Plan, facts: Facts, watcher: Watcher, cinder: "Cinder"
-) -> bool:
-    """As `make_moves`. Kept for programs that call it."""
-    surveyor = Surveyor(access_of(arguments), watcher=watcher, cinder=cinder)
-    survey = surveyor.count(configuration_of(watcher, surveyor.access.name_template()))
-    backends = read_backends(survey, facts.catalog, watcher, cinder)
-    survey = replace(survey, volumes=tuple(facts.volumes), backends=backends)
-    return make_moves(arguments, plan, surveyor, survey)
+@contextlib.contextmanager
+def _stopping_at_ctrl_c(mover: Mover) -> Iterator[None]:
+    """The first lets the moves in flight be followed to their end. The second quits."""
+    usual = signal.getsignal(signal.SIGINT)
+
+    def stop(_number: int, _frame: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        mover.is_stopping = True
+        # Not through `sys.stderr`, which the signal may have caught in the middle of a write.
+        os.write(2, b"\nNo more moves start. Those under way are followed; Ctrl-C again quits.\n")
+
+    if usual is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def _agrees(moves: Sequence[Move]) -> bool:
@@ -101,7 +125,7 @@ def _agrees(moves: Sequence[Move]) -> bool:
 def _make(moves: Sequence[Move], mover: Mover, progress: Progress) -> bool:
     outcomes: Counter[Outcome] = Counter()
     try:
-        with progress.shown():
+        with progress.shown(), _stopping_at_ctrl_c(mover):
             for result in mover.run(moves):
                 outcomes[result.outcome] += 1
                 _tell(result)
@@ -113,9 +137,9 @@ def _make(moves: Sequence[Move], mover: Mover, progress: Progress) -> bool:
             f"{outcomes[Outcome.FAILED]:,} failed, {not_started:,} not started."
         )
         if ids := ", ".join(move.volume_id for move in mover.in_flight):
-            _say(f"Cinder is still moving {ids}. Run the command again to go on.")
+            _say(f"Cinder is still moving {ids}. Run the command again: it checks how that ends.")
         for move in mover.in_flight:
-            for sentence in mover.suspect_clones(move):
+            for sentence in mover.on_clones(move):
                 output.complain(f"look at volume {move.volume_id}. {sentence}")
     return not outcomes[Outcome.FAILED]
 

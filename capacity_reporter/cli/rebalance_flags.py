@@ -24,7 +24,21 @@ DEFAULT_PARALLEL = 2
 def add(command: argparse.ArgumentParser) -> None:
     flags.add_source_flags(command)
     cloud_client.add_login_flags(command)
+    command.add_argument(
+        "--host-config",
+        action="append",
+        default=[],
+        type=flags.host_and_path,
+        metavar="HOST=PATH",
+        help="the cinder.conf of another volume host, whose backends may then give and take "
+        "volumes; may be repeated",
+    )
     plan = command.add_argument_group("what to plan").add_argument
+    plan(
+        "--ignore-hints",
+        action="store_true",
+        help="move volumes although users' scheduler hints may keep them together or apart",
+    )
     plan(
         "--target-ratio",
         type=flags.ratio,
@@ -82,7 +96,7 @@ def check(arguments: argparse.Namespace) -> None:
         flag := _given(arguments, "yes", "plan", "parallel", "move_timeout")
     ):
         raise ConfigurationError(f"{flag} does nothing without --apply; add that, or remove {flag}")
-    if arguments.apply and getattr(arguments, "capture", None) is not None:
+    if arguments.apply and arguments.capture is not None:
         raise ConfigurationError(
             "--apply must see the cloud as it is now, so it takes no --from; remove one of them"
         )
@@ -99,5 +113,5 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def _given(arguments: argparse.Namespace, *names: str) -> str | None:
-    given = (name for name in names if getattr(arguments, name, None) is not None)
+    given = (name for name in names if getattr(arguments, name) is not None)
     return next((f"--{name.replace('_', '-')}" for name in given), None)

@@ -15,6 +15,7 @@ from capacity_reporter.planning._reclaim import Finding, Reclaimable
 from capacity_reporter.planning._reclaim._finding import Leftover
 from capacity_reporter.planning.audit_rows import age_text
 from capacity_reporter.survey._gaps import failed_reads
+from capacity_reporter.survey._value import IDLE_DAYS
 from capacity_reporter.text import some_of
 
 _FINDINGS_IN_A_TABLE = 50
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not survey.reports:
         return ceph_client.failure_status(survey.snapshot)
     _rows.pool_rows(survey, arguments.pool)
-    found = _reclaim.reclaimable(survey, arguments.idle_days or _reclaim.IDLE_DAYS, arguments.pool)
+    found = _reclaim.reclaimable(survey, arguments.idle_days or IDLE_DAYS, arguments.pool)
     if arguments.format == "table":
         output.print_problems(found.problems)
         _print_report(found, arguments.limit or _FINDINGS_IN_A_TABLE, survey.addresses is not None)

@@ -39,7 +39,7 @@ class ComputeHost:
 
 @dataclass(frozen=True)
 class Compute:
-    # With the soft-deleted ones. Those of a cell that is down are missing.
+    # With the soft-deleted ones.
     servers: tuple[Server, ...]
     hosts: tuple[ComputeHost, ...]
     # Whether every compute host is known to keep a UEFI guest's NVRAM when it swaps a volume.

@@ -8,6 +8,7 @@ from capacity_reporter.cloud._api import Api, time_of
 from capacity_reporter.cloud._holdings import GlanceImage
 from capacity_reporter.cloud._login import check_catalog
 from capacity_reporter.cloud.records import CloudError
+from capacity_reporter.text import UUID
 
 # Glance's own default is 25, and it lowers this to its api_limit_max.
 _PAGE = 1000
@@ -43,6 +44,9 @@ def _image(found: Any) -> GlanceImage:
     # As in rbd://FSID/POOL/NAME/SNAPSHOT.
     paths = (url.removeprefix("rbd://").split("/") for url in urls if url.startswith("rbd://"))
     names = {unquote(path[2]) for path in paths if len(path) == 4}
+    # An image of a server that boots from a volume has no data, and only names snapshots.
+    parts = [found.get(key) or "" for key in ("block_device_mapping", "kernel_id", "ramdisk_id")]
+    parts += (url for url in urls if url.startswith("cinder://"))
     return GlanceImage(
         id=found["id"],
         name=found["name"] or "",
@@ -52,4 +56,6 @@ def _image(found: Any) -> GlanceImage:
         is_protected=bool(found["protected"]),
         server_id=found.get("instance_uuid"),
         other_rbd_names=tuple(sorted(names - {found["id"]})),
+        made_of=tuple(sorted(set(UUID.findall(str(parts).lower())))),
+        store_count=max(len((found.get("stores") or "").split(",")), len(urls) - 1),
     )

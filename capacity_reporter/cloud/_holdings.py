@@ -16,6 +16,10 @@ class GlanceImage:
     server_id: str | None = None
     # Those of its RBD images that are not named by its id. Glance may keep its locations secret.
     other_rbd_names: tuple[str, ...] = ()
+    # The ids of the snapshots, volumes and images that it is made of.
+    made_of: tuple[str, ...] = ()
+    # Deleting it removes it from them all.
+    store_count: int = 1
 
 
 @dataclass(frozen=True, slots=True)

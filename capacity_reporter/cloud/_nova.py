@@ -17,9 +17,10 @@ from capacity_reporter.cloud.records import CloudError
 _OLDEST = (2, 53)
 # The first that shows the properties that a server took from its image.
 _WITH_IMAGE_PROPERTIES = (2, 98)
-# Nova keeps the NVRAM from 31.3.1 on, but its API tells only the controllers' release. This is the
-# first, that of 2026.2, whose compute hosts cannot be older than that.
+# Nova keeps the NVRAM in 31.3.0 and from 32.2.0 on, but its API tells only the controllers'
+# release. This is the first, that of 2026.2, whose compute hosts cannot be older than that.
 _KEEPS_NVRAM = (2, 104)
+_WITH_DOWN_CELLS = "2.69"
 _RUNNING = 1
 
 
@@ -44,6 +45,13 @@ class Nova(Api):
                 for only in ({}, {"deleted": True, "status": "SOFT_DELETED"})
                 for found in self._list("/servers/detail", "servers", all_tenants=True, **only)
             }
+            # A listing leaves out the servers of a cell that is down, with no error.
+            services = self._get("/os-services", _WITH_DOWN_CELLS)["services"]
+            if silent := [each["host"] for each in services if each["status"] == "UNKNOWN"]:
+                raise CloudError(
+                    f"Nova cannot reach the cell of {silent[0]}, so it lists only some servers; "
+                    "repair that cell's database"
+                )
             return list(map(_server, listed.values()))
 
     def server(self, server_id: str) -> Server | None:

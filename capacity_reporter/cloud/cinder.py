@@ -162,19 +162,26 @@ class Cinder(Api):
         quotas = {}
         with self._asking():
             listed = self._list("/types", "volume_types", is_public="None")
-            types = {found["name"]: self._volume_type(found) for found in listed}
+            kinds: dict[object, int] = {}
+            types = {found["name"]: self._volume_type(found, kinds) for found in listed}
             for id_ in filter(None, project_ids):
                 with contextlib.suppress(BadRequest, InternalServerError, NotFound):
                     quotas[id_] = self._quotas_left(id_)
         return TypeRules(types, quotas)
 
-    def _volume_type(self, found: Any) -> VolumeType:
+    def _volume_type(self, found: Any, qos_kinds: dict[object, int]) -> VolumeType:
+        """It adds to `qos_kinds`, which numbers the contents of QoS specs."""
         path, projects = f"/types/{found['id']}", None
         if not found["is_public"]:
             allowed = self._get(f"{path}/os-volume-type-access")["volume_type_access"]
             projects = frozenset(each["project_id"] for each in allowed)
         is_encrypted = bool(self._get(f"{path}/encryption"))
-        return VolumeType(found["id"], is_encrypted, found["qos_specs_id"], projects)
+        kind = None
+        if qos_id := found["qos_specs_id"]:
+            qos = self._get(f"/qos-specs/{qos_id}")["qos_specs"]
+            contents = qos["consumer"], frozenset(qos["specs"].items())
+            kind = qos_kinds.setdefault(contents, len(qos_kinds))
+        return VolumeType(found["id"], is_encrypted, qos_id, projects, kind)
 
     def _quotas_left(self, project_id: str) -> dict[str, int]:
         quotas = self._get(f"/os-quota-sets/{quote(project_id, safe='')}", usage=True)["quota_set"]

@@ -11,9 +11,8 @@ import enum
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from capacity_reporter.cloud.records import (
     CloudError,
@@ -25,11 +24,13 @@ from capacity_reporter.cloud.records import (
     service_of,
 )
 from capacity_reporter.exception import CapacityReporterError
+from capacity_reporter.survey._turn import turn
 
 if TYPE_CHECKING:
     from capacity_reporter.cloud.cinder import Cinder
     from capacity_reporter.planning.rebalance.plan import Move
     from capacity_reporter.planning.rebalance.recheck import Clearance
+    from capacity_reporter.survey._guard import Guard
 
 POLL_SECONDS = 1
 # A move's deadline, unless the operator gives one: this long, and its bytes at these rates.
@@ -64,24 +65,6 @@ class Aftermath(NamedTuple):
     remark: str = ""
 
 
-class Inspector(Protocol):
-    """What looks at a move once it has been cleared."""
-
-    def forget(self, move: Move) -> None:
-        """Cinder did not start it."""
-
-    def progress(self, move: Move) -> int | None:
-        """The bytes that have arrived, if that can be told."""
-
-    def suspect_clones(self, move: Move) -> Iterable[str]: ...
-
-    def aftermath(self, move: Move, volume: Volume | None) -> Aftermath | None:
-        """For a volume that has moved, or is gone. None until that can be judged."""
-
-    def wreckage(self, move: Move, has_ended: bool) -> str | None:
-        """Where the data is, after a failure or at the deadline. None until that is settled."""
-
-
 @dataclass(frozen=True)
 class _Flight:
     clearance: Clearance
@@ -104,18 +87,16 @@ class Mover:
     def __init__(
         self,
         cinder: Cinder,
-        clear: Callable[[Move], Clearance],
+        guard: Guard,
         parallel: int,
         timeout: float | None,
-        inspector: Inspector | None = None,
-        turn: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext,
-        on_wait: Callable[[Move, str], None] = lambda _move, _why: None,
-        on_progress: Callable[[Move, int], None] = lambda _move, _arrived_bytes: None,
+        on_wait: Callable[[Move, str], None],
+        on_progress: Callable[[Move, int], None],
     ) -> None:
-        """`turn` is held from a move's check until Cinder has its request."""
-        self._cinder, self._clear = cinder, clear
-        self._parallel, self._timeout = parallel, timeout
-        self._inspector, self._turn, self._on_wait = inspector, turn, on_wait
+        self._cinder, self._guard = cinder, guard
+        self._parallel, self._timeout, self._on_wait = parallel, timeout, on_wait
+        # Once this is set, as by a signal's handler, the moves in flight are the last.
+        self.is_stopping = False
         self._flights: dict[Move, _Flight] = {}
         self._wait: _Wait | None = None
         self._on_progress, self._has_moved_live = on_progress, False
@@ -131,7 +112,7 @@ class Mover:
         in their order, since a later one may need the room that an earlier one frees.
         """
         waiting = deque(moves)
-        while waiting or self._flights:
+        while (waiting and not self.is_stopping) or self._flights:
             ended = [result for move in self.in_flight if (result := self._look_at(move))]
             if not ended and waiting and self._may_start(waiting[0]):
                 ended += filter(None, [self._start(waiting[0])])
@@ -148,10 +129,10 @@ class Mover:
                     waiting.clear()
                 yield result
 
-    def suspect_clones(self, move: Move) -> list[str]:
-        """For a move that was not followed to its end."""
+    def on_clones(self, move: Move) -> list[str]:
+        """For a move that failed, or was not followed to its end."""
         try:
-            return list(self._inspector.suspect_clones(move)) if self._inspector else []
+            return [sentence for sentence, _ in self._guard.followed(move).clones()]
         except CloudError:
             return ["Whether a clone of it began during the move is unknown."]
 
@@ -161,13 +142,14 @@ class Mover:
         if move.server_id and hosts and (move.compute_host in hosts or not self._has_moved_live):
             return False
         is_due = not self._wait or time.monotonic() >= self._wait.next_check_at
-        return is_due and len(self._flights) < self._parallel
+        return is_due and not self.is_stopping and len(self._flights) < self._parallel
 
     def _start(self, move: Move) -> Result | None:
         wait, self._wait = self._wait, None
         try:
-            with self._turn():
-                return self._request(move, self._clear(move))
+            with turn():
+                clearance = self._guard.clear(move)
+                return None if self.is_stopping else self._request(move, clearance)
         except Objection as objection:
             if isinstance(objection, NotYet) and self._waits(move, wait, str(objection)):
                 return None
@@ -195,8 +177,7 @@ class Mover:
             else:
                 self._cinder.migrate(move.volume_id, clearance.host)
         except VolumeChanged:
-            if self._inspector:
-                self._inspector.forget(move)
+            self._guard.forget(move)
             why = "It was deleted, reserved or changed at the last moment, so Cinder left it."
             return Result(move, Outcome.SKIPPED, why)
         except Refused as error:
@@ -214,7 +195,7 @@ class Mover:
                 if result := self._ended(move, volume):
                     return result
                 cause = ", as Cinder is still removing an image"
-            elif self._inspector and (arrived := self._inspector.progress(move)) is not None:
+            elif (arrived := self._guard.followed(move).progress()) is not None:
                 self._on_progress(move, arrived)
         except CapacityReporterError as error:
             # The move does not need the API, which may well be back before the deadline.
@@ -226,27 +207,27 @@ class Mover:
         return None
 
     def _ended(self, move: Move, volume: Volume | None) -> Result | None:
-        inspector = self._inspector
+        followed = self._guard.followed(move)
         if volume and not _has_arrived(move, volume):
-            advice = inspector.wreckage(move, has_ended=True) if inspector else None
-            if inspector and not advice:
-                return None
-            return self._unfinished(move, "The move failed.", advice)
-        if (after := inspector.aftermath(move, volume) if inspector else Aftermath()) is None:
+            advice = followed.wreckage(has_ended=True)
+            return self._unfinished(move, "The move failed.", advice) if advice else None
+        if (after := followed.aftermath(volume)) is None:
             return None
         if after.faults:
             first = "It has moved, but not as planned." if volume else "It has been deleted."
-            return Result(move, Outcome.FAILED, " ".join([first, *after.faults]))
+            return Result(
+                move, Outcome.FAILED, " ".join([first, *after.faults, after.remark]).rstrip()
+            )
         if not volume:
             return Result(move, Outcome.SKIPPED, "It was deleted during or after the move.")
         return Result(move, Outcome.MOVED, after.remark, volume.backend)
 
     def _unfinished(self, move: Move, cause: str, advice: str | None = None) -> Result:
-        if self._inspector and not advice:
+        if not advice:
             with contextlib.suppress(CapacityReporterError):
-                advice = self._inspector.wreckage(move, has_ended=False)
+                advice = self._guard.followed(move).wreckage(has_ended=False)
         advice = advice or advice_on(self._flights[move].clearance)
-        return Result(move, Outcome.FAILED, " ".join([cause, advice, *self.suspect_clones(move)]))
+        return Result(move, Outcome.FAILED, " ".join([cause, advice, *self.on_clones(move)]))
 
 
 def advice_on(clearance: Clearance) -> str:
@@ -272,10 +253,9 @@ def _has_arrived(move: Move, volume: Volume) -> bool:
 
 
 def _seconds_for(move: Move, clearance: Clearance) -> float:
-    copy_bytes = move.copy_bytes if clearance.copy_bytes is None else clearance.copy_bytes
     return (
         BASE_SECONDS
-        + copy_bytes / _COPIED_BYTES_PER_SECOND
+        + clearance.copy_bytes / _COPIED_BYTES_PER_SECOND
         + move.size_bytes / _PROVISIONED_BYTES_PER_SECOND
-        + (clearance.qos_seconds or 0) * _TIMES_THE_QOS_SECONDS
+        + clearance.qos_seconds * _TIMES_THE_QOS_SECONDS
     )

@@ -133,6 +133,13 @@ class VolumeType:
     qos_id: str | None = None
     # Those that may use it. None if it is public.
     project_ids: frozenset[str] | None = None
+    # The same for QoS specs that differ only by name. None without any, and in an older capture.
+    qos_kind: int | None = None
+
+    def may_have_the_qos_of(self, other: "VolumeType") -> bool:
+        if not (self.qos_id and other.qos_id):
+            return self.qos_id == other.qos_id
+        return self.qos_kind == other.qos_kind
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ def _register(conf: cfg.ConfigOpts, section: str) -> None:
         conf.register_opt(cfg.StrOpt(name, default=default if shared else None), section)
     conf.register_opt(cfg.BoolOpt("report_dynamic_total_capacity", default=shared or None), section)
     conf.register_opt(cfg.StrOpt("backend_host"), section)
+    conf.register_opt(cfg.IntOpt("rbd_max_clone_depth", default=5 if shared else None), section)
     conf.register_opt(
         cfg.MultiOpt("replication_device", item_type=types.Dict(), secret=True), section
     )
@@ -84,6 +85,7 @@ def _backend(conf: cfg.ConfigOpts, section: str) -> Backend:
         ),
         volume_driver=_option(conf, section, "volume_driver"),
         disk_geometry=_option(conf, section, "disk_geometry") or None,
+        copies_clones=_option(conf, section, "rbd_max_clone_depth") <= 0,
     )
 
 

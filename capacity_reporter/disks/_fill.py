@@ -62,6 +62,19 @@ class Fill:
         """As `writable_bytes`, if the pool had no quota."""
         return max(0, round(self._room_on_disks(pool)))
 
+    def bytes_until_full(self, pool: Pool) -> int:
+        """What the pool can take before Ceph stops its writes: at the full ratio, or the quota."""
+        column, margin = (
+            self._table.column(pool.id),
+            self.layout.full_ratio - self.layout.nearfull_ratio,
+        )
+        rooms = (
+            (self._left[row] + self._sizes[row] * margin) / parts
+            for row, parts in zip(column.rows, column.parts, strict=True)
+        )
+        on_disks = min(rooms, default=0) * column.whole / pool.overhead
+        return max(0, round(min(on_disks, self._room_in_quota(pool, 1))))
+
     def times_writable(self, added: Mapping[int, float], pool: Pool) -> float:
         """How often those bytes, by pool id, fit before one of this pool's OSDs is nearly full.
 
@@ -98,8 +111,9 @@ class Fill:
     def _room_on_disks(self, pool: Pool) -> float:
         return self._tightest_row(pool)[0] / pool.overhead
 
-    def _room_in_quota(self, pool: Pool) -> float:
-        ratio, room = self.layout.nearfull_ratio, math.inf
+    def _room_in_quota(self, pool: Pool, ratio: float | None = None) -> float:
+        """Until that part of it is used, or else the nearfull ratio."""
+        ratio, room = ratio or self.layout.nearfull_ratio, math.inf
         if pool.quota_bytes:
             room = pool.quota_bytes * ratio - pool.counted_bytes
         if pool.quota_objects:

@@ -1,17 +1,20 @@
 """From what an operator gives, to a watcher of Ceph and a login to OpenStack."""
 
+import functools
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from capacity_reporter.exception import BadLogin, ConfigurationError
-from capacity_reporter.settings import Login, Settings
+from capacity_reporter.settings import Backend, Login, Settings
 from capacity_reporter.survey._ceph_args import with_ceph_args
-from capacity_reporter.survey._value import DEFAULT_NAME_TEMPLATE, Configuration
+from capacity_reporter.survey._value import Configuration
 from capacity_reporter.watch.watcher import Watcher
 
 if TYPE_CHECKING:
+    from oslo_config import cfg
+
     from capacity_reporter.cloud.cinder import Cinder
 
 
@@ -24,6 +27,22 @@ class Access:
     keyring: str | None = None
     timeout: float | None = None
     os_cloud: str | None = None
+    # Each other volume host, with the path of its cinder.conf.
+    host_configs: Sequence[tuple[str, str]] = ()
+    # Whether `config` was found, and not given.
+    is_config_default: bool = False
+
+    def with_default_config(self) -> "Access":
+        """With the cinder.conf of this host, if none was given and that has an RBD backend."""
+        from capacity_reporter.conf import backends, files, hosts
+
+        if self.config or not (found := hosts.default_arguments()):
+            return self
+        try:
+            backends.rbd_backends(files.load(found))
+        except ConfigurationError:
+            return self
+        return replace(self, config=found, is_config_default=True)
 
     @property
     def has_login(self) -> bool:
@@ -47,49 +66,52 @@ class Access:
             raise ConfigurationError(
                 "--timeout is out of range; give more than 0, and at most 3600"
             )
-        if not self.config:
-            settings = Settings(ceph_timeout=self.timeout or Settings.ceph_timeout)
-            login = with_ceph_args(Login(self.ceph_conf or "", self.user, keyring=self.keyring))
-            return Watcher(settings, logins=[login], named_pools=named_pools)
-        if self.ceph_conf:
+        if self.ceph_conf and self.config and not self.is_config_default:
             raise ConfigurationError(
                 "--ceph-conf and --config-file both name the cluster; give one"
             )
-        # Importing oslo.config would slow a plain `scan` down.
-        from capacity_reporter.conf import backends, files, options
+        settings, logins = Settings(), []
+        if self.ceph_conf or not self._confs:
+            logins = [with_ceph_args(Login(self.ceph_conf or "", self.user, keyring=self.keyring))]
+        if self._confs:
+            from capacity_reporter.conf import options
 
-        conf = files.load(self.config)
-        settings = options.read_settings(conf)
-        if self.user or self.keyring:
-            settings = replace(settings, ceph_user=self.user, ceph_keyring=self.keyring)
+            settings = options.read_settings(self._confs[0])
+            if self.user or self.keyring:
+                settings = replace(settings, ceph_user=self.user, ceph_keyring=self.keyring)
         settings = replace(settings, ceph_timeout=self.timeout or settings.ceph_timeout)
-        return Watcher(settings, backends.rbd_backends(conf), named_pools=named_pools)
+        return Watcher(settings, self._backends(), logins, named_pools)
 
-    def name_template(self) -> str:
-        """Cinder's `volume_name_template`."""
-        if not self.config:
-            return DEFAULT_NAME_TEMPLATE
-        from oslo_config import cfg
+    def configuration(self, settings: Settings) -> Configuration:
+        if not self._confs:
+            return Configuration(copying_clones=())
+        from capacity_reporter.conf import hosts
 
-        from capacity_reporter.conf import files
+        backends = self._backends()
+        return Configuration(
+            hosts.name_template(self._confs[0]),
+            settings.count_trash,
+            dict(settings.ratio_offsets),
+            settings.avoid_backends,
+            {each.name: each.volume_driver for each in backends if each.volume_driver},
+            {each.name: each.disk_geometry for each in backends if each.disk_geometry},
+            tuple(each.name for each in backends if each.copies_clones),
+            hosts.hint_filters(self._confs),
+        )
 
-        conf = files.load(self.config)
-        conf.register_opt(cfg.StrOpt("volume_name_template", default=DEFAULT_NAME_TEMPLATE))
-        template: str = files.value(conf, "volume_name_template")
-        if template.count("%") != 1 or "%s" not in template:
-            raise ConfigurationError(
-                "volume_name_template must have one %s and no other %; correct it"
-            )
-        return template
+    @functools.cached_property
+    def _confs(self) -> "list[cfg.ConfigOpts]":
+        """This host's comes first."""
+        if not (self.config or self.host_configs):
+            return []
+        # Importing oslo.config would slow a plain `scan` down.
+        from capacity_reporter.conf import files, hosts
 
+        return [*map(files.load, filter(None, [self.config])), *hosts.load(self.host_configs)]
 
-def configuration_of(watcher: Watcher, name_template: str) -> Configuration:
-    settings, backends = watcher.settings, watcher.backends
-    return Configuration(
-        name_template,
-        settings.count_trash,
-        dict(settings.ratio_offsets),
-        settings.avoid_backends,
-        {each.name: each.volume_driver for each in backends if each.volume_driver},
-        {each.name: each.disk_geometry for each in backends if each.disk_geometry},
-    )
+    def _backends(self) -> list[Backend]:
+        if not self._confs:
+            return []
+        from capacity_reporter.conf import hosts
+
+        return hosts.all_backends(self._confs)

@@ -88,16 +88,18 @@ class FreshFacts:
         return read_compute(self._surveyor.nova, self._surveyor.cinder.volume, only=ids)
 
     def _use(self, survey: Survey, counted_at: float) -> None:
-        self._survey, self._facts, self._counted_at = survey, facts_of(survey), counted_at
+        self._survey, self._facts, self._counted_at = (
+            survey,
+            facts_of(survey, is_applied=True),
+            counted_at,
+        )
         self._counted = VolumeImages(survey.images or (), survey.configuration.name_template)
 
     def _fresh_reports(self) -> dict[str, Report]:
         walked = max((walk.first_seconds or 0 for walk in self._survey.walks.values()), default=0)
         now, first = time.monotonic(), self._first
         if now - self._counted_at > max(_COUNT_LIFE_SECONDS, _COUNT_LIVES_PER_WALK * walked):
-            # With no progress bar of its own.
-            quiet = Surveyor(self._surveyor.access, watcher=self._surveyor.watcher)
-            survey = quiet.count(first.configuration)
+            survey = self._surveyor.count(first.configuration, is_shown=False)
             if first.reports.keys() - survey.reports.keys():
                 raise survey.faults[0].error
             self._use(replace(survey, volumes=first.volumes, backends=first.backends), now)

@@ -11,6 +11,7 @@ from capacity_reporter.planning.rebalance.backends import Destination
 from capacity_reporter.planning.rebalance.plan import Move
 from capacity_reporter.planning.rebalance.recheck import Clearance
 from capacity_reporter.survey._reading import Surveyor
+from capacity_reporter.survey._value import Configuration
 from capacity_reporter.text import human_bytes
 from capacity_reporter.watch._description import Description
 from capacity_reporter.watch.details import find_images, locate, read_descriptions, with_any_key
@@ -29,18 +30,18 @@ class FollowedMove:
         clearance: Clearance,
         volumes: Mapping[str, Volume],
         surveyor: Surveyor,
-        name_template: str,
+        configuration: Configuration,
     ) -> None:
         """`volumes` are those that the check saw: this one, and its clones, which were whole."""
-        assert clearance.image
         self._move, self._clearance, self._source = move, clearance, clearance.image
         self._surveyor, self._cinder = surveyor, surveyor.cinder
-        self._sessions, self._template = surveyor.watcher.sessions, name_template
+        self._sessions, self._template = surveyor.watcher.sessions, configuration.name_template
+        self._copies_clones = service_of(move.source) in (configuration.copying_clones or ())
         self._before, self._known = volumes[move.volume_id], volumes.keys()
         self._destinations = {service_of(to.name): to for to in clearance.destinations}
         self._swaps = surveyor.nova.swaps(move.server_id) if move.server_id else frozenset()
         # The guest goes on writing to the source, so this rises during a live move.
-        self._expected_bytes = clearance.copy_bytes or 0
+        self._expected_bytes = clearance.copy_bytes
         # Cinder forgets a target volume, even one whose image it could not remove.
         self._target: Volume | None = None
         self._failed_at: float | None = None
@@ -57,34 +58,46 @@ class FollowedMove:
         found = copy and self._describe(copy[0])
         return found.written_bytes if found else None
 
-    def suspect_clones(self) -> Iterator[str]:
-        """A sentence on each clone that began after the last look, and before the volume moved."""
+    def clones(self) -> Iterator[tuple[str, bool]]:
+        """What came of each clone that began after the last look, and whether that is a fault."""
         for clone in self._cinder.clones_of(self._move.volume_id):
             is_later = service_of(clone.backend or "") in self._destinations
-            if clone.id not in self._known and not is_later and not clone.migration_target_of:
+            if clone.id in self._known or is_later or clone.migration_target_of:
+                continue
+            began = f"Its clone {clone.id} began during the move"
+            if clone.status.startswith("error"):
+                yield f"{began}, and failed. Its owner can delete it and clone again.", False
+            elif self._copies_clones and clone.backend:
+                # Only if someone has enabled the backend since the check.
                 yield (
-                    f"Its clone {clone.id} is suspect: it began during the move, and may lack data "
-                    "although Cinder calls it available. Have its owner delete it and clone again."
+                    f"{began}, and is suspect: it may lack data, whatever Cinder calls it. Have "
+                    "its owner delete it and clone again.",
+                    True,
                 )
+            elif clone.status == "creating":
+                yield f"{began}. It is whole once Cinder calls it available.", False
+            else:
+                yield f"{began}, and is whole.", False
 
     def aftermath(self, volume: Volume | None) -> Aftermath | None:
         """Once Cinder says that it has moved, or no longer has it. None while it still tidies."""
         if not volume:
-            return Aftermath(tuple(self.suspect_clones()))
+            return Aftermath(tuple(text for text, is_fault in self.clones() if is_fault))
         # Cinder swaps the two volumes' records, says so, and only then removes the old image.
         if not self._clearance.is_by_driver and (
             volume.migration_status != "success" or self._cinder.is_removing_source(self._before)
         ):
             return None
-        faults, to = list(self.suspect_clones()), self._destinations.get(_backend(volume))
-        if not to:
+        faults, remarks = list[str](), list[str]()
+        for text, is_fault in self.clones():
+            (faults if is_fault else remarks).append(text)
+        if not (to := self._destinations.get(_backend(volume))):
             return Aftermath((*faults, f"Cinder chose {volume.backend}, which was not checked."))
         if self._clearance.is_by_driver and volume.name_id != self._before.name_id:
             faults.append(
                 "It was attached just as the move began, or the driver declined the copy, so "
                 "Cinder copied it in another way, which may have written it in full."
             )
-        remarks: list[str] = []
         for fault, remark in (self._at_destination(volume, to), self._at_source(to)):
             faults += filter(None, [fault])
             remarks += filter(None, [remark])

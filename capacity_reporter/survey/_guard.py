@@ -1,8 +1,5 @@
 """The checks on each side of a move. They only read."""
 
-from collections.abc import Iterator
-
-from capacity_reporter.cloud.mover import Aftermath
 from capacity_reporter.cloud.records import NotYet, Volume
 from capacity_reporter.driver import OpenedImage
 from capacity_reporter.planning.rebalance.plan import Move, Plan
@@ -20,7 +17,7 @@ _JUST_STARTED = ("creating", "maintenance", "retyping")
 class Guard:
     def __init__(self, plan: Plan, surveyor: Surveyor, survey: Survey) -> None:
         self._surveyor, self._sessions = surveyor, surveyor.watcher.sessions
-        self._template = survey.configuration.name_template
+        self._configuration = survey.configuration
         self._fresh = FreshFacts(surveyor, survey)
         self._rechecker = Rechecker(plan, self._open_image, self._count_watchers)
         self._followed: dict[Move, FollowedMove] = {}
@@ -33,7 +30,7 @@ class Guard:
         facts, cinder = self._fresh.for_move(move), self._surveyor.cinder
         clearance = self._rechecker.clear(move, facts)
         known = {volume.id: volume for volume in facts.volumes}
-        followed = FollowedMove(move, clearance, known, self._surveyor, self._template)
+        followed = FollowedMove(move, clearance, known, self._surveyor, self._configuration)
         # That took several requests. Only these three, and the move's own, are the open window.
         is_same = cinder.volume(move.volume_id) == known[move.volume_id]
         started = cinder.migrating_volumes(with_targets=False)
@@ -47,17 +44,9 @@ class Guard:
     def forget(self, move: Move) -> None:
         self._rechecker.forget(move)
 
-    def progress(self, move: Move) -> int | None:
-        return self._followed[move].progress()
-
-    def suspect_clones(self, move: Move) -> Iterator[str]:
-        return self._followed[move].suspect_clones()
-
-    def aftermath(self, move: Move, volume: Volume | None) -> Aftermath | None:
-        return self._followed[move].aftermath(volume)
-
-    def wreckage(self, move: Move, has_ended: bool) -> str | None:
-        return self._followed[move].wreckage(has_ended)
+    def followed(self, move: Move) -> FollowedMove:
+        """One that has been cleared."""
+        return self._followed[move]
 
     def _open_image(self, fsid: str, pool: str, name: str) -> OpenedImage | None:
         return with_any_key(self._sessions(fsid), lambda key: key.open_image(pool, name))

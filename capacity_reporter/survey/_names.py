@@ -4,9 +4,9 @@ import enum
 import re
 from typing import NamedTuple
 
+from capacity_reporter.text import UUID
 from capacity_reporter.watch.snapshot import ImageRecord
 
-UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ID = f"({UUID.pattern})"
 # Nova also makes `_disk.config`, `.swap`, `.local`, `.eph0` and `.rescue`.
 _SERVER_DISK = re.compile(rf"{_ID}_disk(?:\.[\w.]+)?")

@@ -10,8 +10,9 @@ from capacity_reporter.cloud._holdings import Backup, GlanceImage
 from capacity_reporter.cloud.records import Volume, VolumeSnapshot
 from capacity_reporter.driver import Place
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.survey._names import UUID, Kind, Named, Names, backup_of
+from capacity_reporter.survey._names import Kind, Named, Names, backup_of
 from capacity_reporter.survey._value import Part, Survey
+from capacity_reporter.text import UUID
 from capacity_reporter.watch.snapshot import ImageRecord
 
 PARTS = frozenset(

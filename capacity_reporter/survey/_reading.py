@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from capacity_reporter.cloud._compute import Compute
 from capacity_reporter.cloud.records import Catalog, CloudError, NotInCatalog
 from capacity_reporter.exception import CapacityReporterError
-from capacity_reporter.survey._access import Access, configuration_of
+from capacity_reporter.survey._access import Access
 from capacity_reporter.survey._backends import locations, read_backends
 from capacity_reporter.survey._mappings import with_mappings
 from capacity_reporter.survey._owners import check_template
@@ -19,12 +19,13 @@ from capacity_reporter.survey._second_look import look_again
 from capacity_reporter.survey._servers import read_compute
 from capacity_reporter.survey._value import (
     CEPH_PARTS,
-    DEFAULT_NAME_TEMPLATE,
+    IDLE_DAYS,
     Configuration,
     Part,
     Survey,
 )
 from capacity_reporter.text import some_of
+from capacity_reporter.watch import _self_test
 from capacity_reporter.watch.details import read_descriptions, read_snapshot_use
 from capacity_reporter.watch.snapshot import ImageRecord, Snapshot
 from capacity_reporter.watch.watcher import Watcher
@@ -64,15 +65,12 @@ class Surveyor:
     """
 
     def __init__(
-        self,
-        access: Access,
-        progress: Progress = _unshown,
-        watcher: Watcher | None = None,
-        cinder: "Cinder | None" = None,
+        self, access: Access, progress: Progress = _unshown, idle_days: int = IDLE_DAYS
     ) -> None:
-        """With a `watcher` or a `cinder`, it goes on from logins that the caller has made."""
-        self.access, self._progress = access, progress
-        self._watcher, self._cinder = watcher, cinder
+        """The recheck covers the detached volumes that have been unchanged for `idle_days`."""
+        self.access, self._progress, self.idle_days = access, progress, idle_days
+        self._watcher: Watcher | None = None
+        self._cinder: Cinder | None = None
 
     @property
     def cinder(self) -> "Cinder":
@@ -123,9 +121,8 @@ class Surveyor:
                 problems.append(str(error))
 
         # Before the walk, so that a mistake is not found out after a long wait.
-        template, catalog = DEFAULT_NAME_TEMPLATE, None
+        catalog = None
         if parts - CEPH_PARTS:
-            template = self.access.name_template()
             with trying(CloudError):
                 self._cinder = self.cinder
             parts = parts if self._cinder else parts & CEPH_PARTS
@@ -135,20 +132,30 @@ class Surveyor:
                 named_pools = {*named_pools, *(where.pool for where in locations(catalog))}
         self._watcher = self.access.watcher(named_pools)
         with_images = bool(parts - {Part.MAPPINGS})
-        survey = self.count(configuration_of(self.watcher, template), with_images)
+        survey = self.count(self.access.configuration(self.watcher.settings), with_images)
         for part in _IN_TURN if survey.reports else ():
             if part in parts and survey.has(_NEEDS.get(part, ())):
                 with trying():
                     survey = self._with(part, survey, catalog, described)
         return replace(survey, problems=tuple(dict.fromkeys(problems)))
 
-    def count(self, configuration: Configuration, with_images: bool = True) -> Survey:
+    def count(
+        self, configuration: Configuration, with_images: bool = True, is_shown: bool = True
+    ) -> Survey:
         """Walk the pools of the last `read`, afresh."""
         started = datetime.now(timezone.utc)
-        with self._progress(self.watcher) as on_progress:
+        with (self._progress if is_shown else _unshown)(self.watcher) as on_progress:
             self.watcher.walk_once(on_progress)
         survey = survey_of(self.watcher.snapshot(with_images), configuration, started)
         return survey if with_images else replace(survey, images=None)
+
+    def test_itself(self, survey: Survey) -> None:
+        """Raise unless librbd agrees with our reading of a sample of each cluster's images."""
+        for fsid, report in survey.reports.items():
+            images = [image for image in survey.need(survey.images) if image.fsid == fsid]
+            verdict = _self_test.check_fully(self.watcher.sessions(fsid), images)
+            if error := verdict.error({pool.id: pool.name for pool in report.layout.pools}):
+                raise error
 
     def _with(
         self, part: Part, survey: Survey, catalog: Catalog | None, described: Choice | None
@@ -194,6 +201,7 @@ class Surveyor:
                 # Importing the rules would slow a plain `scan` down.
                 from capacity_reporter.survey._recheck import addresses, recheck
 
+                self.test_itself(survey)
                 asked = recheck(survey, self)
                 return replace(survey, recheck=asked, addresses=addresses(survey, self))
         return survey

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from capacity_reporter.cloud.records import CloudError, NotInCatalog
+from capacity_reporter.planning._reclaim._finding import OF_VOLUMES
 from capacity_reporter.planning._reclaim._suspects import Suspects, claimed_ids
 from capacity_reporter.settings import Login
 from capacity_reporter.survey._names import Kind
@@ -24,7 +25,12 @@ if TYPE_CHECKING:
 def recheck(survey: Survey, surveyor: "Surveyor") -> Recheck:
     snapshot_ids: dict[ImageRecord, set[int]] = defaultdict(set)
     unlisted: dict[Kind, set[str]] = defaultdict(set)
-    for suspect in Suspects(survey).leftovers():
+    suspects = Suspects(survey)
+    for suspect in suspects.volumes(surveyor.idle_days):
+        if suspect.leftover in OF_VOLUMES:
+            # Only for its watchers: Cinder looks after the clones of what it deletes.
+            snapshot_ids[suspect.image] = set()
+    for suspect in suspects.leftovers():
         snapshot_ids[suspect.image].update(snapshot.id for snapshot in suspect.snapshots)
         for kind, id_ in suspect.unlisted:
             unlisted[kind].add(id_)

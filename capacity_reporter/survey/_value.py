@@ -13,12 +13,14 @@ from capacity_reporter.disks._mapping import ClusterMapping
 from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.report import Report
+from capacity_reporter.settings import DEFAULT_NAME_TEMPLATE
 from capacity_reporter.watch._description import Description, PoolOptions, Ties
 from capacity_reporter.watch._object_map import SnapshotUse
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey, ReadFault, Snapshot, Walk
 
 T = TypeVar("T")
-DEFAULT_NAME_TEMPLATE = "volume-%s"
+# After so long, a detached volume that is unchanged is worth asking about.
+IDLE_DAYS = 90
 
 
 class Part(enum.Enum):
@@ -54,9 +56,13 @@ class Configuration:
     count_trash: bool = True
     ratio_offsets: Mapping[str, float] = field(default_factory=dict)
     avoid_backends: tuple[str, ...] = ()
-    # Both by `host@section`.
+    # All three by `host@section`. The first has every backend that the files describe.
     volume_drivers: Mapping[str, str] = field(default_factory=dict)
     disk_geometries: Mapping[str, str] = field(default_factory=dict)
+    # Those with `rbd_max_clone_depth = 0`. None in an older capture, which lacks the next too.
+    copying_clones: tuple[str, ...] | None = None
+    # The scheduler's filters that follow a user's hints.
+    hint_filters: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -133,9 +133,12 @@ def test_a_second_run_waits_for_a_live_move_and_goes_on(site, tmp_path, ending):
                 lambda: [i for i in ids if site.show(i)["migration_status"]], "it"
             )
             first.send_signal(ending)
-            first.communicate(timeout=20)
+            before = first.communicate(timeout=120)[1]
         said = ended(site.start(*flags), 0)
-    assert f"for moves that are under way: {moving}." in said
+    if ending == signal.SIGINT:
+        assert (first.returncode, f"Moved {moving} to" in before) == (130, True)
+    else:
+        assert f"for moves that are under way: {moving}." in said
     assert "1 moved, 1 skipped, 0 failed" in said
     actions = site.user.nova.call("GET", f"/servers/{server}/os-instance-actions")[
         "instanceActions"
@@ -210,6 +213,8 @@ def test_when_cinder_volume_dies_it_says_that_the_guest_has_switched_and_the_rec
         compute.kill()
         site.openstack.host_of(site.servers[volume]).restart()
         site.cloud.restart_volume()
+    again = site.rebalance("--drain=a", "--move-timeout=1", *LIVE, status=1).stderr
+    assert f"has left volume {volume} unfinished. QEMU has switched to the copy" in again
     recover(site, volume, switched_copy(site, volume, said))
 
 
@@ -227,6 +232,7 @@ def test_a_failure_after_the_switch_is_named_and_the_later_writes_are_recovered(
     assert "The move failed. QEMU has switched to the copy" in said
     again = site.rebalance("--drain=a", *LIVE, status=1).stderr
     assert f"Skipped {volume}. Its guest does not have its image open" in again
+    assert f"has left volume {volume} unfinished. QEMU has switched to the copy" in again
     recover(site, volume, switched_copy(site, volume, said))
 
 

@@ -508,3 +508,6 @@ def test_nothing_that_depends_on_a_failed_listing_is_a_finding(
     found = {path_of(finding): finding["kind"] for finding in json.loads(done.stdout)["findings"]}
     assert found.items() <= before.items()
     assert (decoys.control in found, depending.isdisjoint(found.values())) == (True, True)
+    whole = (each for each in json.loads(done.stdout)["findings"] if not each["snapshot"])
+    with_commands = {each["kind"] for each in whole if each["commands"]}
+    assert named == "backup" or with_commands <= {"deleted_parent"}

@@ -20,7 +20,7 @@ class Crowd:
         self.idle, self.lock = list(ids), threading.Lock()
         # Users must not fill the pool by themselves. A write can take one more object.
         self.writes_in_tight = most_writes_in_tight
-        self.sources, self.done, self.has_left = {}, Counter(), threading.Event()
+        self.done, self.has_left = Counter(), threading.Event()
 
     def work(self, users, steps):
         seeds = [self.chance.random() for _ in range(users)]
@@ -29,11 +29,6 @@ class Crowd:
                 list(executor.map(self._user, map(random.Random, seeds), [steps] * users))
         finally:
             self.has_left.set()
-
-    def forget_with_clones(self, volume):
-        self.site.checksums.pop(volume, None)
-        for clone in [clone for clone, source in self.sources.items() if source == volume]:
-            self.forget_with_clones(clone)
 
     def _user(self, chance, steps):
         actions = (self.create, self.clone, self.write, self.extend, self.snapshot, self.delete)
@@ -71,9 +66,8 @@ class Crowd:
         size = self.api.call("GET", f"/volumes/{volume}")["volume"]["size"]
         request = {"volume": {"size": size, "source_volid": volume}}
         clone = self._call("POST", "/volumes", request)["volume"]["id"]
-        self.sources[clone] = volume
-        self.site.checksums[clone] = self.site.checksums[volume]
         if self.api.settled(clone)["status"] == "available":
+            self.site.checksums[clone] = self.site.checksums[volume]
             self.idle.append(clone)
 
     def write(self, volume, chance, must=False):

@@ -171,10 +171,13 @@ def slow_clones(site):
 
 def test_a_volume_that_is_being_cloned_is_left_and_its_clone_is_whole(site, tmp_path, request):
     [source] = site.fill("copying", 1, objects=200)
-    with site.only("copying", "b"):
+    with site.only("b"):
         saved = site.save_plan(tmp_path / "plan", "--drain=copying")
-        request.getfixturevalue("slow_clones")
+    request.getfixturevalue("slow_clones")
+    with site.only("copying"):
         clone = site.api.start_create(1, source_volid=source)
+        wait_until(lambda: clone in site.ceph.rbd("ls", "copying"), "the copy to begin")
+    with site.only("b"):
         plan = site.plan("--drain=copying")
         said = site.rebalance(*APPLY, "--plan", saved, status=1).stderr
     assert reasons(plan)[source] == "being_cloned"
@@ -183,35 +186,35 @@ def test_a_volume_that_is_being_cloned_is_left_and_its_clone_is_whole(site, tmp_
     assert site.checksum(clone) == site.checksums[source]
 
 
-def test_a_clone_that_begins_after_the_last_look_is_named_as_suspect(site, request):
-    [source], clones = site.fill("copying", 1, objects=200), []
-    request.getfixturevalue("slow_clones")
+def test_a_backend_whose_clones_are_copies_gives_only_while_no_clone_can_begin(site):
+    [source], clones = site.fill("copying", 1, objects=40), []
 
     def clone_first(method, _path):
         if method == "POST":
-            clones.append(site.api.start_create(1, source_volid=source))
-            time.sleep(1)
+            clones.append(site.api.create(1, source_volid=source))
 
     with site.only("copying", "b"), between(site, clone_first) as login:
-        said = site.rebalance("--drain=copying", *APPLY, login=login, status=1).stderr
-    assert f"Its clone {clones[0]} is suspect" in said
-    assert site.where(source) == "b"
-    # The suspicion is a true one.
-    assert site.api.settled(clones[0])["status"] == "available"
-    assert site.checksum(clones[0]) != site.checksums[source]
+        plan = site.plan("--drain=copying", *APPLY, login=login, status=1)
+    assert (reasons(plan), clones) == ({source: "copies_clones"}, [])
+    with site.only("b"), between(site, clone_first) as login:
+        said = site.rebalance("--drain=copying", *APPLY, login=login).stderr
+    assert (site.where(source), clones[0]["status"]) == ("b", "error")
+    assert f"Its clone {clones[0]['id']} began during the move, and failed." in said
 
 
-def test_a_move_whose_source_stays_behind_stops_the_run_and_says_how(site):
-    first, second = site.fill("a", 2, 1)
+def test_a_clone_at_the_default_depth_is_whole_and_keeps_the_source_behind(site):
+    (first, second), clones = site.fill("a", 2, 1), []
 
     def clone_first(method, _path):
         if method == "POST":
-            site.checksums[site.api.create(2, source_volid=first)["id"]] = site.checksums[first]
+            clones.append(site.api.create(2, source_volid=first)["id"])
+            site.checksums[clones[0]] = site.checksums[first]
 
     with site.only("a", "b"), between(site, clone_first) as login:
         said = site.rebalance("--drain=a", "--parallel=1", *APPLY, login=login, status=1).stderr
     assert f"Its old image is still there, as a/volume-{first}.deleted." in said
-    assert (site.where(first), site.where(second)) == ("b", "a")
+    assert f"Its clone {clones[0]} began during the move, and is whole." in said
+    assert (site.where(first), site.where(second), "delete it" in said) == ("b", "a", False)
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,9 @@ def test_a_second_run_finishes_and_nothing_moves_twice(site, tmp_path, ending, f
         with site.start(*arguments) as first:
             [moving] = wait_until(lambda: locked(site), "a locked volume")
             first.send_signal(ending)
+            if ending == signal.SIGINT:
+                assert any("Ctrl-C again quits" in line for line in first.stderr)
+                first.send_signal(ending)
             said = first.communicate(timeout=10)[1]
         if ending == signal.SIGINT:
             assert (first.returncode, f"Cinder is still moving {moving}" in said) == (130, True)
@@ -61,6 +64,18 @@ def test_a_second_run_finishes_and_nothing_moves_twice(site, tmp_path, ending, f
     assert f"2 moved, {int(from_a_file)} skipped, 0 failed" in said
     assert Counter(map(site.where, ids)) == {"a": 3, "b": 3}
     assert site.volume_service.output()[len(earlier) :].count("Migrate volume completed") == 3
+
+
+def test_after_one_ctrl_c_the_move_under_way_is_followed_to_its_end_and_no_other_starts(site):
+    ids = site.fill("a", 1, 1, 1)
+    with site.start("--drain=a", "--apply", "--yes", "--parallel=1") as run:
+        with site.volume_service.frozen():
+            [moving] = wait_until(lambda: locked(site), "a locked volume")
+            run.send_signal(signal.SIGINT)
+        said = run.communicate(timeout=60)[1]
+    assert (run.returncode, f"Moved {moving} to" in said) == (130, True), said
+    assert "1 moved, 0 skipped, 0 failed, 2 not started." in said
+    assert Counter(map(site.where, ids)) == {"a": 2, "b": 1}
 
 
 @pytest.mark.parametrize("source_is_gone", [False, True])
@@ -86,6 +101,9 @@ def test_when_cinder_volume_dies_it_stops_at_the_deadline_and_the_recovery_works
     # A dead client keeps its watch for 30 s, unless it is blocklisted.
     for watcher in re.findall(r"watcher=(\S+)", ceph.rbd("status", copy)):
         ceph.command("osd blocklist", blocklistop="add", addr=watcher)
+    flags = ("--drain=a", "--exclude-volume", other, "--apply", "--yes", "--move-timeout=1")
+    said = site.rebalance(*flags, status=1).stderr
+    assert f"has left volume {volume} unfinished. It has two images, {source} and {copy}." in said
     if source_is_gone:
         # As if it had died a little later.
         ceph.rbd("rm", copy)
@@ -100,15 +118,18 @@ def test_when_cinder_volume_dies_it_stops_at_the_deadline_and_the_recovery_works
     assert site.where(volume) == site.where(other) == "b"
 
 
-def test_it_stops_at_the_first_move_that_fails(site):
+def test_it_stops_at_the_first_move_that_fails(site, tmp_path):
     ids = site.fill("a", 1, 1, 1)
-    # Without its key, cinder-volume cannot open the destination.
+    # Without its key, cinder-volume cannot open the destination. We have another.
     keyring = site.ceph.path / "client.admin.keyring"
     user = site.ceph.add_user("reader", "profile rbd-read-only")
-    flags = ("--ceph-conf", site.ceph.conf, "--id", user, "--drain=a", "--parallel=1")
+    (conf := tmp_path / "conf").write_text(
+        site.cloud.conf.read_text().replace("= admin", f"= {user}")
+    )
     keyring.rename(hidden := keyring.with_suffix(".hidden"))
     try:
-        said = site.rebalance(*flags, "--apply", "--yes", status=1).stderr
+        flags = ("--config-file", conf, "--drain=a", "--parallel=1", "--apply", "--yes")
+        said = site.rebalance(*flags, status=1).stderr
     finally:
         hidden.rename(keyring)
     assert "The move failed. The log of cinder-scheduler or cinder-volume says why." in said

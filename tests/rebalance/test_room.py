@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -70,11 +71,11 @@ def test_a_quota_is_judged_by_what_ceph_counts_against_it(site, tight):
 
 
 def test_of_one_run_s_parallel_moves_only_the_one_that_fits_is_made(site, tight, tmp_path):
-    tight(470)
+    tight(700)
     ids = fill(site, "a", 2, 8)
     saved = site.save_plan(tmp_path / "plan", "--drain=a")
     for volume in ids:
-        site.rewrite(volume, 300)
+        site.rewrite(volume, 320)
     with watching_quota(site, "tight"):
         said = site.rebalance(*APPLY, "--plan", saved, "--parallel=2", status=1).stderr
     assert "Waiting to move" in said
@@ -82,8 +83,8 @@ def test_of_one_run_s_parallel_moves_only_the_one_that_fits_is_made(site, tight,
 
 
 def test_of_two_runs_that_start_together_only_one_makes_its_move(site, tight):
-    tight(470)
-    ids = [*fill(site, "a", 1, 300), *fill(site, "b", 1, 300)]
+    tight(700)
+    ids = [*fill(site, "a", 1, 320), *fill(site, "b", 1, 320)]
     with watching_quota(site, "tight"):
         runs = [site.start(f"--drain={name}", *APPLY) for name in "ab"]
         said = [run.communicate(timeout=120)[1] for run in runs]
@@ -91,9 +92,29 @@ def test_of_two_runs_that_start_together_only_one_makes_its_move(site, tight):
     assert list(map(site.where, ids)).count("tight") == 1
 
 
-def test_a_migration_that_someone_starts_during_the_check_is_counted(site, tight):
+@pytest.mark.parametrize(("mib", "moved"), [(300, 0), (228, 2)])
+def test_two_hosts_that_send_their_moves_at_one_moment_never_fill_the_pool(
+    site, tight, plant, mib, moved
+):
     tight(470)
-    [ours], [theirs], started = fill(site, "a", 1, 300), fill(site, "b", 1, 300), []
+    ids, both = [*fill(site, "a", 1, mib), *fill(site, "b", 1, mib)], threading.Barrier(2)
+    # As on two hosts, neither sees the other's turn.
+    plant("import os; from capacity_reporter.survey import _turn; _turn._NAME += str(os.getpid())")
+
+    def together(method, _path):
+        if method == "POST":
+            both.wait(60)
+
+    with watching_quota(site, "tight"), between(site, together) as login:
+        runs = [site.start(f"--drain={name}", *APPLY, login=login) for name in "ab"]
+        said = ["".join(run.communicate(timeout=120)) for run in runs]
+    assert list(map(site.where, ids)).count("tight") == moved, said
+    assert all("if a run on another host" in each for each in said) == (not moved)
+
+
+def test_a_migration_that_someone_starts_during_the_check_is_counted(site, tight):
+    tight(700)
+    [ours], [theirs], started = fill(site, "a", 1, 320), fill(site, "b", 1, 320), []
 
     def migrate_theirs(_method, path):
         # The check has made its listings by now.
@@ -126,7 +147,7 @@ def test_a_saved_plan_keeps_to_its_max_bytes(site, tight, tmp_path):
     assert "--max-bytes allows 50.0 MiB more" in said
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [3, 4])
 def test_two_drains_into_a_tight_pool_harm_nothing_while_users_work(site, tight, seed):
     tight(500)
     ids = [*fill(site, "a", 8, 48), *fill(site, "b", 8, 48)]
@@ -148,6 +169,9 @@ def test_two_drains_into_a_tight_pool_harm_nothing_while_users_work(site, tight,
     try:
         with watching_quota(site, "tight") as used, ThreadPoolExecutor(2) as executor:
             drains = [executor.submit(drain, *names) for names in ("ab", "ba")]
+            # Until then, the backend whose clones are plain copies must give nothing up.
+            disable = "UPDATE cinder.services SET disabled = host LIKE '%@a'"
+            threading.Timer(15, site.sql, [disable]).start()
             crowd.work(users=3, steps=35)
             said = "".join(each.result() for each in drains)
     finally:
@@ -157,6 +181,5 @@ def test_two_drains_into_a_tight_pool_harm_nothing_while_users_work(site, tight,
     assert set(crowd.done) == {"create", "clone", "write", "extend", "snapshot", "delete"}
     assert said.count("Moved ") >= 4
     assert max(used) > 300 * MIB
-    for suspect in re.findall(r"Its clone (\S+) is suspect", said):
-        crowd.forget_with_clones(suspect)
+    assert "suspect" not in said
     assert {site.api.settled(id_)["status"] for id_ in site.checksums} == {"available"}

@@ -7,10 +7,8 @@ import sys
 
 import pytest
 
-from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.planning.rebalance.planner import make_plan
 from tests.moving import Site
-from tests.unit.test_rebalance import with_quotas
+from tests.unit.test_rebalance import planned, with_quotas
 from tools.generated_clouds import Described
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.cloud import rbd_backend
@@ -18,7 +16,7 @@ from tools.sandbox.cloud import rbd_backend
 
 @pytest.fixture(scope="module")
 def running_site(running_cloud, sandbox):
-    ceph = Ceph(sandbox, [Osd(round(6.2 * GIB), store="memstore")])
+    ceph = Ceph(sandbox, [Osd(round(7.75 * GIB), store="memstore")])
     backends = {
         "old": rbd_backend(ceph, ceph.add_pool("old")),
         "new": rbd_backend(ceph, ceph.add_pool("new"), max_over_subscription_ratio=1),
@@ -28,11 +26,11 @@ def running_site(running_cloud, sandbox):
 
 
 def test_disks_that_are_two_thirds_full_are_drained_onto_themselves(site):
-    ids = site.fill("old", 1, 1, 1, 1, objects=256, mib_in_each=4)
-    site.ceph.wait_for_stored("old", 4 * GIB)
+    ids = site.fill("old", *[1] * 5, objects=256, mib_in_each=4)
+    site.ceph.wait_for_stored("old", 5 * GIB)
     assert 64 < site.ceph.command("osd df")["nodes"][0]["utilization"] < 66
     said = site.rebalance("--drain=old", "--apply", "--yes", timeout=400).stderr
-    assert "4 moved, 0 skipped, 0 failed" in said
+    assert "5 moved, 0 skipped, 0 failed" in said
     assert set(map(site.where, ids)) == {"new"}
     assert "FULL" not in site.ceph.monitor.output()
 
@@ -67,7 +65,7 @@ for capabilities, size, kind in json.load(sys.stdin):
         cloud.add("a", size)
         cloud.capabilities["b"] |= capabilities
         cloud.extra_specs["default"] = {"provisioning:type": kind}
-        return bool(make_plan(cloud.facts(), Limits(drained=frozenset({"host@a"}))).moves)
+        return bool(planned(cloud, drained={"a"}).moves)
 
     assert 50 < verdicts.count("True") < len(cases) - 50
     judged = zip(cases, verdicts, strict=True)

@@ -151,12 +151,15 @@ def test_nothing_moves_without_consent_or_on_a_plan_for_another_cloud_or_a_misty
     assert site.where(volume) == "a"
 
 
-def test_no_move_touches_the_disks_of_a_pool_that_could_not_be_counted(site):
+def test_nothing_moves_while_a_pool_could_not_be_counted(site, tmp_path):
     ids = site.fill("a", 8, 8)
     user = site.ceph.add_user(
         "sees-two", "profile rbd-read-only pool=a, profile rbd-read-only pool=b"
     )
-    plan = site.plan("--ceph-conf", site.ceph.conf, "--id", user, "--apply", "--yes", status=1)
+    (conf := tmp_path / "conf").write_text(
+        re.sub("rbd_user = .*", f"rbd_user = {user}", site.cloud.conf.read_text())
+    )
+    plan = site.plan("--config-file", conf, "--apply", "--yes", status=1)
     assert (plan["moves"], reasons(plan)) == ([], dict.fromkeys(ids, "not_counted"))
 
 

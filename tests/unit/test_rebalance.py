@@ -6,18 +6,19 @@ from dataclasses import replace
 
 import pytest
 
+from capacity_reporter import api
+from capacity_reporter.cloud._compute import Compute, ComputeHost, Server
 from capacity_reporter.planning.rebalance.cover import cheapest_cover
 from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.planning.rebalance.planner import make_plan
 from capacity_reporter.planning.rebalance.search import TOLERANCE
-from capacity_reporter.report import Route
-from capacity_reporter.settings import Settings
+from capacity_reporter.watch._description import Parent
 from tools import generated_clouds
 from tools.generated_clouds import Described, backend
 from tools.generated_maps import FSID, Disk, PoolPlan, layout_of
 
 GIB, TIB = 2**30, 2**40
 OTHER_FSID = FSID.replace("f51d", "0002")
+HOST = ComputeHost("host-0", hypervisor_version=7_002_000, architecture="x86_64")
 DRAIN_A = {"drained": frozenset({"host@a"})}
 
 
@@ -36,8 +37,29 @@ def pile(layout=None, count=10, written_gb=10, **fields):
     return cloud
 
 
+def described(cloud, **fields):
+    """Give every image these values."""
+    for id_, found in cloud.details.items():
+        cloud.details[id_] = replace(found, **fields)
+    return cloud
+
+
+def attach(cloud, ids=None, server=(), host=(), keeps_nvram=False, hosts=1, **image):
+    """Give each of these volumes a running server of its own."""
+    servers = []
+    for number, id_ in enumerate(cloud.volumes if ids is None else ids):
+        own = {"status": "in-use", "is_attached": True, "server_ids": (f"server-{number}",)}
+        cloud.volumes[id_] = replace(cloud.volumes[id_], **own)
+        where = {"host": f"host-{number % hosts}", "volume_ids": (id_,), "uses_uefi": False}
+        usual = Server(f"server-{number}", "web", "project", "ACTIVE", **where)
+        servers.append(replace(usual, **dict(server)))
+    machines = tuple(replace(HOST, name=f"host-{n}", **dict(host)) for n in range(hosts))
+    cloud.parts["compute"] = Compute(tuple(servers), machines, keeps_nvram)
+    return described(cloud, **{"has_valid_fast_diff": True} | image)
+
+
 def planned(cloud, **limits):
-    return make_plan(cloud.facts(), Limits(**limits))
+    return api.plan(cloud.survey(), Limits(**limits))
 
 
 def ratios(plan, when="after"):
@@ -189,13 +211,13 @@ def test_a_clone_and_an_image_with_no_map_cost_the_most_that_could_be_copied(
 ):
     cloud = pile(count=1, written_gb=written_gb)
     [(id_, details)] = cloud.details.items()
-    cloud.details[id_] = details._replace(parent_overlap_bytes=overlap_gb * GIB)
+    cloud.details[id_] = replace(details, parent=Parent(0, "", "parent", 1, overlap_gb * GIB))
     [move] = planned(cloud, **DRAIN_A).moves
     assert (move.written_bytes, move.copy_bytes) == (details.written_bytes, copy_gb * GIB)
 
 
 def test_attached_volumes_are_planned_on_request_at_full_size_and_left_to_the_operator():
-    cloud = pile(count=9, status="in-use", is_attached=True)
+    cloud = attach(pile(count=9))
     detached = cloud.add("a", 100, 50)
     plan = planned(cloud, includes_attached=True)
     commands = {move.volume_id: move.command for move in plan.moves}
@@ -304,11 +326,11 @@ def test_the_copies_together_leave_the_disks_short_of_nearly_full():
 
 def test_the_operator_s_preferences_hold():
     cloud = pile(with_quotas("abc"))
-    cloud.settings = Settings(avoid_backends=("b",))
+    cloud.configured = {"avoid_backends": ("b",)}
     assert destinations(planned(cloud, **DRAIN_A)) == {backend("c")}
-    cloud.settings = Settings(ratio_offsets={"b": 2.0})
+    cloud.configured = {"ratio_offsets": {"b": 2.0}}
     assert destinations(planned(cloud)) == {backend("c")}
-    cloud.settings = Settings(ratio_offsets={"a": -1.0})
+    cloud.configured = {"ratio_offsets": {"a": -1.0}}
     assert not planned(cloud).moves
 
 
@@ -316,10 +338,9 @@ def test_nothing_moves_while_a_pool_could_not_be_counted():
     roots = {"a": "one", "b": "two", "unread": "two", "c": "three"}
     disks = [Disk(TIB, {root: 1}) for root in ("one", "two", "three")]
     cloud = pile(layout_of(disks, [PoolPlan(name, {root: 1}) for name, root in roots.items()]))
-    facts = cloud.facts()
-    [report] = facts.reports.values()
-    del report.counts[2]
-    plan = make_plan(facts, Limits())
+    survey = cloud.survey()
+    del survey.reports[FSID].counts[2]
+    plan = api.plan(survey)
     assert (plan.moves, {each.reason for each in plan.skipped}) == ((), {"not_counted"})
     assert all(pool.problems == ("pool unread is not counted",) for pool in plan.pools)
     assert plan.pools[2].before is None
@@ -328,15 +349,13 @@ def test_nothing_moves_while_a_pool_could_not_be_counted():
 def test_a_backend_counts_as_its_data_pool_and_is_closed_while_that_is_unknown():
     cloud = pile(with_quotas("abc"))
     del cloud.services["c"]
-    in_b = cloud.add("b", 1)
-    facts = cloud.facts()
-    facts.images[in_b] = [facts.images[in_b][0]._replace(data_pool_id=2)]
-    [closed] = make_plan(facts, Limits()).closed_backends
-    assert "--config-file" in closed.explanation
-    [(fsid, report)] = facts.reports.items()
-    facts.reports[fsid] = replace(report, routes=(Route("host@b", "b", "c"),))
-    plan = make_plan(facts, Limits())
-    assert [pool.after.committed_bytes / GIB for pool in plan.pools] == [500, 1, 500]
+    cloud.add("b", 1)
+    cloud.data_pools["b"] = "c"
+    plan = planned(cloud)
+    cloud.configured["volume_drivers"] = {}
+    [closed] = planned(cloud).closed_backends
+    assert closed.explanation.startswith("Its data pool is not known.")
+    assert [pool.after.committed_bytes / GIB for pool in plan.pools] == [500, 0, 501]
 
 
 def tangled(seed):

@@ -1,4 +1,4 @@
-"""The saved plan, the check before each move, and the order in which moves start and stop."""
+"""The saved plan, and the flags that apply it."""
 
 import json
 import subprocess
@@ -9,18 +9,12 @@ from pathlib import Path
 import pytest
 
 from capacity_reporter.cli.rebalance_output import print_plan
-from capacity_reporter.cloud import mover
-from capacity_reporter.cloud.records import CloudError, Refused
-from capacity_reporter.driver import OpenedImage
-from capacity_reporter.exception import CephError, ConfigurationError
+from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning.rebalance.plan import decode, encode
 from capacity_reporter.planning.rebalance.recheck import (
-    Clearance,
-    Objection,
-    Rechecker,
     check_cloud,
 )
-from tests.unit.test_rebalance import GIB, OTHER_FSID, pile, planned, tangled, with_quotas
+from tests.unit.test_rebalance import GIB, OTHER_FSID, pile, planned, with_quotas
 from tools.generated_clouds import Described, backend
 
 SAMPLE = Path(__file__).with_name("plans") / "version_1.json"
@@ -86,11 +80,22 @@ class TestSavedPlan:
 
     def test_a_plan_for_another_cloud_is_refused(self):
         plan = planned(pile())
-        check_cloud(plan, pile().facts())
+        check_cloud(plan, pile().facts(), False)
         with pytest.raises(ConfigurationError, match="the Ceph cluster"):
-            check_cloud(plan, Described([replace(with_quotas(), fsid=OTHER_FSID)]).facts())
+            check_cloud(plan, Described([replace(with_quotas(), fsid=OTHER_FSID)]).facts(), False)
         with pytest.raises(ConfigurationError, match="the backend host@b"):
-            check_cloud(plan, Described([with_quotas("ac")]).facts())
+            check_cloud(plan, Described([with_quotas("ac")]).facts(), False)
+
+    def test_one_that_needs_another_flag_is_refused(self):
+        cloud = pile()
+        plan = planned(cloud)
+        cloud.configured["hint_filters"] = ("SameBackendFilter",)
+        check_cloud(plan, cloud.facts(), ignores_hints=True)
+        with pytest.raises(ConfigurationError, match="add --ignore-hints"):
+            check_cloud(plan, cloud.facts(), ignores_hints=False)
+        cloud.configured["volume_drivers"] = {"host@a": "any"}
+        with pytest.raises(ConfigurationError, match=r"host@b.*add --host-config host=PATH"):
+            check_cloud(plan, cloud.facts(), ignores_hints=True)
 
 
 def command(*arguments):
@@ -107,6 +112,7 @@ def command(*arguments):
     ("arguments", "words"),
     [
         ([], "pip install 'capacity-reporter[openstack]'"),
+        (["--apply"], "give --config-file, or --host-config"),
         (["--yes"], "--yes does nothing without --apply"),
         (["--retype", "a=b"], "add --drain"),
         (["--allow-full-copies"], "add --live or --retype"),
@@ -130,147 +136,3 @@ def test_a_name_stays_text(form, capsys):
     print_plan(planned(pile(project_id="=[red]x\x1b[2J", name="@a\nb")), form, is_applied=False)
     shown = capsys.readouterr().out
     assert ("'=[red]x\\x1b[2J,'@a\\nb" if form == "csv" else "=[red]x\\x1b[2J") in shown
-
-
-class TestRecheck:
-    @pytest.fixture(autouse=True)
-    def _planned(self):
-        self.cloud = pile()
-        self.plan = planned(self.cloud)
-        self.move = self.plan.moves[0]
-        self.images = {"a": OpenedImage(100 * GIB, (), False)}
-
-    def clear(self):
-        rechecker = Rechecker(self.plan, lambda _fsid, pool, _name: self.images.get(pool))
-        return rechecker.clear(self.move, self.cloud.facts())
-
-    def test_an_unchanged_move_is_cleared(self):
-        name = f"volume-{self.move.volume_id}"
-        assert self.clear() == Clearance(backend("b"), f"a/{name}", f"b/{name}")
-
-    @pytest.mark.parametrize(
-        ("fields", "words"),
-        [
-            ({"backend": backend("b")}, "already on its destination"),
-            ({"is_attached": True}, "attached"),
-            ({"status": "reserved"}, "status"),
-            ({"migration_status": "migrating"}, "already migrating"),
-            ({"size_bytes": 101 * GIB}, "extended"),
-            ({"volume_type": "pinned"}, "volume type"),
-            ({"availability_zone": "east"}, "availability zone"),
-        ],
-    )
-    def test_a_volume_that_changed_is_skipped(self, fields, words):
-        volumes, id_ = self.cloud.volumes, self.move.volume_id
-        self.cloud.extra_specs["pinned"] = {"volume_backend_name": "a"}
-        volumes[id_] = replace(volumes[id_], **fields)
-        with pytest.raises(Objection, match=words):
-            self.clear()
-
-    @pytest.mark.parametrize(
-        ("images", "words"),
-        [
-            ({"a": None}, "not found"),
-            ({"a": OpenedImage(101 * GIB, (), False)}, "resized"),
-            ({"a": OpenedImage(100 * GIB, ("backup.1.snap.2",), False)}, "RBD snapshots"),
-            ({"a": OpenedImage(100 * GIB, ("volume-1.clone_snap",), False)}, "source of a clone"),
-            ({"a": OpenedImage(100 * GIB, (), True)}, "has its image open"),
-            ({"b": OpenedImage(1, (), False)}, "same name"),
-        ],
-    )
-    def test_an_image_that_changed_is_skipped(self, images, words):
-        self.images |= images
-        with pytest.raises(Objection, match=words):
-            self.clear()
-
-    @pytest.mark.parametrize(("section", "words"), [("a", "backend is down"), ("b", "It is down")])
-    def test_a_backend_that_went_down_is_not_used(self, section, words):
-        self.cloud.services[section] = replace(self.cloud.services[section], is_up=False)
-        with pytest.raises(Objection, match=words):
-            self.clear()
-
-    def test_a_destination_that_filled_up_is_not_used(self):
-        self.cloud.add("b", 1000)
-        with pytest.raises(Objection, match="higher ratio than its source"):
-            self.clear()
-        self.cloud.capabilities["b"]["total_capacity_gb"] = 50
-        with pytest.raises(Objection, match="CapacityFilter"):
-            self.clear()
-
-    def test_an_edited_plan_cannot_send_a_volume_to_another_cluster(self):
-        self.cloud = Described([with_quotas("a"), replace(with_quotas("b"), fsid=OTHER_FSID)])
-        self.move = replace(self.move, volume_id=self.cloud.add("a", 100))
-        with pytest.raises(Objection, match="another Ceph cluster"):
-            self.clear()
-
-    @pytest.mark.parametrize("seed", range(40))
-    def test_every_move_of_a_fresh_plan_is_cleared(self, seed):
-        cloud = tangled(seed)
-        facts = cloud.facts()
-        [pools] = [report.layout.pools_by_id for report in facts.reports.values()]
-        images = {
-            (image.fsid, pools[image.pool_id].name, image.name): OpenedImage(
-                image.size_bytes, (), 0
-            )
-            for [image] in facts.images.values()
-        }
-        plan = planned(cloud)
-        rechecker = Rechecker(plan, lambda *where: images.get(where))
-        for move in plan.moves:
-            assert rechecker.clear(move, facts).host == move.destination
-
-
-class ScriptedCinder:
-    """Each move ends at the third look, and goes as `ends` says for its position."""
-
-    looks_needed = 3
-
-    def __init__(self, cloud, ends):
-        self.cloud, self.ends, self.hosts, self.looks, self.most_at_once = cloud, ends, {}, {}, 0
-
-    def migrate(self, volume_id, host):
-        end = self.ends.get(len(self.hosts))
-        self.hosts[volume_id] = host, end
-        if end in (Refused, CloudError):
-            raise end("no")
-        self.looks[volume_id] = 0
-        self.most_at_once = max(self.most_at_once, len(self.looks))
-
-    def volume(self, volume_id):
-        (host, end), volume = self.hosts[volume_id], self.cloud.volumes[volume_id]
-        self.looks[volume_id] += 1
-        if end == "api blinks" and self.looks[volume_id] == 1:
-            raise CloudError("no answer")
-        if end == "hangs" or self.looks[volume_id] < self.looks_needed:
-            return replace(volume, migration_status="migrating")
-        del self.looks[volume_id]
-        return volume if end == "fails" else replace(volume, backend=host)
-
-
-@pytest.mark.parametrize(
-    ("ends", "outcomes"),
-    [
-        ({}, "MMMMM"),
-        ({1: "api blinks"}, "MMMMM"),
-        ({0: "fails"}, "FM"),
-        ({1: Refused}, "FM"),
-        ({1: CloudError}, "FM"),
-        ({4: "hangs"}, "MMMMF"),
-        ({"check": Objection}, "SSSSS"),
-        ({"check": CephError}, "F"),
-    ],
-)
-def test_few_moves_run_at_once_and_none_starts_after_a_failure(ends, outcomes, monkeypatch):
-    def clear(move):
-        if "check" in ends:
-            raise ends["check"]("no")
-        return Clearance(move.destination, "a/image", "b/image")
-
-    monkeypatch.setattr(mover, "POLL_SECONDS", 0)
-    cloud = pile()
-    cinder = ScriptedCinder(cloud, ends)
-    timeout = 0.5 if "hangs" in ends.values() else None
-    results = list(mover.Mover(cinder, clear, 2, timeout).run(planned(cloud).moves))
-    assert "".join(result.outcome.name[0] for result in results) == outcomes
-    assert cinder.most_at_once <= 2
-    assert len(cinder.hosts) == (0 if "check" in ends else len(outcomes))

@@ -5,27 +5,67 @@ from dataclasses import replace
 import pytest
 
 from capacity_reporter.cloud.records import TypeRules, VolumeType
-from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.planning.rebalance.planner import make_plan
-from tests.unit.test_rebalance import DRAIN_A, GIB, OTHER_FSID, pile, reasons, with_quotas
-from tests.unit.test_rebalance_live import attached
-from tests.unit.test_rebalance_rules import described
+from tests.unit.test_rebalance import (
+    DRAIN_A,
+    GIB,
+    OTHER_FSID,
+    attach,
+    pile,
+    planned,
+    reasons,
+    with_quotas,
+)
+from tests.unit.test_rebalance_rules import drained
 from tools.generated_clouds import Described
 
 ZONES = "RESKEY:availability_zones"
 
 
-def typed(specs=(), new_type=(), quotas=(), layout=None, facts_of=described, cloud=None, **fields):
+def typed(specs=(), new_type=(), quotas=(), layout=None, cloud=None, old_type=(), **fields):
     """Type `old` is for backend a alone, and `new` for the others."""
     cloud = cloud or pile(layout or with_quotas("abc"), count=3, volume_type="old", **fields)
     cloud.extra_specs["old"] = {"volume_backend_name": "a"}
     cloud.extra_specs["new"] = {"volume_backend_name": "s!= a"} | dict(specs)
-    types = {"old": VolumeType("1"), "new": VolumeType("2", **dict(new_type))}
-    return replace(facts_of(cloud), type_rules=TypeRules(types, {"project": dict(quotas)}))
+    types = {"old": VolumeType("1", **dict(old_type)), "new": VolumeType("2", **dict(new_type))}
+    cloud.parts["type_rules"] = TypeRules(types, {"project": dict(quotas)})
+    return cloud
 
 
-def retyped(facts, **limits):
-    return make_plan(facts, Limits(retypes={"old": "new"}, **DRAIN_A, **limits))
+def with_rules(cloud, **changes):
+    cloud.parts["type_rules"] = replace(cloud.parts["type_rules"], **changes)
+    return cloud
+
+
+def with_4k_on(name):
+    cloud = typed()
+    cloud.configured["disk_geometries"] = {name: "4k"}
+    return cloud
+
+
+def retyped(cloud, **limits):
+    return planned(cloud, retypes={"old": "new"}, **DRAIN_A, **limits)
+
+
+def qos(id_, kind):
+    return {"qos_id": id_, "qos_kind": kind}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_alike"),
+    [
+        ({}, {}, True),
+        (qos("gold", 0), qos("golden", 0), True),
+        (qos("gold", None), qos("from an older capture", None), True),
+        (qos("gold", 0), qos("silver", 1), False),
+        ({}, qos("gold", 0), False),
+    ],
+)
+def test_a_retype_between_types_that_are_alike_to_cinder_is_never_planned(old, new, is_alike):
+    cloud = typed(old_type=old, new_type=new)
+    cloud.extra_specs["old"] = dict(cloud.extra_specs["new"])
+    plan = retyped(cloud, allows_full_copies=True)
+    assert (len(plan.moves), reasons(plan)) == ((0, {"retype_same"}) if is_alike else (3, set()))
+    assert len(drained(cloud).moves) == 3
 
 
 def test_a_retype_by_the_driver_s_copy_stays_thin_and_is_announced():
@@ -36,15 +76,15 @@ def test_a_retype_by_the_driver_s_copy_stays_thin_and_is_announced():
 
 @pytest.mark.parametrize("changes", [{"specs": {"any:thing": "x"}}, {"new_type": {"qos_id": "q"}}])
 def test_a_retype_through_a_host_needs_the_flag_and_costs_its_full_size(changes):
-    facts = typed(**changes)
-    assert reasons(retyped(facts)) == {"full_copy"}
-    assert retyped(facts, allows_full_copies=True).copy_bytes == 300 * GIB
+    cloud = typed(**changes)
+    assert reasons(retyped(cloud)) == {"full_copy"}
+    assert retyped(cloud, allows_full_copies=True).copy_bytes == 300 * GIB
 
 
 def test_the_old_type_s_specs_also_decide_how_cinder_copies():
-    facts = typed()
-    facts.catalog.extra_specs["old"]["any:thing"] = "x"
-    assert reasons(retyped(facts)) == {"full_copy"}
+    cloud = typed()
+    cloud.extra_specs["old"]["any:thing"] = "x"
+    assert reasons(retyped(cloud)) == {"full_copy"}
 
 
 def in_two_clusters():
@@ -60,10 +100,10 @@ def with_b_in_another_zone():
 
 
 @pytest.mark.parametrize(
-    ("facts", "said"),
+    ("cloud", "said"),
     [
         (
-            typed(new_type={"qos_id": "q"}, facts_of=attached),
+            attach(typed(new_type={"qos_id": "q"})),
             "retype_untested: It is attached, and the types' QoS differs.",
         ),
         (typed(is_encrypted=True), "retype_untested: One of the two types is encrypted."),
@@ -92,7 +132,7 @@ def with_b_in_another_zone():
             "retype_refused: Type new does not allow its size.",
         ),
         (
-            replace(typed(), type_rules=TypeRules({"new": VolumeType("2")}, {})),
+            with_rules(typed(), types={"new": VolumeType("2")}),
             "retype_refused: One of the two types is gone.",
         ),
         (
@@ -110,7 +150,7 @@ def with_b_in_another_zone():
         ),
         *(
             (
-                replace(typed(), disk_geometries={name: "4k"}),
+                with_4k_on(name),
                 "retype_elsewhere: host@b takes type new. It has another disk_geometry.",
             )
             for name in ("host@a", "host@b")
@@ -122,13 +162,13 @@ def with_b_in_another_zone():
             "over_quota: It needs 1 of volumes_new, and 0 is left.",
         ),
         (
-            replace(typed(), type_rules=replace(typed().type_rules, quotas_left={})),
+            with_rules(typed(), quotas_left={}),
             "over_quota: Its project's quota is unknown.",
         ),
     ],
 )
-def test_a_retype_is_left_unless_every_outcome_is_known_to_be_safe(facts, said):
-    plan = retyped(facts, is_live=True, includes_attached=True, allows_full_copies=True)
+def test_a_retype_is_left_unless_every_outcome_is_known_to_be_safe(cloud, said):
+    plan = retyped(cloud, is_live=True, includes_attached=True, allows_full_copies=True)
     assert (plan.moves, {f"{each.reason}: {each.detail}" for each in plan.skipped}) == ((), {said})
 
 

@@ -6,18 +6,20 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from capacity_reporter.cli.rebalance_output import print_plan
-from capacity_reporter.cloud import mover
 from capacity_reporter.cloud.records import NotYet, Objection
-from capacity_reporter.driver import OpenedImage, Place
+from capacity_reporter.driver import Place
+from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.planning.rebalance._surveyed import plan_of
 from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.planning.rebalance.planner import make_plan
-from capacity_reporter.planning.rebalance.recheck import Clearance, Rechecker
-from capacity_reporter.watch._description import Description, PoolOptions, RbdSnapshot
+from capacity_reporter.watch._description import Description, Parent, PoolOptions, RbdSnapshot
+from tests.unit.live_cloud import LiveCloud
 from tests.unit.test_rebalance import (
     DRAIN_A,
     GIB,
     OTHER_FSID,
     TIB,
+    attach,
+    described,
     destinations,
     pile,
     planned,
@@ -25,26 +27,19 @@ from tests.unit.test_rebalance import (
     reasons,
     with_quotas,
 )
-from tests.unit.test_rebalance_apply import ScriptedCinder
 from tools.generated_clouds import Described, backend
 from tools.generated_maps import FSID, Disk, PoolPlan, layout_of
 
 NOW = datetime(2026, 1, 10, tzinfo=timezone.utc)
+DRIVER = "cinder.volume.drivers.rbd.RBDDriver"
+APART = layout_of(
+    [Disk(1000 * GIB, {root: 1}) for root in "ab"], [PoolPlan(name, {name: 1}) for name in "ab"]
+)
 CLONE_SNAP = RbdSnapshot(4, "volume-1.clone_snap", GIB, is_protected=True)
 
 
-def described(cloud, **fields):
-    """Facts in which every image has a description with these fields."""
-    facts = cloud.facts()
-    descriptions = {
-        image: Description(found.size_bytes, found.written_bytes, **fields)
-        for image, found in facts.details.items()
-    }
-    return replace(facts, details={}, descriptions=descriptions, parents=frozenset())
-
-
-def drained(facts, **limits):
-    return make_plan(facts, Limits(**DRAIN_A, **limits))
+def drained(cloud, **limits):
+    return planned(cloud, **DRAIN_A, **limits)
 
 
 @pytest.mark.parametrize(
@@ -70,9 +65,25 @@ def test_an_image_that_a_move_would_harm_gets_neither_a_move_nor_a_command(field
 
 
 def test_a_volume_with_no_image_or_no_readable_header_is_left():
-    facts = described(pile(count=1))
-    assert reasons(drained(replace(facts, descriptions={}))) == {"unreadable"}
-    assert reasons(drained(replace(facts, images={}))) == {"no_image"}
+    cloud = pile(count=1)
+    cloud.parts["descriptions"] = {}
+    assert reasons(drained(cloud)) == {"unreadable"}
+    cloud.details.clear()
+    assert reasons(drained(cloud)) == {"no_image"}
+
+
+@pytest.mark.parametrize("is_disabled", [False, True])
+def test_a_volume_of_another_driver_is_not_on_rbd(is_disabled):
+    cloud = pile(count=1)
+    cloud.details.clear()
+    cloud.capabilities["a"] = {"storage_protocol": "NFS"}
+    cloud.services["a"], cloud.protocols["a"] = (
+        replace(cloud.services["a"], is_disabled=is_disabled),
+        "NFS",
+    )
+    cloud.configured["volume_drivers"] = {"host@b": DRIVER}
+    plan = drained(cloud)
+    assert (reasons(plan), plan.problems) == ({"not_rbd"}, ())
 
 
 @pytest.mark.parametrize(
@@ -87,21 +98,22 @@ def test_what_holds_an_image_back_is_named(fields, detail):
 
 
 def test_a_clone_snap_is_a_leftover_only_if_no_clone_can_exist():
-    cloud = pile(count=1)
-    facts = described(cloud, snapshots=(CLONE_SNAP,))
-    [[image]] = facts.images.values()
-    [skipped] = drained(facts).skipped
+    cloud = described(pile(count=1), snapshots=(replace(CLONE_SNAP, is_protected=False),))
+    [image], [id_] = cloud.images(), cloud.volumes
     spec = f"a/{image.name}@volume-1.clone_snap"
+    assert drained(cloud).skipped[0].detail == f"Run: rbd snap rm -- {spec}"
+    [skipped] = drained(described(cloud, snapshots=(CLONE_SNAP,))).skipped
     assert skipped.detail == f"Run: rbd snap unprotect -- {spec} && rbd snap rm -- {spec}"
-    unprotected = described(cloud, snapshots=(replace(CLONE_SNAP, is_protected=False),))
-    assert drained(unprotected).skipped[0].detail == f"Run: rbd snap rm -- {spec}"
-    newer = replace(facts.volumes[0], id="newer", backend=None, source_volume_id=image.id)
+
+    other, parent = image._replace(id="x", name="x"), Parent(0, "", image.id, CLONE_SNAP.id, GIB)
+    newer = replace(cloud.volumes[id_], id="new", name_id="new", backend=None, source_volume_id=id_)
     for doubt in (
-        {"parents": None},
-        {"parents": frozenset({(FSID, image.pool_id, image.id, CLONE_SNAP.id)})},
-        {"volumes": [*facts.volumes, newer]},
+        {"images": (image, other)},
+        {"descriptions": cloud.images() | {other: Description(GIB, 0, parent=parent)}},
+        {"volumes": (cloud.volumes[id_], newer)},
     ):
-        assert reasons(drained(replace(facts, **doubt))) == {"has_clones"}
+        cloud.parts = doubt
+        assert reasons(drained(cloud)) == {"has_clones"}
 
 
 @pytest.mark.parametrize(
@@ -136,24 +148,107 @@ def test_an_encrypted_volume_moves_only_by_the_driver_s_own_copy():
 def test_no_volume_leaves_a_disabled_backend_whose_driver_is_another_or_unknown(protocol):
     cloud = pile()
     cloud.services["a"] = replace(cloud.services["a"], is_disabled=True)
-    facts = replace(cloud.facts(), storage_protocols={"host@a": protocol})
-    assert reasons(drained(facts)) == {"untested_driver"}
+    cloud.protocols["a"] = protocol
+    assert reasons(drained(cloud)) == {"untested_driver"}
 
 
 def test_a_site_s_own_driver_neither_gives_nor_takes():
-    facts = pile().facts()
-    assert reasons(drained(replace(facts, volume_drivers={"host@a": "x.RBD"}))) == {
-        "untested_driver"
-    }
-    closed = drained(replace(facts, volume_drivers={"host@b": "x.RBD"})).closed_backends[-1]
-    assert "volume_driver" in closed.explanation
+    cloud = pile()
+    cloud.configured["volume_drivers"] = {"host@a": "x.RBD", "host@b": DRIVER}
+    assert reasons(drained(cloud)) == {"untested_driver"}
+    cloud.configured["volume_drivers"] = {"host@a": DRIVER, "host@b": "x.RBD"}
+    assert "volume_driver" in drained(cloud).closed_backends[-1].explanation
 
 
 def test_a_volume_keeps_its_disk_geometry():
-    facts = pile(with_quotas("abc")).facts()
-    alike = replace(facts, disk_geometries={"host@a": "4k", "host@c": "4k"})
-    assert destinations(drained(alike)) == {backend("c")}
-    assert reasons(drained(replace(facts, disk_geometries={"host@a": "4k"}))) == {"other_geometry"}
+    cloud = pile(with_quotas("abc"))
+    cloud.configured["disk_geometries"] = {"host@a": "4k", "host@c": "4k"}
+    assert destinations(drained(cloud)) == {backend("c")}
+    cloud.configured["disk_geometries"] = {"host@a": "4k"}
+    assert reasons(drained(cloud)) == {"other_geometry"}
+
+
+@pytest.mark.parametrize("known", [["host@a"], ["host@b"], ["other@a", "other@b"]])
+def test_without_a_backend_s_file_a_plan_is_shown_but_not_applied_and_has_no_command(known):
+    cloud = pile(count=2)
+    attach(cloud, [*cloud.volumes][:1])
+    cloud.configured["volume_drivers"] = dict.fromkeys(known, DRIVER)
+    shown = drained(cloud, includes_attached=True)
+    assert ([move.command for move in shown.moves], reasons(shown)) == ([None], {"not_configured"})
+    assert (shown.complete, "so --apply moves nothing" in shown.problems[0]) == (False, True)
+    applied = plan_of(cloud.survey(), Limits(**DRAIN_A, is_live=True), is_applied=True)
+    assert (applied.moves, reasons(applied)) == ((), {"not_configured"})
+
+
+def test_an_older_capture_gives_a_plan_that_says_what_it_lacks_and_no_command():
+    cloud = pile(count=2)
+    attach(cloud, [*cloud.volumes][:1])
+    cloud.configured["copying_clones"] = None
+    plan = drained(cloud, includes_attached=True)
+    assert (len(plan.moves), reasons(plan)) == (1, {"not_configured"})
+    assert "does not say what the backends' rbd_max_clone_depth" in plan.notes[0]
+
+
+def test_a_backend_whose_clones_are_plain_copies_gives_only_while_it_is_disabled():
+    cloud = pile()
+    cloud.configured["copying_clones"] = ("host@b",)
+    assert len(drained(cloud).moves) == 10
+    cloud.configured["copying_clones"] = ("host@a",)
+    assert reasons(drained(cloud)) == {"copies_clones"}
+    cloud.services["a"] = replace(cloud.services["a"], is_disabled=True)
+    assert len(drained(cloud).moves) == 10
+
+
+def test_with_a_filter_for_hints_nothing_moves_without_the_flag():
+    cloud = attach(pile())
+    cloud.configured["hint_filters"] = ("DifferentBackendFilter",)
+    plan = drained(cloud, includes_attached=True, is_live=True)
+    assert (plan.moves, reasons(plan)) == ((), {"hints"})
+    assert plan.skipped[0].detail == "The scheduler has DifferentBackendFilter."
+    assert len(drained(cloud, is_live=True, ignores_hints=True).moves) == 10
+
+
+@pytest.mark.parametrize(
+    ("layout", "written_gb", "count"),
+    [
+        (with_quotas(), 499, 1),
+        (with_quotas(), 500, 0),
+        (with_quotas(stored_bytes=400 * GIB), 299, 1),
+        (with_quotas(stored_bytes=400 * GIB), 300, 0),
+        (APART, 474, 1),
+        (APART, 476, 0),
+    ],
+)
+def test_a_copy_must_fit_twice_before_the_pool_is_full(layout, written_gb, count):
+    cloud = Described([layout])
+    cloud.add("a", 600, written_gb)
+    plan = drained(cloud)
+    assert len(plan.moves) == count
+    assert count or "if a run on another host" in plan.skipped[0].detail
+
+
+@pytest.mark.parametrize(
+    ("limits", "words"),
+    [
+        ({"excluded_projects": {"Web"}}, "no volume has the project id web"),
+        ({"excluded_volumes": {"0000"}}, "no volume has the volume id 0000"),
+        ({"drained": {"z"}}, "no backend is named z"),
+        ({"drained": {"a"}, "retypes": {"default": "other"}}, "does not name two volume types"),
+        ({"retypes": {"default": "other"}}, "add --drain"),
+        ({"target_ratio": float("nan")}, "out of range"),
+    ],
+)
+def test_a_script_s_limit_that_fits_nothing_is_refused(limits, words):
+    with pytest.raises(ConfigurationError, match=words):
+        planned(pile(), **limits)
+
+
+def test_a_script_may_name_things_as_the_command_s_flags_do():
+    cloud = pile(count=12, project_id="abc")
+    last = [*cloud.volumes][-1]
+    plan = planned(cloud, drained={"a"}, excluded_volumes={f" {last.upper()}"})
+    assert (len(plan.moves), plan.drained, last != last.upper()) == (11, ("host@a",), True)
+    assert not planned(cloud, excluded_projects={"ABC"}).moves
 
 
 @pytest.mark.parametrize(
@@ -172,8 +267,9 @@ def test_a_volume_keeps_its_disk_geometry():
 def test_qos_limits_slow_the_whole_read_and_the_written_part(
     own, of_source, of_destination, seconds
 ):
-    options = {(FSID, 0): PoolOptions(qos=of_source), (FSID, 1): PoolOptions(qos=of_destination)}
-    [move] = drained(replace(described(pile(count=1), qos=own), pool_options=options)).moves
+    cloud = described(pile(count=1), qos=own)
+    cloud.pool_options = {0: PoolOptions(qos=of_source), 1: PoolOptions(qos=of_destination)}
+    [move] = drained(cloud).moves
     assert move.qos_seconds == seconds
 
 
@@ -196,8 +292,9 @@ def test_a_drain_onto_the_same_disks_counts_what_it_frees():
 
 
 def test_a_drain_that_fills_a_trash_counts_nothing_as_freed():
-    options = {(FSID, 0): PoolOptions(removes_to_trash=True)}
-    plan = drained(replace(on_one_disk([130] * 5).facts(), pool_options=options))
+    cloud = on_one_disk([130] * 5)
+    cloud.pool_options = {0: PoolOptions(removes_to_trash=True)}
+    plan = drained(cloud)
     assert len(plan.moves) == 1
     assert plan.notes[-1] == "Once the trash is purged, a second run may get further."
 
@@ -205,21 +302,20 @@ def test_a_drain_that_fills_a_trash_counts_nothing_as_freed():
 def test_a_volume_that_is_too_large_at_first_moves_once_others_have_made_room():
     pools = [PoolPlan("a", {"all": 3}), PoolPlan("coded", {"all": 3}, data_chunks=2)]
     cloud = Described([layout_of([Disk(1000 * GIB, {"all": 1})] * 3, pools)])
-    large, *_ = (cloud.add("a", size, size) for size in (400, 100, 100, 100, 100))
+    large, *_ = (cloud.add("a", size, size) for size in (300, *[100] * 5))
     cloud.write("a", 800 * GIB)
     plan = planned(cloud, **DRAIN_A)
-    assert (len(plan.moves), plan.moves[-1].volume_id) == (5, large)
+    assert (len(plan.moves), plan.moves[0].volume_id != large) == (6, True)
 
 
 def test_images_that_moves_left_in_the_trash_are_not_made_up_for_again():
     cloud = pile()
     cloud.make(planned(cloud).moves)
-    facts = cloud.facts()
-    moved = [image for [image] in facts.images.values() if image.pool_id == 1]
-    trashed = [i._replace(pool_id=0, data_pool_id=0, place=Place.TRASH) for i in moved]
-    facts.reports[FSID].counts[0].committed_bytes[0] += sum(i.size_bytes for i in trashed)
-    assert make_plan(facts, Limits()).moves
-    plan = make_plan(replace(facts, trashed_sources=trashed), Limits())
+    old = [cloud.image_of(v, at=backend("a")) for v in cloud.volumes.values() if "@b" in v.backend]
+    cloud.other_images = {i._replace(name="other"): Description(100 * GIB, 0) for i in old}
+    assert planned(cloud).moves
+    cloud.other_images = {i._replace(place=Place.TRASH): Description(100 * GIB, 0) for i in old}
+    plan = planned(cloud)
     assert (plan.moves, ratios(plan, "before")["a"], ratios(plan)["a"]) == ((), 1, 0.5)
     assert "The trash must be purged" in plan.notes[-1]
 
@@ -292,7 +388,7 @@ def test_the_limit_that_stops_a_move_is_named_with_its_figures(
 
 
 def test_a_plan_with_only_commands_does_not_advise_apply(capsys):
-    plan = planned(pile(status="in-use", is_attached=True), includes_attached=True)
+    plan = planned(attach(pile()), includes_attached=True)
     print_plan(plan, "table", is_applied=False)
     assert capsys.readouterr().out.endswith("\nNothing was changed.\n")
 
@@ -307,17 +403,13 @@ class TestCopiesInFlight:
         self.plan = planned(self.cloud, **DRAIN_A)
 
     def verdict(self, copy_in=None):
-        facts = replace(self.cloud.facts(), read_at=NOW)
+        live = LiveCloud(self.cloud)
+        live.now = NOW
         if copy_in is not None:
-            [image] = facts.images[self.other]
-            copy = image._replace(id="copy", pool_id=copy_in, data_pool_id=copy_in)
-            facts.images[self.other].append(copy)
-            facts.descriptions[copy] = Description(image.size_bytes, 0, created_at=5)
-        opened = {"a": OpenedImage(100 * GIB, (), False)}
+            copy = self.cloud.image_of(self.cloud.volumes[self.other], at=backend("ab"[copy_in]))
+            self.cloud.other_images[copy] = Description(copy.size_bytes, 0, created_at=5)
         try:
-            Rechecker(self.plan, lambda _, pool, _n: opened.get(pool)).clear(
-                self.plan.moves[0], facts
-            )
+            live.guard(self.plan).clear(self.plan.moves[0])
         except Objection as objection:
             return "waits" if isinstance(objection, NotYet) else "skipped"
         return "cleared"
@@ -372,26 +464,3 @@ class TestCopiesInFlight:
         [(id_, volume)] = self.cloud.volumes.items()
         self.cloud.volumes[id_] = replace(volume, project_id="another")
         assert self.verdict() == "skipped"
-
-
-@pytest.mark.parametrize(("refusals", "outcomes"), [(3, "MMMMM"), (10**9, "SSSSS")])
-def test_a_move_waits_its_turn_but_not_for_ever(refusals, outcomes, monkeypatch):
-    def clear(move):
-        checked.append(move)
-        if len(checked) <= refusals:
-            raise NotYet("soon")
-        return Clearance(move.destination, "a/image", "b/image")
-
-    monkeypatch.setattr(mover, "POLL_SECONDS", 0.001)
-    cloud, checked = pile(), []
-    moves = planned(cloud).moves
-    results = list(mover.Mover(ScriptedCinder(cloud, {}), clear, 1, 0.3).run(moves))
-    assert "".join(result.outcome.name[0] for result in results) == outcomes
-    assert tuple(result.move for result in results) == moves
-
-
-def test_the_deadline_allows_for_the_qos_limit_and_for_what_is_written_now():
-    move = planned(pile()).moves[0]
-    usual = mover._seconds_for(move, Clearance("", "", ""))
-    assert mover._seconds_for(move, Clearance("", "", "", qos_seconds=9000)) > usual + 9000
-    assert mover._seconds_for(move, Clearance("", "", "", copy_bytes=100 * GIB)) > 5 * usual

@@ -108,7 +108,7 @@ def _with_volumes(path: Path) -> None:
         descriptions=descriptions,
         volumes=tuple(volumes),
         project_names={id_: f"project-{number}" for number, id_ in enumerate(projects)},
-        backends=CinderBackends(Described([layout]).facts().catalog, homes=homes),
+        backends=CinderBackends(Described([layout]).catalog(), homes=homes),
         volume_snapshots=(),
         compute=Compute(tuple(map(_server_of, volumes[::3])), ()),
         glance_images=(),

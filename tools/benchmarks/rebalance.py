@@ -43,7 +43,7 @@ def _problem(facts: Facts, final_ratio: float) -> _Problem:
     space = [((final_ratio + 1e-9) * u.own_limit_bytes - u.committed_bytes) // GIB for u in usages]
     items = [
         _Item(image.pool_id, image.size_bytes // GIB, (details.written_bytes or 0) / GIB + 1)
-        for image, details in facts.details.items()
+        for image, details in facts.descriptions.items()
         if details
     ]
     return _Problem(items, list(map(int, space)))

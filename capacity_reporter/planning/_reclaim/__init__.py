@@ -13,9 +13,9 @@ from capacity_reporter.planning._written import Written
 from capacity_reporter.summary import pool_names
 from capacity_reporter.survey import _owners
 from capacity_reporter.survey._gaps import problems_of
-from capacity_reporter.survey._value import OPTIONAL_SERVICES, Part, Survey
+from capacity_reporter.survey._value import IDLE_DAYS, OPTIONAL_SERVICES, Part, Survey
 
-__all__ = ["IDLE_DAYS", "NEEDED", "PARTS", "Finding", "Reclaimable", "findings", "reclaimable"]
+__all__ = ["NEEDED", "PARTS", "Finding", "Reclaimable", "reclaimable"]
 
 # What to read, and the part of that which a survey must have.
 PARTS = _owners.PARTS.union(
@@ -23,17 +23,11 @@ PARTS = _owners.PARTS.union(
     {Part.VOLUME_SNAPSHOTS, Part.BACKENDS, Part.RECHECK},
 )
 NEEDED = PARTS.difference(OPTIONAL_SERVICES)
-IDLE_DAYS = 90
 _NOT_JUDGED = {
     Part.COMPUTE: "servers' disks and Glance images with no clone",
     Part.GLANCE_IMAGES: "Glance's images",
     Part.BACKUPS: "backups and their snapshots",
 }
-
-
-def findings(survey: Survey, idle_days: int = IDLE_DAYS) -> tuple[Finding, ...]:
-    """Those that free the most first."""
-    return reclaimable(survey, idle_days).findings
 
 
 def reclaimable(

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from capacity_reporter.cloud.records import Volume, VolumeSnapshot
-from capacity_reporter.planning._reclaim._finding import Leftover
+from capacity_reporter.planning._reclaim._finding import OF_VOLUMES, Leftover
 from capacity_reporter.planning._reclaim._suspects import Suspect
 from capacity_reporter.planning._reclaim._verdicts import Obstacle, Verdict
 from capacity_reporter.survey._owners import Owners
@@ -13,7 +13,7 @@ from capacity_reporter.watch._description import RbdSnapshot, SnapshotKind
 
 # Without a deferment, anyone's `rbd trash purge` would remove the image at once.
 _DEFERMENT = "14 days"
-_IN_OPENSTACK = (Leftover.ERROR_VOLUME, Leftover.IDLE_VOLUME, Leftover.UNCLONED_IMAGE)
+_IN_OPENSTACK = (*OF_VOLUMES, Leftover.UNCLONED_IMAGE)
 _Words = Sequence[str]
 
 

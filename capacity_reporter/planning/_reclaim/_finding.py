@@ -31,6 +31,10 @@ class Leftover(enum.Enum):
         return self.name.lower()
 
 
+# Those that Cinder lists, and would delete.
+OF_VOLUMES = (Leftover.ERROR_VOLUME, Leftover.IDLE_VOLUME)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
     kind: str

@@ -9,9 +9,10 @@ from capacity_reporter.cloud.records import Volume, service_of
 from capacity_reporter.driver import Place
 from capacity_reporter.planning._reclaim._finding import Leftover
 from capacity_reporter.summary import pool_names
-from capacity_reporter.survey._names import UUID, Kind, backup_of
+from capacity_reporter.survey._names import Kind, backup_of
 from capacity_reporter.survey._owners import Owners, Record, check_template
 from capacity_reporter.survey._value import Survey
+from capacity_reporter.text import UUID
 from capacity_reporter.watch._description import Description, RbdSnapshot, SnapshotKind
 from capacity_reporter.watch.snapshot import ImageRecord
 
@@ -54,9 +55,10 @@ def claimed_ids(volumes: Iterable[Volume]) -> set[str]:
 
 
 def last_change(volume: Volume, description: Description) -> float | None:
-    """In seconds since 1970. Attaching or detaching it is a change too."""
+    """In seconds since 1970. An attach, a detach and a new snapshot are changes too."""
     recorded = volume.updated_at or volume.created_at
-    return max(recorded.timestamp(), description.modified_at or 0) if recorded else None
+    snapshots = (snapshot.created_at or 0 for snapshot in _of_users(description))
+    return max(recorded.timestamp(), description.modified_at or 0, *snapshots) if recorded else None
 
 
 class Suspects:
@@ -208,7 +210,7 @@ class Suspects:
             and record.status in ("active", "deactivated")
             and not (is_shelved or record.id in self._booted_from)
             # Glance would delete its copies in other stores too.
-            and self.copy_counts["", image.name] == 1
+            and self.copy_counts["", image.name] == record.store_count == 1
             and not any(s.child_count or self.clones(image, s) for s in found.snapshots)
         ):
             yield Suspect(Leftover.UNCLONED_IMAGE, image, found, record)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from capacity_reporter.cloud._holdings import GlanceImage
 from capacity_reporter.cloud.records import Volume, VolumeSnapshot
 from capacity_reporter.driver import Place
-from capacity_reporter.planning._reclaim._finding import Leftover
+from capacity_reporter.planning._reclaim._finding import OF_VOLUMES, Leftover
+from capacity_reporter.planning._reclaim._holders import Holders
 from capacity_reporter.planning._reclaim._suspects import Suspect, Suspects
 from capacity_reporter.summary import pool_names
 from capacity_reporter.survey._names import backup_of
@@ -61,7 +62,8 @@ class Judge:
         self._suspects, self._pools = Suspects(survey), pool_names(survey.snapshot)
         recheck = survey.need(survey.recheck)
         self._ties, self._gone = dict(recheck.ties), recheck.gone
-        self.owners = self._suspects.owners
+        self.owners, self._holders = self._suspects.owners, Holders(survey)
+        self._gives_commands = survey.addresses is not None
         # How many suspects were dropped because Ceph did not tell whether they have clones.
         self.untold_count = 0
 
@@ -137,16 +139,19 @@ class Judge:
         if suspect.leftover is not Leftover.FULLY_WRITTEN:
             yield from self._in_ceph(suspect, clones)
             yield from self._in_openstack(suspect)
+            yield from map(Obstacle, self._holders.of(suspect))
         if suspect.leftover in _MAY_BE:
             yield Obstacle(_MAY_BE[suspect.leftover], blocks=False)
 
     def _in_ceph(self, suspect: Suspect, clones: list[Clone]) -> Iterator[Obstacle]:
         found, ties = suspect.description, self._ties.get(suspect.image)
-        is_openstack_s = suspect.leftover in (Leftover.ERROR_VOLUME, Leftover.IDLE_VOLUME)
+        is_openstack_s = suspect.leftover in OF_VOLUMES
         if clones:
             paths = ["/".join(filter(None, (c.pool, c.namespace, c.name))) for c in clones]
             yield Obstacle(f"Its clones must go first, also from the trash: {some_of(paths, 3)}.")
-        if ties and ties.is_watched and not suspect.snapshot:
+        if not ties and self._gives_commands:
+            yield Obstacle("Ceph did not say whether a client has it open.")
+        elif ties and ties.is_watched and not suspect.snapshot:
             yield Obstacle("A client has it open. `rbd status` says which.")
         elif ties and ties.is_watched:
             is_attached = isinstance(suspect.owner, Volume) and suspect.owner.is_attached
@@ -186,9 +191,7 @@ class Judge:
             yield Obstacle(f"The volume itself has another image, on {owner.backend}.", False)
         elif isinstance(owner, GlanceImage) and owner.is_protected:
             yield Obstacle("It is protected in Glance.")
-        elif leftover in (Leftover.ERROR_VOLUME, Leftover.IDLE_VOLUME) and isinstance(
-            owner, Volume
-        ):
+        elif leftover in OF_VOLUMES and isinstance(owner, Volume):
             yield from self._of_volume(suspect, owner)
 
     def _is_foreign(self, snapshot: RbdSnapshot) -> bool:

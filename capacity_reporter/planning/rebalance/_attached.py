@@ -35,7 +35,7 @@ class Servers:
         if volume.is_multiattach or len(volume.server_ids) > 1:
             return Left(Reason.MULTIATTACH)
         if not self._facts.compute:
-            return Left(Reason.NOVA_UNKNOWN) if self._facts.needs_nova else None
+            return Left(Reason.NOVA_UNKNOWN)
         server = self.having(volume)
         if not server or volume.server_ids != (server.id,):
             return Left(Reason.NOT_NOVA)

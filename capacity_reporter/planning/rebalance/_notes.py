@@ -29,6 +29,11 @@ def notes(
     yield from stopped[:_MOST_LIMITS_NAMED]
     if ended := next((why for _, why in search.obstacles.values() if why.is_limit_of_run), None):
         yield ended.text + " A second run would get further." * bool(search.moves)
+    if facts.configuration.copying_clones is None and search.moves:
+        yield (
+            "This capture does not say what the backends' rbd_max_clone_depth and the scheduler's "
+            "filters are. Either may rule a move out."
+        )
     yield from _on_trash(facts, search)
     yield from _on_kinds(limits, [offer for offer, _ in search.moves.values()])
 

@@ -40,6 +40,8 @@ class OfferMaker:
             return Left(Reason.EXCLUDED)
         if left := self.rules.why_not(volume, limits.includes_attached or limits.is_live):
             return left
+        if (filters := facts.configuration.hint_filters) and not limits.ignores_hints:
+            return Left(Reason.HINTS, f"The scheduler has {' and '.join(filters)}.")
         [image] = facts.images[volume.id]
         if limits.drained and (new_type := limits.retypes.get(volume.volume_type or "")):
             return self._retype(volume, image, new_type)
@@ -74,6 +76,12 @@ class OfferMaker:
         may_print = self._limits.includes_attached if volume.is_attached else not is_near
         if refusal and (new_type or not may_print):
             return refusal
+        if refusal:
+            # Nothing checks a command before it is run.
+            is_configured = self._backends.is_configured
+            to = tuple(each for each in to if is_configured(each.name))
+            if not to or not is_configured(volume.backend or ""):
+                return Left(Reason.NOT_CONFIGURED)
         found = facts.description(image)
         assert found
         is_live = volume.is_attached and not refusal
@@ -95,8 +103,6 @@ class OfferMaker:
     def _why_not_ours(self, volume: Volume, way: Way) -> Left | None:
         if volume.is_attached and not self._limits.is_live:
             return Left(Reason.ATTACHED)
-        if volume.is_attached and not self._facts.compute:
-            return Left(Reason.NOVA_UNKNOWN)
         if not way.stays_thin and not self._limits.allows_full_copies:
             return Left(Reason.FULL_COPY)
         return None
@@ -105,11 +111,12 @@ class OfferMaker:
         if reach.elsewhere:
             return Reason.ENCRYPTED if volume.is_encrypted else Reason.OTHER_CLUSTER
         backends = self._backends
-        if self._facts.disk_geometries:
+        if self._facts.configuration.disk_geometries:
             unsuited = set(backends.taking_type_of(volume)) - set(backends.suited_to(volume))
             if any(self._limits.drained or not to.lists(image) for to in unsuited):
                 return Reason.OTHER_GEOMETRY
-        return Reason.NO_DESTINATION
+        is_unknown = Reason.NOT_CONFIGURED.value in backends.closed.values()
+        return Reason.NOT_CONFIGURED if is_unknown else Reason.NO_DESTINATION
 
     def _reach_of(self, volume: Volume, image: ImageRecord) -> _Reach:
         kind = volume.volume_type, volume.availability_zone, volume.backend, image.pool_id

@@ -13,7 +13,7 @@ _MOST_NEW_BYTES = 64 * 2**20
 _MOST_HOLES_FILLED = 0.1
 NOVA_WAS_NOT_ASKED = (
     "Nova never took the request, and the volume is where it was. Check that [nova] in "
-    f"cinder-volume's cinder.conf has a user with the admin role. {_SEE_THE_LOGS}"
+    f"cinder-volume's cinder.conf has a user with the service or the admin role. {_SEE_THE_LOGS}"
 )
 
 

@@ -40,6 +40,9 @@ class Retypes:
         old, new = (rules.types[name] for name in names)
         if volume.is_encrypted or old.is_encrypted or new.is_encrypted:
             return Left(Reason.RETYPE_UNTESTED, "One of the two types is encrypted.")
+        # Cinder would take the retype as done, and record the new backend without any copy.
+        if specs[names[0]] == specs[new_name] and old.may_have_the_qos_of(new):
+            return Left(Reason.RETYPE_SAME)
         for key in ("multiattach", "replication_enabled"):
             values = (specs[name].get(key, "").removeprefix("<is>") for name in names)
             if any(map(strutils.bool_from_string, values)) or volume.is_multiattach:

@@ -7,6 +7,7 @@ from capacity_reporter.planning.rebalance.reasons import Left, Reason
 
 _DETACH = "Detach the volume."
 _RECOVER = "Wait for it. If it is stuck, see Recovery in docs/rebalance.md."
+_HOW_TO_DISABLE = "docs/rebalance.md says how, and how to enable it again."
 # A volume's owner can take these.
 _FOR_THE_OWNER = {
     Reason.IN_GROUP: "Take the volume out of its group.",
@@ -43,7 +44,12 @@ _FOR_THE_OPERATOR = {
     Reason.COMPUTE_DOWN: "Start nova-compute on its server's host.",
     Reason.OTHER_GEOMETRY: "Add a backend with the same disk_geometry.",
     Reason.RETYPE_REFUSED: "Choose another type, or change what this one allows.",
-    Reason.RETYPE_ELSEWHERE: "Disable that backend for the time of the drain.",
+    Reason.RETYPE_ELSEWHERE: f"Disable that backend for the time of the drain. {_HOW_TO_DISABLE}",
+    Reason.RETYPE_SAME: "Leave out the --retype of its type.",
+    Reason.NOT_RBD: "Move it with `openstack volume migrate`, if its driver can.",
+    Reason.NOT_CONFIGURED: "Add --host-config for its backend's host and for the destination's.",
+    Reason.COPIES_CLONES: f"Disable its backend for the time of the moves. {_HOW_TO_DISABLE}",
+    Reason.HINTS: "Add --ignore-hints, with --exclude-volume for those that must stay.",
     Reason.OVER_QUOTA: "Raise the project's quota of the new type.",
 }
 _ON_THE_SERVER = {

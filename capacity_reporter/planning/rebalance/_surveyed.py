@@ -1,11 +1,10 @@
 """From a survey to the facts of a plan."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from capacity_reporter.cloud.records import Service
 from capacity_reporter.driver import Place
+from capacity_reporter.planning.rebalance._asked import understood
 from capacity_reporter.planning.rebalance.facts import Facts, Limits
 from capacity_reporter.planning.rebalance.plan import Plan
 from capacity_reporter.planning.rebalance.planner import make_plan
@@ -25,20 +24,21 @@ def parts_for(includes_attached: bool, has_retypes: bool) -> frozenset[Part]:
     return PARTS | {part for part, is_wanted in wanted.items() if is_wanted}
 
 
-def plan_of(survey: Survey, limits: Limits) -> Plan:
+def plan_of(survey: Survey, limits: Limits, is_applied: bool = False) -> Plan:
     survey.need(survey.descriptions)
     survey.need(survey.volume_snapshots)
+    facts = facts_of(survey, is_applied)
+    limits = understood(limits, facts.catalog, facts.volumes)
     if limits.retypes:
         survey.need(survey.type_rules)
-    facts = facts_of(survey)
     # So that a capture, which has it all, gives the same plan as the cloud.
     is_nova_asked = limits.includes_attached or limits.is_live
     plan = make_plan(facts if is_nova_asked else replace(facts, compute=None), limits)
-    problems = problems_of(survey, parts_for(is_nova_asked, bool(limits.retypes)))
-    return replace(plan, complete=not problems, problems=tuple(problems))
+    unread = problems_of(survey, parts_for(is_nova_asked, bool(limits.retypes)))
+    return replace(plan, complete=plan.complete and not unread, problems=(*unread, *plan.problems))
 
 
-def facts_of(survey: Survey) -> Facts:
+def facts_of(survey: Survey, is_applied: bool = False) -> Facts:
     """Gather from a survey what the planner needs, with each volume matched to its images.
 
     Without descriptions and snapshots, the facts serve only the check before a move.
@@ -77,11 +77,10 @@ def facts_of(survey: Survey) -> Facts:
             if any(_pool(image) != _pool(trashed) for image in images[volume.id])
         ],
         pool_options={(pool.fsid, pool.id): pool.options for pool in backends.pools},
-        volume_drivers=_by_service(configuration.volume_drivers, backends.catalog.services),
-        disk_geometries=_by_service(configuration.disk_geometries, backends.catalog.services),
+        configuration=configuration,
+        is_applied=is_applied,
         storage_protocols=backends.storage_protocols,
         compute=survey.compute,
-        needs_nova=True,
         type_rules=survey.type_rules,
         snapshots=dict(snapshots),
     )
@@ -99,10 +98,3 @@ def _parents(survey: Survey) -> frozenset[tuple[str, int, str, int]] | None:
         for image, found in survey.descriptions.items()
         if found and (parent := found.parent)
     )
-
-
-def _by_service(configured: Mapping[str, str], services: Iterable[Service]) -> dict[str, str]:
-    """A cinder.conf that is read on another host gives the right sections under a wrong host."""
-    by_section = {name.rpartition("@")[2]: value for name, value in configured.items()}
-    sections = {service.name: service.name.rpartition("@")[2] for service in services}
-    return {name: by_section[part] for name, part in sections.items() if part in by_section}

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from capacity_reporter.cloud.records import Service, Volume
-from capacity_reporter.cloud.records import service_of as service_of
+from capacity_reporter.cloud.records import Service, Volume, service_of
 from capacity_reporter.layout import Pool
 from capacity_reporter.placement.capabilities import has_known_size, location_of
 from capacity_reporter.planning.rebalance import extra_specs
@@ -95,6 +94,8 @@ class Backends:
         """
         name = service_of(volume.backend or "")
         service, location = self._services.get(name), self._locations.get(name)
+        if not images and not self._may_be_rbd(name):
+            return Reason.NOT_RBD
         # Cinder would lock the volume, and leave it so until the service came back.
         if not service or not service.is_up or service.is_frozen:
             return Reason.SOURCE_DOWN
@@ -110,7 +111,25 @@ class Backends:
             return Reason.NOT_COUNTED if is_unread else Reason.NO_IMAGE
         [image] = images
         pools = {(image.fsid, image.pool_id), (image.fsid, image.data_pool_id)}
-        return Reason.NOT_COUNTED if any(map(self.problems, pools)) else None
+        if any(map(self.problems, pools)):
+            return Reason.NOT_COUNTED
+        if self._facts.is_applied and not self.is_configured(name):
+            return Reason.NOT_CONFIGURED
+        # The scheduler refuses a clone on a disabled backend, so none can begin during the move.
+        takes_clones = name in self._names or not service.is_disabled
+        copies_clones = name in (self._facts.configuration.copying_clones or ())
+        return Reason.COPIES_CLONES if copies_clones and takes_clones else None
+
+    def is_configured(self, backend: str) -> bool:
+        """Whether all that a move depends on was read from its cinder.conf."""
+        known = self._facts.configuration
+        return known.copying_clones is not None and service_of(backend) in known.volume_drivers
+
+    def undescribed(self) -> list[str]:
+        """The RBD backends that are up, and that no file describes."""
+        described = self._facts.configuration.volume_drivers
+        up = (name for name, service in self._services.items() if service.is_up)
+        return sorted(name for name in up if name not in described and self._may_be_rbd(name))
 
     def suited_to(self, volume: Volume) -> list[Destination]:
         """Those that take the volume's type in its zone, and show its guest the same sectors."""
@@ -118,7 +137,7 @@ class Backends:
         return [to for to in self.taking_type_of(volume) if self.geometry_of(to.name) == geometry]
 
     def geometry_of(self, backend: str | None) -> str | None:
-        return self._facts.disk_geometries.get(service_of(backend or ""))
+        return self._facts.configuration.disk_geometries.get(service_of(backend or ""))
 
     def data_pool_of(self, backend: str | None) -> PoolKey | None:
         """Where a backend's new data goes, as far as that is known."""
@@ -152,13 +171,17 @@ class Backends:
 
         Ceph-iSCSI's driver has RBD's `location_info`, but its volumes get the generic copy.
         """
-        facts = self._facts
+        driver = self._facts.configuration.volume_drivers.get(name)
+        return self._protocol(name) == "ceph" and (driver is None or driver in _TESTED_DRIVERS)
+
+    def _protocol(self, name: str) -> object:
+        """None if the backend did not tell."""
         if name in self._names:
-            protocol = facts.catalog.capabilities[self._names[name]].get("storage_protocol")
-        else:
-            protocol = facts.storage_protocols.get(name, "ceph")
-        driver = facts.volume_drivers.get(name)
-        return protocol == "ceph" and (driver is None or driver in _TESTED_DRIVERS)
+            return self._facts.catalog.capabilities[self._names[name]].get("storage_protocol")
+        return self._facts.storage_protocols.get(name, "ceph")
+
+    def _may_be_rbd(self, name: str) -> bool:
+        return bool(self._locations.get(name)) or self._protocol(name) in ("ceph", None)
 
     def _pool_at(self, location: Location) -> Pool | None:
         report = self._facts.reports.get(location.fsid)
@@ -200,13 +223,19 @@ class Backends:
     def _route(self, location: Location, image_pool: Pool) -> Route:
         report = self._facts.reports[location.fsid]
         routes = {route.backend: route for route in report.routes if route.pool == location.pool}
+        if self._facts.is_applied and not self.is_configured(location.backend):
+            raise _Closed(Reason.NOT_CONFIGURED.value)
+        if self._facts.is_applied and location.backend not in routes:
+            raise _Closed("Its data pool is unknown: its Ceph user or its rbd_pool was not usable.")
         if route := routes.get(location.backend) or next(iter(routes.values()), None):
             return route
         # Our own client's settings may differ from the backend's. Its volumes would show that.
         name = self._facts.data_pools.get((location.fsid, location.pool), location.pool)
         pool = report.layout.pools_by_name.get(name, image_pool)
         if self._data_pools_in_use.get((location.fsid, image_pool.id), set()) - {pool.id}:
-            raise _Closed("Its data pool is not known. Give its cinder.conf with --config-file.")
+            raise _Closed(
+                "Its data pool is not known. --host-config HOST=PATH gives its cinder.conf."
+            )
         return Route(location.backend, location.pool, name)
 
 

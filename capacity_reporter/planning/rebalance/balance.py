@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from capacity_reporter.cloud.records import service_of
 from capacity_reporter.disks._fill import Fill
 from capacity_reporter.layout import Pool
 from capacity_reporter.placement import ranking
@@ -15,7 +16,7 @@ from capacity_reporter.placement.capabilities import (
     whole_gib,
 )
 from capacity_reporter.placement.standing import Standing
-from capacity_reporter.planning.rebalance.backends import Destination, service_of
+from capacity_reporter.planning.rebalance.backends import Destination
 from capacity_reporter.planning.rebalance.facts import Facts
 from capacity_reporter.report import Report
 from capacity_reporter.text import GIB, human_bytes
@@ -173,8 +174,17 @@ class Balance:
     def written_refusal(self, to: Destination, copy_bytes: int) -> str | None:
         fill = self._fill(to.key[0])
         pool = fill.layout.pools_by_id[to.key[1]]
-        if copy_bytes <= (writable := fill.writable_bytes(pool)):
+        if 2 * copy_bytes <= (writable := fill.writable_bytes(pool)):
             return None
+        if copy_bytes <= writable:
+            # Two runs that cannot see each other copy no more than twice the larger copy.
+            if 2 * copy_bytes < (until_full := fill.bytes_until_full(pool)):
+                return None
+            return (
+                f"Pool {pool.name} would be full if a run on another host began a copy as large: "
+                f"it is full after {human_bytes(until_full)} more, and this move copies up to "
+                f"{human_bytes(copy_bytes)}."
+            )
         osd = fill.limiting_osd(pool)
         return (
             f"Pool {pool.name} would pass the nearfull ratio of "

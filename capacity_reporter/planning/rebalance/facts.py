@@ -6,10 +6,10 @@ from datetime import datetime
 
 from capacity_reporter.cloud._compute import Compute
 from capacity_reporter.cloud.records import Catalog, TypeRules, Volume, VolumeSnapshot
-from capacity_reporter.driver import Details
 from capacity_reporter.report import Report
 from capacity_reporter.settings import Settings
-from capacity_reporter.watch._description import Description, Parent, PoolOptions, RbdSnapshot
+from capacity_reporter.survey._value import Configuration
+from capacity_reporter.watch._description import Description, PoolOptions
 from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
 
 _USUAL_OPTIONS = PoolOptions()
@@ -24,7 +24,7 @@ class Limits:
     max_bytes: int | None = None
     excluded_projects: frozenset[str] = frozenset()
     excluded_volumes: frozenset[str] = frozenset()
-    # Backends to empty, each as `host@section`. No other volume moves then.
+    # Backends to empty, each as `host@section` or a section's name. No other volume moves then.
     drained: frozenset[str] = frozenset()
     includes_attached: bool = False
     crosses_clusters: bool = False
@@ -33,6 +33,8 @@ class Limits:
     allows_full_copies: bool = False
     # In a drain, the new type for each old one, by name.
     retypes: Mapping[str, str] = field(default_factory=dict, hash=False)
+    # Move volumes although users may have asked to keep them together or apart.
+    ignores_hints: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,6 @@ class Facts:
     volumes: Sequence[Volume]
     # By volume id, every image that has the volume's name. A healthy volume has one.
     images: Mapping[str, Sequence[ImageRecord]]
-    # Kept for older callers, which have no `descriptions`.
-    details: Mapping[ImageRecord, Details | None] = field(default_factory=dict)
     # The ids of the volumes that have a snapshot in Cinder.
     snapshotted: frozenset[str] = frozenset()
     # By fsid and pool name, where our own key's new images would keep their data. It stands in for
@@ -57,30 +57,20 @@ class Facts:
     # The images in a trash that have the name of a volume which is now in another pool.
     trashed_sources: Sequence[ImageRecord] = ()
     pool_options: Mapping[PoolKey, PoolOptions] = field(default_factory=dict)
-    # These three are by `host@section`. The first two come from a cinder.conf.
-    volume_drivers: Mapping[str, str] = field(default_factory=dict)
-    disk_geometries: Mapping[str, str] = field(default_factory=dict)
-    # Of the backends that the scheduler does not list. None for one that did not answer.
+    configuration: Configuration = field(default_factory=Configuration)
+    # For moves that are made now, a backend that `configuration` lacks neither gives nor takes.
+    is_applied: bool = False
+    # By `host@section`, of those that the scheduler does not list. None if one did not answer.
     storage_protocols: Mapping[str, str | None] = field(default_factory=dict)
     # By Cinder's clock. Only with this are the volumes' copies in flight counted.
     read_at: datetime | None = None
     compute: Compute | None = None
-    # Whether an attached volume stays if there is no `compute`. Older callers never had one.
-    needs_nova: bool = False
     type_rules: TypeRules | None = None
     # By volume id. Only the next steps use them.
     snapshots: Mapping[str, Sequence[VolumeSnapshot]] = field(default_factory=dict)
 
     def description(self, image: ImageRecord) -> Description | None:
-        if not (details := self.details.get(image)):
-            return self.descriptions.get(image)
-        size, written, overlap, names = details
-        return Description(
-            size,
-            written,
-            parent=Parent(image.pool_id, "", "", 0, overlap) if overlap else None,
-            snapshots=tuple(RbdSnapshot(0, name, size) for name in names),
-        )
+        return self.descriptions.get(image)
 
     def options_of(self, pool: PoolKey) -> PoolOptions:
         return self.pool_options.get(pool, _USUAL_OPTIONS)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from capacity_reporter.cloud.records import Volume
+from capacity_reporter.cloud.records import Volume, service_of
 from capacity_reporter.planning.rebalance._attached import Servers
 from capacity_reporter.planning.rebalance._notes import notes
 from capacity_reporter.planning.rebalance._offers import OfferMaker
 from capacity_reporter.planning.rebalance._qos import qos_seconds
 from capacity_reporter.planning.rebalance._steps import next_step
-from capacity_reporter.planning.rebalance.backends import Backends, Destination, service_of
+from capacity_reporter.planning.rebalance.backends import Backends, Destination
 from capacity_reporter.planning.rebalance.balance import Balance
 from capacity_reporter.planning.rebalance.facts import Facts, Limits
 from capacity_reporter.planning.rebalance.plan import (
@@ -23,6 +23,7 @@ from capacity_reporter.planning.rebalance.plan import (
 )
 from capacity_reporter.planning.rebalance.reasons import Left, Reason
 from capacity_reporter.planning.rebalance.search import Offer, choose
+from capacity_reporter.text import some_of
 from capacity_reporter.usage import PoolUsage
 
 
@@ -49,6 +50,7 @@ def make_plan(facts: Facts, limits: Limits) -> Plan:
             left[id_] = Left(Reason.DOES_NOT_FIT, obstacle.text)
     servers = maker.rules.servers
     moves = tuple(_move(facts, servers, volumes[id_], *move) for id_, move in search.moves.items())
+    problems = tuple(_unknown(backends))
     return Plan(
         version_for(moves),
         moves,
@@ -59,7 +61,17 @@ def make_plan(facts: Facts, limits: Limits) -> Plan:
         limits.target_ratio,
         limits.max_bytes,
         tuple(notes(facts, limits, backends, offers, search)),
+        not problems,
+        problems,
     )
+
+
+def _unknown(backends: Backends) -> Iterator[str]:
+    if names := backends.undescribed():
+        yield (
+            f"no cinder.conf that was read describes {some_of(names)}, so --apply moves nothing "
+            "to or from there; give --config-file, or --host-config HOST=PATH for another host's"
+        )
 
 
 def _move(facts: Facts, servers: Servers, volume: Volume, offer: Offer, to: Destination) -> Move:

@@ -62,6 +62,19 @@ class Reason(enum.Enum):
     RETYPE_REFUSED = "It cannot have the new type."
     RETYPE_ELSEWHERE = "After a retype, Cinder could put it on a backend that must not get it."
     OVER_QUOTA = "Its project has too little quota of the new type."
+    RETYPE_SAME = (
+        "The two types are alike to Cinder, so a retype would leave its data behind. A plain "
+        "drain moves it."
+    )
+    NOT_RBD = "It is not on RBD."
+    NOT_CONFIGURED = "A backend's cinder.conf was not read. --host-config HOST=PATH gives it."
+    COPIES_CLONES = (
+        "Its backend has rbd_max_clone_depth = 0, so a clone that began during the move would "
+        "lack data."
+    )
+    HINTS = (
+        "Its owner may have asked to keep it with or apart from others, and a move ignores that."
+    )
 
 
 class Left(NamedTuple):

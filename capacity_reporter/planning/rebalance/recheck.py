@@ -4,12 +4,11 @@ A saved plan may be old, or edited, so all that a move's safety rests on is read
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from capacity_reporter.cloud.records import Objection as Objection
-from capacity_reporter.cloud.records import Volume
-from capacity_reporter.driver import Details, OpenedImage
+from capacity_reporter.cloud.records import Objection, Volume, service_of
+from capacity_reporter.driver import OpenedImage
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.planning.rebalance import reasons
 from capacity_reporter.planning.rebalance._copies import copies
@@ -18,7 +17,7 @@ from capacity_reporter.planning.rebalance._retype import Retypes
 from capacity_reporter.planning.rebalance._room import check_room
 from capacity_reporter.planning.rebalance._rules import Rules
 from capacity_reporter.planning.rebalance._ways import Way, way_of
-from capacity_reporter.planning.rebalance.backends import Backends, Destination, service_of
+from capacity_reporter.planning.rebalance.backends import Backends, Destination
 from capacity_reporter.planning.rebalance.balance import Balance, Shift
 from capacity_reporter.planning.rebalance.facts import Facts
 from capacity_reporter.planning.rebalance.plan import Move, Plan
@@ -42,18 +41,18 @@ class Clearance:
     source_image: str
     destination_image: str
     # As the image is now. The plan's own figures may be old.
-    copy_bytes: int | None = field(default=None, compare=False)
-    qos_seconds: int | None = field(default=None, compare=False)
+    copy_bytes: int
+    qos_seconds: int
     # What the check after the move holds the result against.
-    image: ImageRecord | None = field(default=None, compare=False)
+    image: ImageRecord
     # A retype may go to any of several.
-    destinations: tuple[Destination, ...] = field(default=(), compare=False)
-    is_by_driver: bool = field(default=True, compare=False)
-    leaves_trash: bool = field(default=False, compare=False)
+    destinations: tuple[Destination, ...]
+    is_by_driver: bool
+    leaves_trash: bool
 
 
-def check_cloud(plan: Plan, facts: Facts) -> None:
-    """Refuse a plan that was made for another cloud."""
+def check_cloud(plan: Plan, facts: Facts, ignores_hints: bool) -> None:
+    """Refuse a saved plan that is for another cloud, or that the flags do not allow."""
     fsids = {pool.fsid for pool in plan.pools}
     if fsids and fsids.isdisjoint(facts.reports):
         raise ConfigurationError(
@@ -65,6 +64,17 @@ def check_cloud(plan: Plan, facts: Facts) -> None:
         raise ConfigurationError(
             f"the plan is for a cloud with the backend {min(unknown)}, which this cloud lacks; "
             "check --os-cloud or OS_*, or make the plan again"
+        )
+    ours = [name for m in plan.moves if not m.command for name in (m.source, m.destination)]
+    if unread := set(map(service_of, ours)) - facts.configuration.volume_drivers.keys():
+        raise ConfigurationError(
+            f"the plan needs the backend {min(unread)}, and no cinder.conf that was read describes "
+            f"it; add --host-config {min(unread).rpartition('@')[0]}=PATH"
+        )
+    if ours and (filters := facts.configuration.hint_filters) and not ignores_hints:
+        raise ConfigurationError(
+            f"the scheduler has {' and '.join(filters)}, and a move ignores the hints that users "
+            "gave; add --ignore-hints to move all the same"
         )
 
 
@@ -83,10 +93,7 @@ class Rechecker:
     It keeps the moves that it has cleared, as the counts may not show them yet.
     """
 
-    def __init__(
-        self, plan: Plan, open_image: OpenImage, count_watchers: CountWatchers | None = None
-    ) -> None:
-        """Without `count_watchers`, no live move is cleared."""
+    def __init__(self, plan: Plan, open_image: OpenImage, count_watchers: CountWatchers) -> None:
         self._plan, self._open_image, self._count_watchers = plan, open_image, count_watchers
         self._cleared: dict[str, _Cleared] = {}
 
@@ -96,8 +103,6 @@ class Rechecker:
         The catalog, the layouts, this volume, its image and its clones must be fresh in `facts`.
         """
         self.forget(move)
-        if not facts.details and not facts.descriptions:
-            facts = _with_planned_details(move, facts)
         backends = Backends(facts, frozenset(self._plan.drained))
         rules = Rules(facts, backends)
         volume = _unchanged_volume(move, facts, rules)
@@ -196,7 +201,7 @@ class Rechecker:
         if now.is_watched and not move.server_id:
             raise Objection("A Ceph client has its image open. `rbd status` names the client.")
         if move.server_id:
-            count = self._count_watchers and self._count_watchers(image.fsid, pool, image.name)
+            count = self._count_watchers(image.fsid, pool, image.name)
             # As after a live move that failed once QEMU had switched.
             if not count:
                 raise Objection(
@@ -217,13 +222,6 @@ def _shifts(facts: Facts, image: ImageRecord, to: Destination, way: Way) -> tupl
         Shift((image.fsid, image.data_pool_id), -image.size_bytes, -freed_bytes),
         Shift(to.key, image.size_bytes, way.copy_bytes),
     )
-
-
-def _with_planned_details(move: Move, facts: Facts) -> Facts:
-    """Take the image's figures from the plan, for older callers that give no descriptions."""
-    images = facts.images.get(move.volume_id, ())
-    details = {image: Details(image.size_bytes, move.copy_bytes, 0, ()) for image in images}
-    return replace(facts, details=details)
 
 
 def _unchanged_volume(move: Move, facts: Facts, rules: Rules) -> Volume:

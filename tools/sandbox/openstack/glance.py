@@ -9,7 +9,7 @@ def start_glance(shared: Shared) -> Endpoint:
     sections: Sections = {
         "DEFAULT": {
             "use_stderr": True,
-            "enabled_backends": "ceph:rbd",
+            "enabled_backends": "ceph:rbd,files:file",
             # Lets Cinder and Nova clone an image instead of copying it.
             "show_image_direct_url": True,
         },
@@ -24,6 +24,7 @@ def start_glance(shared: Shared) -> Endpoint:
             # Or the image of a shelved server would take a whole disk's size.
             "rbd_thin_provisioning": True,
         },
+        "files": {"filesystem_store_datadir": path / "files"},
         "os_glance_staging_store": {"filesystem_store_datadir": path / "staging"},
         "os_glance_tasks_store": {"filesystem_store_datadir": path / "tasks"},
         **shared.token_sections,
