@@ -17,6 +17,11 @@ def pytest_addoption(parser):
         help="save each real layout's maps for the unit tests",
     )
     parser.addoption(
+        "--pin",
+        action="store_true",
+        help="save the answers for the example capture as the expected ones",
+    )
+    parser.addoption(
         "--deployed-broker",
         action="store_true",
         help="use TLS, the queue manager, quorum queues and stream fanout",
