@@ -22,7 +22,7 @@ class Question:
     availability_zone: str | None = None
     # Whether to list frozen and disabled backends too.
     out_of_service: bool = False
-    # With this, a plugin from 0.3.0 on says who it is, and lists no backend.
+    # With this, the plugin says who it is, and lists no backend.
     only_version: bool = False
 
 
@@ -60,7 +60,6 @@ class BackendAnswer:
     placement: str | None = None
     quota_bytes: int | None = None
     nearly_full: bool | None = None
-    # These are also None when the reporter is too old to tell.
     fullest_osd_use: float | None = None
     quota_used_bytes: int | None = None
     writable_bytes: int | None = None
@@ -74,7 +73,7 @@ class Answer:
     weighers: list[str] = field(default_factory=list)
     filter_enabled: bool = False
     by_virtual_usage: bool = False
-    # None from a plugin that is too old to run the scheduler's filters for a question.
+    # None in an answer that has only an error, or the version.
     filters: list[str] | None = None
     volume_type: str | None = None
     availability_zones: list[str] = field(default_factory=list)
@@ -85,7 +84,7 @@ class Answer:
     is_random: bool = False
     # Why the question has no answer, with the remedy.
     error: str | None = None
-    # The plugin's. None before 0.3.0.
+    # The plugin's.
     version: str | None = None
 
 

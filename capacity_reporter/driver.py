@@ -42,16 +42,6 @@ class Unreadable(NamedTuple):
     is_gone: bool
 
 
-class Details(NamedTuple):
-    size_bytes: int
-    # None without a valid object map.
-    written_bytes: int | None
-    # How far into the image its parent's data can show through. 0 unless it is a clone.
-    parent_overlap_bytes: int
-    # Their names, of any kind. An image that has clones has at least one.
-    snapshots: tuple[str, ...]
-
-
 class OpenedImage(NamedTuple):
     size_bytes: int
     snapshots: tuple[str, ...]
@@ -114,21 +104,15 @@ class Session(Protocol):
 
     def open_pool(self, pool_id: int) -> AbstractContextManager[PoolReader]: ...
 
-    def details(self, pool_id: int, namespace: str, ids: Sequence[str]) -> list[Details | None]:
-        """One for each image id, in order: None if it is gone, damaged or of format 1.
-
-        Kept for programs that call it: we use `describe`.
-        """
-
     def describe(
         self, pool_id: int, namespace: str, ids: Sequence[str]
     ) -> list[Description | None]:
-        """As `details`, with all that the headers say."""
+        """One for each image id, in order: None if it is gone, damaged or of format 1."""
 
     def snapshot_use(
         self, pool_id: int, namespace: str, ids: Sequence[str]
     ) -> list[SnapshotUse | None]:
-        """As `details`. None too unless the image and each snapshot has a valid fast-diff."""
+        """As `describe`. None too unless the image and each snapshot has a valid fast-diff."""
 
     def ties(
         self, pool_id: int, namespace: str, snapshot_ids: Mapping[str, Collection[int]]
@@ -145,12 +129,6 @@ class Session(Protocol):
 
     def image_ids(self, pool_id: int, names: Sequence[str]) -> dict[str, str]:
         """By name, the ids of those images that the default namespace lists now."""
-
-    def creation_times(self, pool_id: int, ids: Sequence[str]) -> list[int | None]:
-        """Read when these images of the default namespace were made, in seconds since 1970.
-
-        It is None where the header does not say. Kept for programs that call it: we use `describe`.
-        """
 
     def open_image(self, pool: str, name: str) -> OpenedImage | None:
         """A fresh look at one image of the default namespace, if it exists."""

@@ -6,10 +6,10 @@ Pools divide their raw bytes among takes, and takes among groups of OSDs.
 """
 
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 
 from capacity_reporter.disks._use import osds_at
-from capacity_reporter.disks.table import Column, Table, unpack
+from capacity_reporter.disks.table import Table, unpack
 from capacity_reporter.fields import Amount, Instant, Natural, Overhead, Share
 
 # RBD's default, which turns a quota of objects into one of bytes.
@@ -38,7 +38,7 @@ class Pool:
     quota_objects: Natural = 0
     problems: tuple[str, ...] = ()
     # What Ceph counts against `quota_bytes`, or would if there were one: each object up to its last
-    # byte, and its snapshots. None from an older reporter, and while Ceph does not tell.
+    # byte, and its snapshots. None while Ceph does not tell.
     quota_used_bytes: Natural | None = None
     objects: Natural = 0
     # Those of its objects that only snapshots hold.
@@ -68,6 +68,7 @@ class DiskGroup:
     shares: dict[str, Share]
     osd_count: Natural
     capacity_bytes: Amount
+    # A plugin of 0.3.0 drops a report that lacks these two.
     weakest_osd: Natural
     # The raw bytes that the whole group holds when its weakest OSD reaches the full ratio.
     limit_bytes: Amount
@@ -83,33 +84,15 @@ class Layout:
     problems: tuple[str, ...] = ()
     read_at: Instant = field(default=0.0, compare=False)
     nearfull_ratio: Amount = 0.85
-    # See `disks.table`. An older reporter sends none.
+    # See `disks.table`.
     osd_table: bytes = field(default=b"", repr=False)
-    # See `disks._use`. An older reporter sends none.
+    # See `disks._use`.
     osd_use: bytes = field(default=b"", repr=False)
     full_ratio: Share = 0.95
 
     @cached_property
     def table(self) -> Table:
-        return unpack(self.osd_table) if self.osd_table else self._table_of_groups()
-
-    def _table_of_groups(self) -> Table:
-        @cache
-        def column(takes: tuple[tuple[str, float], ...], reach: frozenset[int]) -> Column:
-            rows = sorted(reach)
-            shares = (self.groups[row].shares for row in rows)
-            parts = [sum(of.get(take, 0) * part for take, part in takes) for of in shares]
-            kept = [(row, part) for row, part in zip(rows, parts, strict=True) if part]
-            return Column(tuple(rows), [row for row, _ in kept], [part for _, part in kept], 1)
-
-        return Table(
-            osds=[group.weakest_osd for group in self.groups],
-            capacity_bytes=[group.limit_bytes for group in self.groups],
-            groups=range(len(self.groups)),
-            columns={
-                p.id: column(tuple(p.takes.items()), self.groups_of[p.id]) for p in self.pools
-            },
-        )
+        return unpack(self.osd_table)
 
     @cached_property
     def pools_by_name(self) -> dict[str, Pool]:

@@ -1,8 +1,7 @@
 """Keeps each message small, however many volumes have changed lately.
 
 A scheduler joins the changes of successive reports, so each must be sent at least once, with the
-count that includes it. As many older ones as fit go along, for a scheduler that missed a report or
-is too old to join them.
+count that includes it. As many older ones as fit go along, for a scheduler that missed a report.
 """
 
 import itertools

@@ -24,6 +24,7 @@ MAX_MESSAGE_BYTES = 4 * 2**20
 # A name of our own: a stock scheduler drops it quietly, while a second sender of `volume` would
 # replace the volume driver's report.
 SERVICE_NAME = "capacity-reporter"
+TOO_OLD = "is older than 0.3.0; upgrade capacity-reporter there"
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,10 @@ def _check_report(report: Report, sent_at: float) -> None:
         raise ValueError("it counts a pool that it does not describe")
     if not {id_ for pool in layout.pools for id_ in pool.cache_tiers} <= layout.pools_by_id.keys():
         raise ValueError("it names a cache tier that it does not describe")
-    if layout.osd_table:
-        # Now, so that a damaged table is refused with its report.
-        table.unpack(layout.osd_table)
+    if not layout.osd_use:
+        raise ValueError(f"its reporter {TOO_OLD}")
+    # Now, so that a damaged table is refused with its report.
+    table.unpack(layout.osd_table)
     unpack_use(layout.osd_use)
     instants = [layout.read_at]
     for count in report.counts.values():

@@ -25,8 +25,6 @@ HUNG_BROKER = (
     f"the message broker does not answer; {BROKER_REMEDY}, and look for a memory or disk alarm"
 )
 QUEUE_EXPIRY_SECONDS = 60
-# For a reporter or a plugin that does not tell its version.
-OLDER_VERSION = "before 0.3.0"
 _FAILURES_FOR_A_NEW_CONNECTION = 3
 _RABBIT = "oslo_messaging_rabbit"
 _OVERRIDES = {
@@ -184,7 +182,7 @@ def plugin_version(transport: Transport, timeout: float) -> str | None:
     """That of any one scheduler's plugin. None if it runs without."""
     question = answer.encode(answer.Question(only_version=True))
     payload = get_pools(transport, {INSPECT_FILTER: question}, timeout)
-    return str(payload.get("version") or OLDER_VERSION) if isinstance(payload, dict) else None
+    return payload.get("version") if isinstance(payload, dict) else None
 
 
 class ReporterStatus(NamedTuple):
@@ -197,11 +195,11 @@ class ReporterStatus(NamedTuple):
 def find_reporter(transport: Transport, timeout: float) -> ReporterStatus:
     """Ask any one running reporter."""
     with _client(transport, _ANY_REPORTER, timeout=timeout) as client:
-        # In the context, since an older reporter would fail on an argument that it does not know.
+        # In the context, since a reporter would fail on an argument that it does not know.
         found = client.call({"with_version": True, "with_fault": True}, "ping")
-    return (
-        ReporterStatus(*found) if isinstance(found, list) else ReporterStatus(found, OLDER_VERSION)
-    )
+    if not isinstance(found, list):
+        raise BadMessage(f"the reporter on {found} {report.TOO_OLD}")
+    return ReporterStatus(*found)
 
 
 def probe_broker(transport: Transport) -> None:
@@ -217,12 +215,11 @@ class PingEndpoint:
     def __init__(self, host: str, publishing_error: Callable[[], Exception | None]) -> None:
         self.host, self._publishing_error = host, publishing_error
 
-    def ping(self, context: Mapping[str, object]) -> str | list[str | None]:
-        """It answers with no more than was asked for, which is all that the asker can read."""
-        if context.get("with_fault"):
-            error = self._publishing_error()
-            return [self.host, __version__, one_safe_line(error) if error else None]
-        return [self.host, __version__] if context.get("with_version") else self.host
+    def ping(self, context: Mapping[str, object]) -> list[str | None]:
+        # A command of 0.3.0 does not ask for the fault, and would fail on a third item.
+        error = self._publishing_error()
+        fault = [one_safe_line(error) if error else None] if context.get("with_fault") else []
+        return [self.host, __version__, *fault]
 
 
 def answer_pings(transport: Transport, endpoint: PingEndpoint) -> None:

@@ -53,16 +53,10 @@ groups:
         annotations:
           summary: "Pool {{ $labels.pool }} has provisioned {{ $value | humanize }} times its capacity, counting every pool on its disks. That is above max_over_subscription_ratio, which only VirtualUsageFilter enforces in this way. Add capacity, or move volumes."
 
-      # The second half is for an older reporter, which tells neither the quota's use nor the ratio.
       - alert: PoolWrittenNearQuota
         expr: |
-          (
-            max by (fsid, pool) (capacity_reporter_pool_quota_used_bytes / capacity_reporter_pool_quota_bytes)
-              >= on (fsid) group_left () min by (fsid) (capacity_reporter_nearfull_ratio)
-          ) or (
-            max by (fsid, pool) (capacity_reporter_pool_stored_bytes / capacity_reporter_pool_quota_bytes) > 0.85
-              unless on (fsid, pool) capacity_reporter_pool_quota_used_bytes
-          )
+          max by (fsid, pool) (capacity_reporter_pool_quota_used_bytes / capacity_reporter_pool_quota_bytes)
+            >= on (fsid) group_left () min by (fsid) (capacity_reporter_nearfull_ratio)
         for: 5m
         labels: {severity: critical}
         annotations:

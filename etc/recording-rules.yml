@@ -8,11 +8,10 @@ groups:
       - record: pool:capacity_reporter_history_hours:count7d
         expr: count_over_time(max by (fsid, pool) (capacity_reporter_pool_stored_bytes)[7d:1h])
 
-      # An older reporter has no such series, so after an upgrade their history starts anew.
       - record: pool:capacity_reporter_use_history_hours:count7d
         expr: count_over_time(max by (fsid, pool) (capacity_reporter_pool_fullest_osd_use)[7d:1h])
 
-      # Until the quota's use has a history, the written data stands in for it.
+      # While Ceph does not tell the quota's use, the written data stands in for it.
       - record: pool_limit:capacity_reporter_days_until_full:deriv7d
         labels: {limit: quota}
         expr: |
@@ -24,7 +23,6 @@ groups:
           ) / (
             86400 * (
               deriv(max by (fsid, pool) (capacity_reporter_pool_quota_used_bytes)[7d:1h])
-                and pool:capacity_reporter_use_history_hours:count7d >= 6
                 or deriv(max by (fsid, pool) (capacity_reporter_pool_stored_bytes)[7d:1h])
             ) > 0
           )

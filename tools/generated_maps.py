@@ -53,7 +53,9 @@ def layout_of(disks: Sequence[Disk], pools: Sequence[PoolPlan]) -> Layout:
         for id_, pool in enumerate(pools)
     ]
     totals = {"total_bytes": sum(sizes.values())}
-    return maps.with_statistics(layout, {"stats": totals, "pools": statistics})
+    layout = maps.with_statistics(layout, {"stats": totals, "pools": statistics})
+    # As if Ceph had told no OSD's use, which then follows from the pools' raw bytes.
+    return replace(layout, osd_use=pack_use({}))
 
 
 def large_report(read_at: float, pools: int = 200, osds: int = 2000, pgs: int = 100_000) -> Report:

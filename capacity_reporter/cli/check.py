@@ -10,7 +10,7 @@ from capacity_reporter import __version__, rpc
 from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
 from capacity_reporter.conf import backends, files, options
-from capacity_reporter.exception import AccessDenied, CapacityReporterError, NoAnswer
+from capacity_reporter.exception import AccessDenied, BadMessage, CapacityReporterError, NoAnswer
 from capacity_reporter.placement import capabilities
 from capacity_reporter.planning import _fullness, _limits
 from capacity_reporter.problems import Problems
@@ -129,6 +129,8 @@ def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> tuple[Resul
     """With its version, if one answers."""
     try:
         host, version, fault = scheduler_client.find_reporter(transport)
+    except BadMessage as error:
+        return Result("reporter", "failure", str(error)), None
     except NoAnswer:
         if all(backend.reports_itself for backend in found):
             detail = "every backend reports from its volume driver"
@@ -142,8 +144,7 @@ def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> tuple[Resul
 
 
 def _versions(reporter: str | None, answer: Answer) -> Result:
-    plugin = answer.scheduler and (answer.version or rpc.OLDER_VERSION)
-    versions = {"this command": __version__, "reporter": reporter, "plugin": plugin}
+    versions = {"this command": __version__, "reporter": reporter, "plugin": answer.version}
     told = (f"{part} {version}" for part, version in versions.items() if version)
     return Result("versions", "success", ", ".join(told))
 

@@ -34,7 +34,6 @@ _COLUMNS = (
     "ratio_offset",
     "placement",
 )
-_RELEASED_KEYS = ("scheduler", "weighers", "filter_enabled", "by_virtual_usage", "backends")
 _POOLS_NAMED = 4
 _LEGEND = {
     "own": "(Provisioned + pending + this volume) / the usable part of the pool's quota, or of "
@@ -50,11 +49,6 @@ def run(arguments: argparse.Namespace) -> int:
     answer = scheduler_client.query(transport, question)
     if answer.scheduler is None:
         raise CapacityReporterError(scheduler_client.NO_PLUGIN)
-    if answer.filters is None and (question.volume_type or question.availability_zone):
-        raise CapacityReporterError(
-            f"the plugin on {answer.scheduler} is too old to take a volume type or a zone; "
-            "upgrade capacity-reporter there"
-        )
     problems = scheduler_client.problems_of(answer)
     if arguments.format == "table":
         output.print_problems(problems)
@@ -67,9 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
     rows = [
         {column: getattr(backend, column) for column in _COLUMNS} for backend in answer.backends
     ]
-    keys = dict.fromkeys([*_RELEASED_KEYS, "size_bytes"]) | messages.encode(answer)
-    del keys["error"]
-    document = keys | {"size_bytes": question.size_gb * GIB, "backends": rows}
+    document = messages.encode(answer) | {"size_bytes": question.size_gb * GIB, "backends": rows}
+    del document["error"]
     output.print_data(arguments.format, document, rows, _COLUMNS, problems)
     return 0
 
@@ -125,14 +118,8 @@ def _arithmetic(backend: BackendAnswer, size_bytes: int) -> Iterator[str]:
 
 
 def _notes(answer: Answer, question: Question) -> Iterator[str]:
-    if answer.filters is None:
-        yield (
-            "The plugin is too old to run Cinder's filters and other weighers, so the scheduler "
-            "may choose differently. Upgrade capacity-reporter there."
-        )
-    else:
-        zones = " or ".join(answer.availability_zones)
-        yield f"For {question.size_gb} GiB of type {answer.volume_type} in zone {zones}."
+    zones = " or ".join(answer.availability_zones)
+    yield f"For {question.size_gb} GiB of type {answer.volume_type} in zone {zones}."
     if answer.backends and answer.is_random:
         yield "scheduler_weight_handler chooses at random, so there is no order."
     elif not any(backend.rank for backend in answer.backends):

@@ -39,7 +39,7 @@ def show(
 ) -> None:
     images = _rows.images_in(survey, arguments.pool)
     groups = _rows.group_rows(survey, images, arguments.by, arguments.written)
-    if getattr(arguments, "sort", None) == "written":
+    if arguments.sort == "written":
         groups.sort(key=lambda g: -g["written_at_least_bytes"] - g["snapshot_at_least_bytes"])
     totals = beside_ceph(survey, pools) if arguments.written else []
     if arguments.format == "table":

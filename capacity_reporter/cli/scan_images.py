@@ -34,9 +34,8 @@ _UNMEASURED = " It is - without a valid object map."
 
 def described(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
     """The images whose headers `show` needs. Their owners are not known yet."""
-    given = vars(arguments).get
     images = _rows.images_in(survey, arguments.pool, by_data=True)
-    if given("project") is None and given("sort") != "written":
+    if arguments.project is None and arguments.sort != "written":
         images = _rows.largest(images, _limit(arguments))
     return list({*images, *filter(is_known_by_its_snapshots, _rows.images_in(survey))})
 
@@ -46,10 +45,10 @@ def show(
 ) -> None:
     """Those listed in the pools, and those of other pools whose data goes to them."""
     images, project = _rows.images_in(survey, arguments.pool, by_data=True), None
-    if (given := getattr(arguments, "project", None)) is not None:
-        project, owners = _rows.project_id(survey, given), Owners(survey)
+    if arguments.project is not None:
+        project, owners = _rows.project_id(survey, arguments.project), Owners(survey)
         images = [image for image in images if owners.of(image).project_id == project]
-    if getattr(arguments, "sort", None) == "written":
+    if arguments.sort == "written":
         first = _rows.most_written(survey, images, _limit(arguments))
     else:
         first = _rows.largest(images, _limit(arguments))

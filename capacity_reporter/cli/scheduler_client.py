@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from capacity_reporter import answer as messages
 from capacity_reporter import rpc
 from capacity_reporter.answer import Answer, Question
-from capacity_reporter.exception import BrokerError, ConfigurationError, NoAnswer
+from capacity_reporter.exception import BadMessage, BrokerError, ConfigurationError, NoAnswer
 from capacity_reporter.placement.capabilities import location_of
+from capacity_reporter.report import TOO_OLD
 from capacity_reporter.text import some_of
 
 T = TypeVar("T")
@@ -66,6 +67,8 @@ def query(transport: rpc.Transport, question: Question) -> Answer:
     answer = messages.decode(payload, Answer)
     if answer.error:
         raise ConfigurationError(answer.error)
+    if answer.scheduler and not answer.version:
+        raise BadMessage(f"the plugin on {answer.scheduler} {TOO_OLD}")
     return answer
 
 

@@ -144,7 +144,5 @@ def _warnings(rows: Sequence[Row]) -> Iterator[str]:
 def _notes(rows: Sequence[Row], answer: Answer) -> Iterator[str]:
     if answer.observe_only:
         yield "observe_only is set: Cinder places volumes without these numbers."
-    if old := [_name(r) for r in rows if r["report"] == "fresh" and r["writable_bytes"] is None]:
-        yield f"Upgrade the reporter and the plugin to see the written data of {some_of(old)}."
     if expected := [_name(row) for row in rows if row["placement"] == "expected"]:
         yield f"By the expected placement of data, not a measured one: {some_of(expected)}."

@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     survey = _source.survey_for(arguments, rows.PARTS, named_pools=[*grow, *quota, *write])
     if not survey.reports:
         return ceph_client.failure_status(survey.snapshot)
-    added = names.additions(survey, arguments.add_host, getattr(arguments, "add_osd", ()))
+    added = names.additions(survey, arguments.add_host, arguments.add_osd)
     asked = Changes(tuple(arguments.without), added, grow, quota, write)
     with studier() as studies_of:
         answer = rows.answer(studies_of(survey), asked)

@@ -13,14 +13,12 @@ from capacity_reporter.layout import OBJECT_BYTES, Layout, Pool
 class Fill:
     """A cluster's written data, OSD by OSD. A pool's bytes are counted before replication.
 
-    It starts from each OSD's use as Ceph gave it. Where the layout has none, as from an older
-    reporter, the pools' raw bytes are spread over the OSDs instead, and `is_measured` is false.
-    To get that estimate for disks that have been changed, clear the layout's `osd_use`.
+    It starts from each OSD's use as Ceph gave it. For an OSD of which Ceph gave none, it takes that
+    OSD's share of the pools' raw bytes.
     """
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.is_measured = bool(layout.osd_use)
         self._table = layout.table
         self._sizes, used = _sizes_and_use(layout)
         # By row: the raw bytes that are left before the nearfull ratio. Below 0 past it.

@@ -1,6 +1,6 @@
 """OSDs folded into groups by CRUSH weight.
 
-The groups say which pools share disks. They are also all that a plugin without `osd_table` reads.
+The groups say which pools share disks.
 """
 
 from collections import Counter, defaultdict

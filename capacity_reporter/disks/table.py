@@ -46,7 +46,7 @@ NOWHERE = Column((), [], [], 1)
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A row is one OSD or, from an older reporter, one `DiskGroup`."""
+    """A row is one OSD."""
 
     osds: Sequence[int]
     # The size x the full ratio, less the DB device and metadata.

@@ -99,9 +99,6 @@ class KnownCluster:
         routes = self._routes.get(location.pool, {})
         return routes.get(location.backend) or next(reversed(routes.values()), None)
 
-    def backends_on(self, pool_name: str) -> set[str]:
-        return set(self._routes.get(pool_name, ()))
-
     def count_of(self, pool_name: str) -> HeldCount | None:
         pool = self.layout.pools_by_name.get(pool_name)
         return self.counts.get(pool.id) if pool else None

@@ -115,15 +115,6 @@ class Ledger:
         )
         return known
 
-    def backends_on_pool(self, location: Location) -> set[str]:
-        """Name the backends that a reporter has put on this pool, in service or not.
-
-        Kept for programs that call it. The scheduler uses `backends_by_pool`.
-        """
-        with self._lock:
-            cluster = self._clusters.get(location.fsid)
-            return cluster.backends_on(location.pool) if cluster else set()
-
     def backends_by_pool(self, in_service: Iterable[Location]) -> dict[tuple[str, str], set[str]]:
         """Name the backends on each pool, by fsid and pool name.
 
@@ -138,10 +129,6 @@ class Ledger:
                 for backend in cluster.pool_of_backend.keys() - placed:
                     found[fsid, cluster.pool_of_backend[backend]].add(backend)
         return found
-
-    def doubts(self, standing: Standing) -> list[str]:
-        """As `doubts_of_each`, for one standing. Kept for programs that call it."""
-        return self.doubts_of_each([standing])[0]
 
     def doubts_of_each(self, standings: Iterable[Standing]) -> list[list[str]]:
         """List, for each standing, what its numbers may be missing."""

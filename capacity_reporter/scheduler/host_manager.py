@@ -55,7 +55,7 @@ class VirtualUsageHostManager(host_manager.HostManager):
     def get_pools(self, context: Any, filters: dict[str, Any] | None = None) -> Any:
         # The REST API can pass only strings, so a dict here is from `show`, `explain` or `check`.
         if filters and isinstance(question := filters.get(rpc.INSPECT_FILTER), dict):
-            return inspection.answer_as_scheduler(self, context, question)
+            return inspection.answer(self, context, question)
         pools = super().get_pools(context, filters)
         if configured.settings().observe_only:
             return pools

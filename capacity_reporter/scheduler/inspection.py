@@ -1,13 +1,12 @@
 """The scheduler's answer to `show`, `explain` and `check`, from the code that it places with."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from cinder import objects
 from cinder.common import constants
-from cinder.scheduler import weights
 from oslo_config import cfg
 
 from capacity_reporter import __version__
@@ -28,23 +27,7 @@ from capacity_reporter.usage import finite
 _MOST_CONTRIBUTIONS = 200
 
 
-def answer(states: Iterable[Any], ledger: Ledger, question: Mapping[str, Any]) -> dict[str, Any]:
-    """Answer a question by our weigher's order alone. Kept for programs that call it.
-
-    The scheduler uses `answer_as_scheduler`, which runs Cinder's filters and weighers too.
-    """
-    asked, states = messages.decode(question, Question), list(states)
-    request = Request.read({"size": asked.size_gb})
-    passing = [s for s in states if not (_is_filter_enabled() and refusal(s, request))]
-    handler = weights.OrderedHostWeightHandler("cinder.scheduler.weights")
-    weighed = handler.get_weighed_objects(
-        [weigher.VirtualUsageWeigher], passing, {"size": asked.size_gb}
-    )
-    outcome = rehearsal.Rehearsal([each.obj for each in weighed], {})
-    return messages.encode(_answer(states, ledger, asked, outcome))
-
-
-def answer_as_scheduler(host_manager: Any, context: Any, question: object) -> dict[str, Any]:
+def answer(host_manager: Any, context: Any, question: object) -> dict[str, Any]:
     """Answer a command's question by running the scheduler's own filters and weighers.
 
     Nothing is placed. A `CapacityReporterError` goes back in the answer's `error`.
@@ -164,9 +147,9 @@ def _with_written_data(row: BackendAnswer, standing: Standing, fill: Fill) -> Ba
         row,
         quota_bytes=pool.quota_bytes or None,
         nearly_full=standing.is_nearly_full,
-        fullest_osd_use=fill.fullest_osd_use(pool) if fill.is_measured else None,
+        fullest_osd_use=fill.fullest_osd_use(pool),
         quota_used_bytes=pool.quota_used_bytes,
-        writable_bytes=fill.writable_bytes(pool) if fill.is_measured else None,
+        writable_bytes=fill.writable_bytes(pool),
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from operator import attrgetter, methodcaller
 from typing import Any, TypeVar
 
-from capacity_reporter.driver import Details, Place, Session, Unreadable
+from capacity_reporter.driver import Place, Session, Unreadable
 from capacity_reporter.exception import AccessDenied
 from capacity_reporter.watch._description import Description, Ties
 from capacity_reporter.watch._object_map import SnapshotUse
@@ -17,25 +17,6 @@ T = TypeVar("T")
 # By fsid, as `Watcher.sessions`.
 Sessions = Callable[[str], Sequence[Session]]
 _READS_IN_FLIGHT = 64
-
-
-def written_bytes(
-    sessions: Sessions, images: Iterable[ImageRecord]
-) -> dict[ImageRecord, int | None]:
-    """Read how much each image has written. Kept for programs that call it.
-
-    That is the whole objects that the image itself has now, without its snapshots' and its
-    parent's. It is None for an image that has no valid object map, or has gone. Raises `CephError`.
-    """
-    found = read_details(sessions, images)
-    return {image: details and details.written_bytes for image, details in found.items()}
-
-
-def read_details(
-    sessions: Sessions, images: Iterable[ImageRecord]
-) -> dict[ImageRecord, Details | None]:
-    """As `read_descriptions`, with fewer fields. Kept for programs that call it."""
-    return _read_each(sessions, images, "details")
 
 
 def read_descriptions(

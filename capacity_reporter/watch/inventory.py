@@ -37,19 +37,7 @@ _MAX_ROLLING_SECONDS = 20
 # Besides the directory's pages: the trash twice, the end of the directory, and format 1.
 _REQUESTS_PER_LISTING = 4
 
-# A namespace and an image id.
-Key = tuple[str, str]
 Steps = Iterator[None]
-
-
-@dataclass(slots=True)
-class Image:
-    name: str
-    place: Place
-    size_bytes: int | None = None
-    data_pool_id: int | None = None
-    # Its header was read at this time, or later.
-    read_at: float = 0.0
 
 
 @dataclass(slots=True)
@@ -103,13 +91,6 @@ class Inventory:
 
     def __len__(self) -> int:
         return len(self._table)
-
-    def images(self) -> Iterator[tuple[str, Image]]:
-        """Each counted image, with its namespace. Kept for programs that call it."""
-        read_at = self.count.oldest_read_at if self.count else 0.0
-        for key, image in self._table.items():
-            if image.is_counted:
-                yield parts_of(key)[0], Image(*image, read_at)
 
     def records(self, fsid: str) -> Iterator[ImageRecord]:
         """Each counted image."""

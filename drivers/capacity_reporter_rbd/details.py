@@ -12,7 +12,7 @@ from typing import Any
 
 import rbd
 
-from capacity_reporter.driver import Details, OpenedImage
+from capacity_reporter.driver import OpenedImage
 from capacity_reporter.watch._description import Description
 from capacity_reporter_rbd import _header, omap
 
@@ -48,15 +48,6 @@ def describe(ioctx: Any, image_ids: Sequence[str]) -> Iterator[Description | Non
     finally:
         for image in in_flight:
             image.wait()
-
-
-def read_details(ioctx: Any, image_ids: Sequence[str]) -> Iterator[Details | None]:
-    return (_details(found) if found else None for found in describe(ioctx, image_ids))
-
-
-def _details(image: Description) -> Details:
-    snapshots = tuple(snapshot.name for snapshot in image.snapshots)
-    return Details(image.size_bytes, image.written_bytes, image.parent_overlap_bytes, snapshots)
 
 
 def open_image(ioctx: Any, name: str) -> OpenedImage | None:

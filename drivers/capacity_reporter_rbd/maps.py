@@ -77,14 +77,6 @@ def reserved_bytes(osd_df: Json, known: Mapping[int, int]) -> dict[int, int]:
     return {node["id"]: of(node) for node in osd_df["nodes"]}
 
 
-def layout_from_maps(osd_map: Json, crush_map: Json, sizes: Mapping[int, int]) -> Layout:
-    """Build the pools and disks, with the expected placement and without the space in use.
-
-    Kept for programs that call it. `MapReader` uses `layout_and_topology`.
-    """
-    return layout_and_topology(osd_map, crush_map, sizes, {}, PgMapping())[0]
-
-
 def layout_and_topology(
     osd_map: Json,
     crush_map: Json,

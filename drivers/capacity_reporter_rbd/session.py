@@ -9,7 +9,7 @@ import rbd
 
 from capacity_reporter.disks._mapping import ClusterMapping
 from capacity_reporter.disks.topology import Topology
-from capacity_reporter.driver import Details, OpenedImage
+from capacity_reporter.driver import OpenedImage
 from capacity_reporter.exception import CephError, ConfigurationError
 from capacity_reporter.layout import Layout
 from capacity_reporter.settings import Login
@@ -18,8 +18,7 @@ from capacity_reporter.watch._object_map import SnapshotUse
 from capacity_reporter_rbd import _header, _librbd, omap
 from capacity_reporter_rbd._snapshot_maps import read_snapshot_use
 from capacity_reporter_rbd._ties import read_ties
-from capacity_reporter_rbd.ages import read_creation_times
-from capacity_reporter_rbd.details import count_watchers, describe, open_image, read_details
+from capacity_reporter_rbd.details import count_watchers, describe, open_image
 from capacity_reporter_rbd.id_hints import IdHints
 from capacity_reporter_rbd.login import LastingLogin
 from capacity_reporter_rbd.map_reader import MapReader
@@ -84,10 +83,6 @@ class RbdSession:
             if not exists:
                 raise CephError("it was deleted; it leaves the reports in about a minute")
 
-    def details(self, pool_id: int, namespace: str, ids: Sequence[str]) -> list[Details | None]:
-        with self._namespace(pool_id, namespace) as ioctx:
-            return list(read_details(ioctx, ids))
-
     def describe(
         self, pool_id: int, namespace: str, ids: Sequence[str]
     ) -> list[Description | None]:
@@ -122,10 +117,6 @@ class RbdSession:
             found = omap.look_up(ioctx, "rbd_directory", "name_", names)
         # Each id comes after its length.
         return {name: value[4:].decode() for name, value in found.items()}
-
-    def creation_times(self, pool_id: int, ids: Sequence[str]) -> list[int | None]:
-        with self._namespace(pool_id) as ioctx:
-            return list(read_creation_times(ioctx, ids))
 
     def open_image(self, pool: str, name: str) -> OpenedImage | None:
         with self._client("an OSD") as client, client.open_ioctx(pool) as ioctx:

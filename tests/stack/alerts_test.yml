@@ -50,11 +50,12 @@ tests:
       - {series: 'capacity_reporter_pool_complete{pool="unreadable"}', values: 0+0x30}
       - {series: 'capacity_reporter_pool_complete{pool="one key sees all",instance="a"}', values: 0+0x30}
       - {series: 'capacity_reporter_pool_complete{pool="one key sees all",instance="b"}', values: 1+0x30}
-      - {series: 'capacity_reporter_pool_stored_bytes{pool="nearly full"}', values: 90+0x30}
+      - {series: 'capacity_reporter_pool_quota_used_bytes{pool="nearly full"}', values: 90+0x30}
       - {series: 'capacity_reporter_pool_quota_bytes{pool="nearly full"}', values: 100+0x30}
-      - {series: 'capacity_reporter_pool_stored_bytes{pool="well"}', values: 80+0x30}
+      - {series: 'capacity_reporter_pool_quota_used_bytes{pool="well"}', values: 80+0x30}
       - {series: 'capacity_reporter_pool_quota_bytes{pool="well"}', values: 100+0x30}
-      - {series: 'capacity_reporter_pool_stored_bytes{pool="no quota"}', values: 900+0x30}
+      - {series: 'capacity_reporter_pool_quota_used_bytes{pool="no quota"}', values: 900+0x30}
+      - {series: capacity_reporter_nearfull_ratio, values: 0.85+0x30}
     promql_expr_test:
       - {expr: *firing, eval_time: 2m, exp_samples: []}
       - expr: *firing

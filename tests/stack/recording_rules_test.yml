@@ -99,10 +99,7 @@ tests:
       - {series: 'capacity_reporter_pool_fullest_osd_use{pool="there"}', values: 0.87+0x144}
       - {series: 'capacity_reporter_pool_nearly_full{pool="there"}', values: 1+0x144}
       - {series: 'capacity_reporter_pool_fullest_osd_use{pool="at rest"}', values: 0.8+0x144}
-      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="just upgraded"}', values: _x126 0.5+0.01x18}
-      - {series: 'capacity_reporter_pool_stored_bytes{pool="just upgraded"}', values: 0+1x144}
-      - {series: 'capacity_reporter_pool_quota_used_bytes{pool="just upgraded"}', values: _x126 380+10x18}
-      - {series: 'capacity_reporter_pool_quota_bytes{pool="just upgraded"}', values: 2000+0x144}
+      - {series: 'capacity_reporter_pool_fullest_osd_use{pool="3 hours old"}', values: _x126 0.5+0.01x18}
     promql_expr_test:
       - expr: round(pool:capacity_reporter_days_until_nearfull:deriv7d * 100)
         eval_time: 24h
@@ -119,7 +116,6 @@ tests:
         eval_time: 24h
         exp_samples:
           - {labels: '{pool="scattered"}', value: 1208}
-          - {labels: '{pool="just upgraded"}', value: 1000}
-      - expr: sum(pool:capacity_reporter_use_history_hours:count7d{pool="just upgraded"})
+      - expr: sum(pool:capacity_reporter_use_history_hours:count7d{pool="3 hours old"})
         eval_time: 24h
         exp_samples: [{labels: '{}', value: 4}]

@@ -102,7 +102,7 @@ def test_after_random_changes_one_sweep_equals_opening_every_image(ceph, ioctx, 
             time.sleep(0.01)
         changing.result()
     count, truth = refreshed(inventory, reader, len(inventory)), opened_one_by_one(ioctx)
-    held = [(i.name, i.size_bytes, i.place.value != "listed") for _, i in inventory.images()]
+    held = [(i.name, i.size_bytes, i.place.value != "listed") for i in inventory.records("fsid")]
     assert sorted(held) == truth
     assert count.provisioned_bytes == sum(size for _, size, in_trash in truth if not in_trash)
     assert count.trash_bytes == sum(size for _, size, in_trash in truth if in_trash) > 0

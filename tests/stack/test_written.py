@@ -8,7 +8,7 @@ import pytest
 import rbd
 
 from capacity_reporter.settings import Login, Settings
-from capacity_reporter.watch.details import read_descriptions, read_details, written_bytes
+from capacity_reporter.watch.details import read_descriptions
 from capacity_reporter.watch.watcher import Watcher
 from tests.looking import cli
 from tools.sandbox import images
@@ -22,6 +22,11 @@ def counted(ceph, *users):
     watcher = Watcher(Settings(), logins=[Login(str(ceph.conf), u) for u in users or ["admin"]])
     watcher.walk_once()
     return watcher.sessions, watcher.snapshot(with_images=True).images
+
+
+def written_bytes(sessions, found):
+    described = read_descriptions(sessions, found).items()
+    return {image: each and each.written_bytes for image, each in described}
 
 
 def by_name(read, ceph, *users):
@@ -159,7 +164,15 @@ def test_a_clone_shows_its_overlap_and_its_parent_a_snapshot(ceph, clone_format)
     ceph.rbd("clone", "p/parent@base", "p/child", f"--rbd-default-clone-format={clone_format}")
     ceph.rbd("resize", "p/child", "--size", "1G")
     scribble(ceph, "p", "child", [100 * MIB])
-    assert by_name(read_details, ceph) == {
+    assert {
+        name: (
+            d.size_bytes,
+            d.written_bytes,
+            d.parent_overlap_bytes,
+            tuple(s.name for s in d.snapshots),
+        )
+        for name, d in by_name(read_descriptions, ceph).items()
+    } == {
         "parent": (20 * MIB, 0, 0, ("base",)),
         "child": (GIB, 4 * MIB, 20 * MIB, ()),
     }
@@ -167,7 +180,7 @@ def test_a_clone_shows_its_overlap_and_its_parent_a_snapshot(ceph, clone_format)
         # The snapshot is hidden now, and still holds the image in place.
         ceph.rbd("snap", "unprotect", "p/parent@base")
         ceph.rbd("snap", "rm", "p/parent@base")
-        assert by_name(read_details, ceph)["parent"].snapshots
+        assert by_name(read_descriptions, ceph)["parent"].snapshots
         assert counted(ceph)[0](ceph.fsid)[0].open_image("p", "parent").snapshots
 
 

@@ -113,5 +113,8 @@ class Scheduler(Process):
         where = location(pool, backend)
         return self.ledger.standings([where]).get(where)
 
+    def doubts(self, pool):
+        return self.ledger.doubts_of_each([self.standing(pool)])[0]
+
     def total(self, pool):
         return self.standing(pool).usage.committed_bytes

@@ -223,13 +223,6 @@ def test_a_pool_on_other_disks_keeps_its_measured_placement():
     assert [state.placement for state in after.values()] == ["expected", "measured"]
 
 
-def test_a_report_of_an_older_release_is_read_by_its_groups():
-    found = report_of(tree([[[10], [30]]], (1, (1, "host"))), 19)
-    old = replace(found, layout=replace(found.layout, osd_table=b""))
-    for _, usage in map(usage_of, (found, old)):
-        assert (usage.room_bytes, usage.storage_ratio) == pytest.approx((38 * GIB, 0.5))
-
-
 @pytest.mark.parametrize(
     "damage",
     [

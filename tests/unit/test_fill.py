@@ -1,7 +1,6 @@
 """Written data, OSD by OSD, and the one rule for nearly full."""
 
 import zlib
-from dataclasses import replace
 
 import msgspec
 import pytest
@@ -64,7 +63,7 @@ def test_a_neighbour_s_writes_count_and_the_earlier_value_stays():
         ({"quota_bytes": 20 * GIB, "stored_bytes": 10 * GIB}, 7),
         ({"quota_bytes": 20 * GIB, "quota_objects": 25_600, "objects": 20_480}, 5),
     ],
-    ids=["degraded", "scattered writes", "an older reporter", "a quota of objects too"],
+    ids=["degraded", "scattered writes", "Ceph does not tell", "a quota of objects too"],
 )
 def test_a_quota_goes_by_what_ceph_counts_against_it(fields, gib):
     fill = Fill(with_pool(EMPTY, "a", **fields))
@@ -81,11 +80,10 @@ def test_freeing_clears_ceph_s_flag_only_where_the_figures_explain_it(flag):
         assert (told(fill, "a")[0], told(fill.after({A.id: -20 * GIB}), "a")[0]) == (0, gib)
 
 
-@pytest.mark.parametrize("older", [{}, {"osd_table": b""}], ids=["no use", "no table either"])
-def test_without_the_osds_use_the_pools_raw_bytes_are_spread_over_them(older):
+def test_without_the_osds_use_the_pools_raw_bytes_are_spread_over_them():
     pools = [PoolPlan("a", {"r": 3}), PoolPlan("rgw", {"r": 3}, raw_used_bytes=120 * GIB)]
-    fill = Fill(replace(layout_of(DISKS, pools), **older))
-    assert (told(fill, "a")[0], fill.is_measured) == (45, False)
+    fill = Fill(layout_of(DISKS, pools))
+    assert told(fill, "a")[0] == 45
     assert fill.fullest_osd_use(fill.layout.pools[0]) == pytest.approx(0.4)
 
 

@@ -89,7 +89,7 @@ def test_the_page_gives_the_same_warning():
         ({"quota_used_bytes": 700 * MIB}, 0),
         ({"quota_used_bytes": None, "snapshot_bytes": 60 * MIB}, 512),
     ],
-    ids=["images", "beyond the sizes", "snapshots", "objects", "all of it", "an older reporter"],
+    ids=["images", "beyond the sizes", "snapshots", "objects", "all of it", "Ceph does not tell"],
 )
 def test_a_quota_loses_what_no_image_s_size_covers(fields, usable_mib):
     layout = with_pool(cluster(0, 0, 0).layout, "a", quota_bytes=512 * MIB, **fields)
@@ -159,5 +159,5 @@ def test_the_reporter_and_the_scheduler_agree_on_a_neighbour_s_expired_count(age
     message = reporter.report(measure=False)
     scheduler.receive(message)
     a, _, alone = pool_summaries(message.report, now=reporter.clock())
-    assert a["problems"] == scheduler.ledger.doubts(scheduler.standing("a"))
+    assert a["problems"] == scheduler.doubts("a")
     assert (a["complete"], alone["complete"]) == (complete, complete)

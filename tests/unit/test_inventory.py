@@ -8,7 +8,7 @@ from capacity_reporter.count import Change
 from capacity_reporter.driver import Place, Unreadable
 from capacity_reporter.exception import AccessDenied
 from capacity_reporter.watch.budget import Cost
-from capacity_reporter.watch.inventory import Image, Inventory
+from capacity_reporter.watch.inventory import Inventory
 from capacity_reporter.watch.listing import WHOLE_LISTING_IMAGES, listing_seconds
 from capacity_reporter.watch.snapshot import ImageRecord
 from tests.unit.builders import volume_id
@@ -68,8 +68,6 @@ def test_the_images_behind_a_count(pool):
     assert records["tenant", "a"] == ImageRecord("f", 7, "tenant", "a", "тома", 2, 7, Place.LISTED)
     assert records["", "d"] == ImageRecord("f", 7, "", "d", "d", 16, 0, Place.REMOVING)
     assert (len(records), records["", "f"].size_bytes) == (6, 0)
-    images = list(pool.inventory.images())
-    assert (len(images), images[-1]) == (6, ("tenant", Image("тома", Place.LISTED, 2, None, 100)))
 
 
 def test_the_images_can_be_gone_through_while_the_pool_changes(pool):

@@ -359,8 +359,7 @@ def test_a_backend_that_is_pointed_at_another_pool_is_forgotten_on_the_old(
     reporter.routes = (Route("host@a", "b", "b"), Route("host@twin", "a", "a"))
     report_after()
     ledger, fsid = scheduler.ledger, LAYOUT.fsid
-    assert ledger.backends_on_pool(location("a")) == {"host@twin"}
-    assert ledger.backends_on_pool(replace(location("a"), fsid="another")) == set()
+    assert ledger.backends_by_pool([])[fsid, "a"] == {"host@twin"}
     assert ledger.backends_by_pool([location("alone", "b"), location("a", "new")]) == {
         (fsid, "a"): {"host@twin", "host@new"},
         (fsid, "b"): {"host@a"},
@@ -437,7 +436,7 @@ def test_when_a_second_reporter_takes_over(
 
 
 def test_the_doubts_name_stale_neighbours_and_old_maps(world, reporter, scheduler):
-    assert scheduler.ledger.doubts(scheduler.standing("a")) == []
+    assert scheduler.doubts("a") == []
     old_layout = replace(LAYOUT, read_at=reporter.counts[0].checked_at)
     for seconds, doubts in (
         (299, []),
@@ -453,7 +452,7 @@ def test_the_doubts_name_stale_neighbours_and_old_maps(world, reporter, schedule
         world.wait(seconds)
         reporter.measure()
         scheduler.receive(reporter.message(report=Report(old_layout, {0: reporter.counts[0]}, ())))
-        assert scheduler.ledger.doubts(scheduler.standing("a")) == doubts
+        assert scheduler.doubts("a") == doubts
 
 
 def test_a_sender_s_clock_is_followed_when_it_jumps():
@@ -542,7 +541,7 @@ def test_a_late_report_changes_neither_routes_nor_a_count_of_the_same_check(repo
         reporter.message(report=Report(LAYOUT, {0: reporter.counts[0]}, reporter.routes))
     )
     scheduler.receive(late)
-    assert scheduler.ledger.backends_on_pool(location("a")) == set()
+    assert (LAYOUT.fsid, "a") not in scheduler.ledger.backends_by_pool([])
     assert scheduler.standing("b").usage.storage_ratio == pytest.approx(GIB / (9.5 * TIB))
 
 

@@ -19,7 +19,8 @@ def captured(layout):
 
 def summaries(capture, known_sizes=None):
     sizes = maps.osd_sizes(capture["osd df"], known_sizes or {})
-    layout = maps.layout_from_maps(capture["osd dump"], capture["osd crush dump"], sizes)
+    dumps = capture["osd dump"], capture["osd crush dump"]
+    layout, _ = maps.layout_and_topology(*dumps, sizes, {}, PgMapping())
     counts = {
         id_: PoolCount(count, provisioned, 0, {id_: committed})
         for id_, count, provisioned, committed in capture["counts"]

@@ -4,7 +4,6 @@ from datetime import datetime, timezone
 import pytest
 
 from capacity_reporter.page.disks import disk_sets
-from capacity_reporter.page.losses import shared_losses
 from capacity_reporter.page.render import render
 from tests.unit.clusters import TIB, on_hosts, report_on, with_ratios
 from tools.generated_maps import Disk, PoolPlan
@@ -53,18 +52,6 @@ def test_snapshots_are_taken_off_the_capacity_and_not_drawn_again():
     pools = (replace(report.layout.pools[0], snapshot_bytes=2 * TIB),)
     [disks] = disk_sets(replace(report, layout=replace(report.layout, pools=pools)))
     assert in_tib(disks) == [7.5, 5, 1]
-
-
-@pytest.mark.parametrize(("written", "recovers"), [(TIB, True), (5 * TIB, False)])
-def test_the_worst_loss_is_said_once_for_the_pools_on_the_same_disks(written, recovers):
-    pools = [PoolPlan(name, {"all": 1}) for name in "ab"]
-    report = report_on(
-        THREE_DISKS, pools, dict.fromkeys("ab", 9.5 * TIB), dict.fromkeys("ab", written)
-    )
-    snapshot = on_hosts(report, {"small": 10 * TIB, "large": 30 * TIB})
-    [loss] = shared_losses(*snapshot.reports.values(), *snapshot.topologies.values())
-    assert (loss.domain, loss.pools, loss.recoverable) == ("large", ("a", "b"), recovers)
-    assert (loss.ratio_now, loss.ratio_after) == pytest.approx((0.5, 2), 0.001)
 
 
 @pytest.mark.parametrize("ratios", [{}, {"unread": None}], ids=["no pool", "none counted"])

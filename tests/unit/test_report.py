@@ -90,6 +90,15 @@ def test_a_refusal_names_its_cause(change, says):
         report.decode(payload(GOOD[0]) | change)
 
 
+@pytest.mark.parametrize("lacking", [["osd_use"], ["osd_use", "osd_table"]])
+def test_a_report_of_0_1_0_is_dropped_with_the_remedy(lacking):
+    old = payload(GOOD[0])
+    for key in lacking:
+        del old["report"]["layout"][key]
+    with pytest.raises(BadMessage, match=r"its reporter is older than 0\.3\.0; upgrade"):
+        report.decode(old)
+
+
 def test_a_report_does_not_grow_with_the_number_of_images():
     def length(images):
         world = World()

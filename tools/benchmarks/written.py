@@ -8,7 +8,7 @@ import time
 import rbd
 
 from capacity_reporter.settings import Login, Settings
-from capacity_reporter.watch.details import written_bytes
+from capacity_reporter.watch.details import read_descriptions
 from capacity_reporter.watch.watcher import Watcher
 from tools.sandbox import images
 from tools.sandbox.ceph import TIB, Ceph, Osd
@@ -35,9 +35,10 @@ def _count(ceph: Ceph) -> tuple[dict[str, int | None], float, float]:
     watcher = Watcher(Settings(), logins=[Login(str(ceph.conf))])
     watcher.walk_once()
     listed, listed_at = watcher.snapshot(with_images=True).images, time.perf_counter()
-    found = written_bytes(watcher.sessions, listed)
+    found = read_descriptions(watcher.sessions, listed)
     ended = time.perf_counter()
-    return {image.name: size for image, size in found.items()}, ended - listed_at, ended - started
+    sizes = {image.name: each and each.written_bytes for image, each in found.items()}
+    return sizes, ended - listed_at, ended - started
 
 
 def _timed(*command: object) -> tuple[str, float]:

@@ -172,9 +172,9 @@ def _as_row(state: PoolState, is_counted: bool) -> Row:
 
 
 def _today(report: Report, topology: Topology) -> dict[int, PoolState]:
-    """With the fill that `scan` shows, where Ceph has told it."""
+    """With the fill that `scan` shows."""
     fill, states = Fill(report.layout), what_if.states(report, topology)
-    for id_, state in states.items() if fill.is_measured else ():
+    for id_, state in states.items():
         use = fill.fullest_osd_use(report.layout.pools_by_id[id_])
         fits = use is not None and use < topology.backfillfull_ratio
         states[id_] = replace(state, fullest_osd_use=use, recoverable=fits and not state.problems)
