@@ -17,23 +17,31 @@ from typing import Literal
 import msgspec
 
 from capacity_reporter.exception import CapacityReporterError, ConfigurationError
-from capacity_reporter.planning import _audited, _reclaim, _rows
-from capacity_reporter.planning._forecast import cluster as _forecast
-from capacity_reporter.planning._forecast.history import readings_of
-from capacity_reporter.planning._forecast.rows import Forecast
-from capacity_reporter.planning._losses import rows as _losses
-from capacity_reporter.planning._losses.rows import WhatIfRow
-from capacity_reporter.planning._reclaim import Finding, Reclaimable
-from capacity_reporter.planning._typed import Audit, GroupRow, ImageRow, PoolRow, ProjectRow
-from capacity_reporter.planning.rebalance._surveyed import plan_of
-from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.planning.rebalance.plan import Plan
-from capacity_reporter.planning.what_if import Changes
-from capacity_reporter.survey import _capture, _files
-from capacity_reporter.survey._access import Access
-from capacity_reporter.survey._crushtool import crushtool
-from capacity_reporter.survey._reading import Surveyor
-from capacity_reporter.survey._value import CEPH_PARTS, IDLE_DAYS, Part, Survey
+from capacity_reporter.reading.access import Access
+from capacity_reporter.reading.crushtool import crushtool
+from capacity_reporter.reading.surveyor import Surveyor
+from capacity_reporter.survey import capture, files
+from capacity_reporter.survey.value import CEPH_PARTS, IDLE_DAYS, Part, Survey
+from capacity_reporter.views.audit.rows import audit_document
+from capacity_reporter.views.forecast import cluster as _forecast
+from capacity_reporter.views.forecast.history import readings_of
+from capacity_reporter.views.forecast.rows import Forecast
+from capacity_reporter.views.holdings.rows import (
+    group_rows,
+    image_rows,
+    images_in,
+    largest,
+    pool_rows,
+    project_rows,
+)
+from capacity_reporter.views.holdings.typed import Audit, GroupRow, ImageRow, PoolRow, ProjectRow
+from capacity_reporter.views.losses import rows as _losses
+from capacity_reporter.views.losses.by_rules import Changes
+from capacity_reporter.views.losses.rows import WhatIfRow
+from capacity_reporter.views.rebalance.facts import Limits
+from capacity_reporter.views.rebalance.plan import Plan
+from capacity_reporter.views.rebalance.surveyed import plan_of
+from capacity_reporter.views.reclaim import Finding, Reclaimable, reclaimable
 
 __all__ = [
     "Audit",
@@ -109,12 +117,12 @@ def load(path: _Path) -> Survey:
 
     :raises CapacityReporterError: If the file cannot be read, is damaged or is too new.
     """
-    return _capture.load(path)
+    return capture.load(path)
 
 
 def save(survey: Survey, path: _Path) -> None:
     """Write a capture that only its owner may read. A failure leaves an older file whole."""
-    _files.write(Path(path), _capture.encode(survey), is_private=True)
+    files.write(Path(path), capture.encode(survey), is_private=True)
 
 
 def pools(survey: Survey, ratio: float = 1.0) -> list[PoolRow]:
@@ -122,7 +130,7 @@ def pools(survey: Survey, ratio: float = 1.0) -> list[PoolRow]:
 
     :param ratio: The ratio up to which `available_bytes` is counted.
     """
-    return msgspec.convert(_rows.pool_rows(survey, ratio=ratio), list[PoolRow])
+    return msgspec.convert(pool_rows(survey, ratio=ratio), list[PoolRow])
 
 
 def images(survey: Survey, pools: Collection[str] = ()) -> list[ImageRow]:
@@ -131,14 +139,14 @@ def images(survey: Survey, pools: Collection[str] = ()) -> list[ImageRow]:
     :param pools: Only the images that are in these pools, or whose data goes to them.
     """
     # Only for its error, if a name is no pool's.
-    _rows.pool_rows(survey, pools)
-    chosen = _rows.largest(_rows.images_in(survey, pools, by_data=True))
-    return msgspec.convert(_rows.image_rows(survey, chosen, True), list[ImageRow])
+    pool_rows(survey, pools)
+    chosen = largest(images_in(survey, pools, by_data=True))
+    return msgspec.convert(image_rows(survey, chosen, True), list[ImageRow])
 
 
 def projects(survey: Survey) -> list[ProjectRow]:
     """What each project holds, the largest first, as `scan --by project --written` gives it."""
-    rows = _rows.project_rows(survey, _rows.images_in(survey), True)
+    rows = project_rows(survey, images_in(survey), True)
     return msgspec.convert(rows, list[ProjectRow])
 
 
@@ -146,7 +154,7 @@ def groups(survey: Survey, by: Literal["kind", "volume-type"]) -> list[GroupRow]
     """As `projects`, for each kind of RBD image or each volume type."""
     if by not in ("kind", "volume-type"):
         raise ConfigurationError(f"there are no groups by {by}; give kind or volume-type")
-    rows = _rows.group_rows(survey, _rows.images_in(survey), by, True)
+    rows = group_rows(survey, images_in(survey), by, True)
     return msgspec.convert(rows, list[GroupRow])
 
 
@@ -155,7 +163,7 @@ def reclaim(survey: Survey, idle_days: int = IDLE_DAYS) -> Reclaimable:
 
     :param idle_days: For how long a detached volume must have been unchanged to be a finding.
     """
-    return _reclaim.reclaimable(survey, idle_days)
+    return reclaimable(survey, idle_days)
 
 
 def audit(survey: Survey) -> Audit:
@@ -163,7 +171,7 @@ def audit(survey: Survey) -> Audit:
 
     :raises CapacityReporterError: If the survey was read without a login to OpenStack.
     """
-    return msgspec.convert(_audited.audit_document(survey), Audit)
+    return msgspec.convert(audit_document(survey), Audit)
 
 
 def plan(survey: Survey, limits: Limits | None = None) -> Plan:

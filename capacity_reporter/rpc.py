@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
@@ -12,10 +12,9 @@ import oslo_messaging
 import oslo_messaging.opts
 from oslo_config import cfg
 
-from capacity_reporter import __version__, answer, report
 from capacity_reporter.conf import files
 from capacity_reporter.exception import BadMessage, BrokerError, ConfigurationError, NoAnswer
-from capacity_reporter.text import one_safe_line
+from capacity_reporter.model import answer, report
 
 LOG = logging.getLogger(__name__)
 # The `get_pools` filter that asks the plugin for its details. A stock scheduler finds no match.
@@ -34,12 +33,12 @@ _OVERRIDES = {
     "rabbit_transient_queues_ttl": QUEUE_EXPIRY_SECONDS,
 }
 _SCHEDULER_TOPIC = "cinder-scheduler"
-_REPORTER_TOPIC = "capacity-reporter"
+REPORTER_TOPIC = "capacity-reporter"
 # Made once, since a target hashes by its identity, and clients are kept by target.
 _EVERY_SCHEDULER = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.3", fanout=True)
 _ANY_SCHEDULER = oslo_messaging.Target(topic=_SCHEDULER_TOPIC, version="3.0")
-_ANY_REPORTER = oslo_messaging.Target(topic=_REPORTER_TOPIC)
-_NOBODY = oslo_messaging.Target(topic=f"{_REPORTER_TOPIC}-probe")
+_ANY_REPORTER = oslo_messaging.Target(topic=REPORTER_TOPIC)
+_NOBODY = oslo_messaging.Target(topic=f"{REPORTER_TOPIC}-probe")
 # The scheduler raises on any other format, and a sender never learns of it.
 _TIMESTAMP_FORMAT = "%Y-%m-%dT%H:%M:%S.%f"
 
@@ -209,27 +208,3 @@ def probe_broker(transport: Transport) -> None:
             client.cast({}, "probe")
     except NoAnswer:
         raise BrokerError(HUNG_BROKER) from None
-
-
-class PingEndpoint:
-    def __init__(self, host: str, publishing_error: Callable[[], Exception | None]) -> None:
-        self.host, self._publishing_error = host, publishing_error
-
-    def ping(self, context: Mapping[str, object]) -> list[str | None]:
-        # A command of 0.3.0 does not ask for the fault, and would fail on a third item.
-        error = self._publishing_error()
-        fault = [one_safe_line(error) if error else None] if context.get("with_fault") else []
-        return [self.host, __version__, *fault]
-
-
-def answer_pings(transport: Transport, endpoint: PingEndpoint) -> None:
-    """Lets `check` find a reporter before any scheduler listens to it. Waits for the broker."""
-    target = oslo_messaging.Target(topic=_REPORTER_TOPIC, server=endpoint.host)
-    try:
-        # Only here, as it needs private modules of oslo.messaging, which any release may rename.
-        from capacity_reporter import ping
-    except ImportError:
-        # This one's queues stay when the reporter has gone.
-        oslo_messaging.get_rpc_server(transport, target, [endpoint], "threading").start()
-    else:
-        ping.answer(transport, target, endpoint)

@@ -9,18 +9,17 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any
 
-from capacity_reporter.cloud.records import Catalog, Service, Volume, service_of
-from capacity_reporter.count import PoolCount
-from capacity_reporter.driver import Place
-from capacity_reporter.layout import Layout, Pool
-from capacity_reporter.planning.rebalance._surveyed import facts_of
-from capacity_reporter.planning.rebalance.facts import Facts
-from capacity_reporter.planning.rebalance.plan import Move
-from capacity_reporter.report import Report, Route
-from capacity_reporter.survey._value import BackendPool, CinderBackends, Configuration, Survey
+from capacity_reporter.model.census import ImageRecord, Place
+from capacity_reporter.model.cinder import Catalog, Service, Volume, service_of
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.model.description import Description, PoolOptions
+from capacity_reporter.model.layout import Layout, Pool
+from capacity_reporter.model.report import Report, Route
+from capacity_reporter.survey.value import BackendPool, CinderBackends, Configuration, Survey
 from capacity_reporter.text import GIB
-from capacity_reporter.watch._description import Description, PoolOptions
-from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.views.rebalance.facts import Facts
+from capacity_reporter.views.rebalance.plan import Move
+from capacity_reporter.views.rebalance.surveyed import facts_of
 from tools.generated_maps import FULL_RATIO, Disk, PoolPlan, layout_of
 
 _SIZES_GB = (10, 10, 20, 20, 40, 50, 100, 200, 500)

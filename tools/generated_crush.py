@@ -11,12 +11,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from capacity_reporter.count import PoolCount
-from capacity_reporter.disks._use import OsdUse, pack_use
-from capacity_reporter.report import Report
-from capacity_reporter.survey._value import Configuration, Survey
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.model.osd_use import OsdUse, pack_use
+from capacity_reporter.model.report import Report
+from capacity_reporter.survey.value import Configuration, Survey
 from capacity_reporter_rbd import maps
-from capacity_reporter_rbd._cluster_mapping import cluster_mapping
+from capacity_reporter_rbd.cluster_mapping import cluster_mapping
 from capacity_reporter_rbd.pg_mapping import PgMapping
 from tools.generated_maps import FSID
 

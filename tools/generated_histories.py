@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
 
-from capacity_reporter.disks._use import OsdUse, pack_use
-from capacity_reporter.planning._forecast.cluster import Options, forecast
-from capacity_reporter.planning._forecast.history import readings_of
-from capacity_reporter.planning._losses.rows import Studies
-from capacity_reporter.report import Report
-from capacity_reporter.survey._value import Configuration, Survey
+from capacity_reporter.model.osd_use import OsdUse, pack_use
+from capacity_reporter.model.report import Report
+from capacity_reporter.survey.value import Configuration, Survey
+from capacity_reporter.views.forecast.cluster import Options, forecast
+from capacity_reporter.views.forecast.history import readings_of
+from capacity_reporter.views.losses.rows import Studies
 from tools.generated_crush import TAKEN_AT
 from tools.generated_maps import Disk, PoolPlan, layout_of
 

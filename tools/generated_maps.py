@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from capacity_reporter.count import PoolCount
-from capacity_reporter.disks._use import OsdUse, pack_use
-from capacity_reporter.layout import Layout
-from capacity_reporter.report import Report, Route
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.model.layout import Layout
+from capacity_reporter.model.osd_use import OsdUse, pack_use
+from capacity_reporter.model.report import Report, Route
 from capacity_reporter_rbd import maps
 from capacity_reporter_rbd.pg_mapping import PgMapping
 

@@ -4,10 +4,11 @@ import argparse
 import itertools
 from collections.abc import Sequence
 
-from capacity_reporter.cli import _source, ceph_client, output
+from capacity_reporter.cli import ceph_client, output, source
 from capacity_reporter.cli.output import Row, size_text
-from capacity_reporter.planning import _audited, audit_rows
-from capacity_reporter.watch.snapshot import FaultKind
+from capacity_reporter.model.census import FaultKind
+from capacity_reporter.views.audit import rows as _audited
+from capacity_reporter.views.audit import words
 
 _COLUMNS = (
     "kind",
@@ -30,16 +31,16 @@ _LEGEND = {
 
 
 def run(arguments: argparse.Namespace) -> int:
-    survey = _source.survey_for(arguments, _audited.PARTS)
+    survey = source.survey_for(arguments, _audited.PARTS)
     snapshot = survey.snapshot
     if not snapshot.reports:
         return ceph_client.failure_status(snapshot)
     document = _audited.audit_document(survey)
-    rows = audit_rows.all_rows(document)
+    rows = words.all_rows(document)
     if arguments.format == "table":
         output.print_problems(document["problems"])
         _print_tables(rows)
-        for line in audit_rows.conclusions(document):
+        for line in words.conclusions(document):
             output.print_line(line)
         if rows:
             output.print_legend(_LEGEND)
@@ -56,11 +57,11 @@ def run(arguments: argparse.Namespace) -> int:
 def _print_tables(rows: Sequence[Row]) -> None:
     """One for each kind, so that an image's name has as much of the line as it can."""
     for kind, alike in itertools.groupby(rows, lambda row: row["kind"]):
-        output.print_line(f"{kind.capitalize()}: {audit_rows.MEANINGS[kind]}")
+        output.print_line(f"{kind.capitalize()}: {words.MEANINGS[kind]}")
         print()
         cells = []
         for row in alike:
-            age = audit_rows.age_text(row["age_seconds"])
+            age = words.age_text(row["age_seconds"])
             sizes = size_text(row["size_bytes"]), size_text(row["written_bytes"])
             cells.append([row["pool"], row["name"], *sizes, age])
             if row["detail"]:

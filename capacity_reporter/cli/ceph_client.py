@@ -1,6 +1,6 @@
 """The exit status of a command that reads Ceph."""
 
-from capacity_reporter.watch.snapshot import Snapshot
+from capacity_reporter.model.census import Snapshot
 
 
 def failure_status(snapshot: Snapshot) -> int:

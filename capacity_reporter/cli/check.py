@@ -7,18 +7,19 @@ from typing import Literal, NamedTuple
 from oslo_config import cfg
 
 from capacity_reporter import __version__, rpc
-from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
 from capacity_reporter.conf import backends, files, options
 from capacity_reporter.exception import AccessDenied, BadMessage, CapacityReporterError, NoAnswer
+from capacity_reporter.model.answer import Answer, BackendAnswer, Question
+from capacity_reporter.model.census import Snapshot
+from capacity_reporter.model.report import Report
 from capacity_reporter.placement import capabilities
-from capacity_reporter.planning import _fullness, _limits
-from capacity_reporter.problems import Problems
-from capacity_reporter.report import Report
 from capacity_reporter.settings import Backend, Settings, names_of
 from capacity_reporter.text import one_safe_line, some_of
-from capacity_reporter.watch import _self_test
-from capacity_reporter.watch.snapshot import Snapshot
+from capacity_reporter.usage import shared_disks
+from capacity_reporter.usage.problems import Problems
+from capacity_reporter.views import over_subscription
+from capacity_reporter.watch import self_test
 from capacity_reporter.watch.watcher import Watcher
 
 _STALE_SECONDS = 30
@@ -109,7 +110,7 @@ def _librbd(report: Report, snapshot: Snapshot, watcher: Watcher) -> Result:
     fsid, names = report.layout.fsid, {pool.id: pool.name for pool in report.layout.pools}
     images = [image for image in snapshot.images if image.fsid == fsid]
     try:
-        verdict = _self_test.check_fully(watcher.sessions(fsid), images)
+        verdict = self_test.check_fully(watcher.sessions(fsid), images)
     except CapacityReporterError as error:
         return Result("self-test", "warning", f"cluster {fsid} was not compared: {error}")
     if difference := verdict.error(names):
@@ -121,8 +122,8 @@ def _librbd(report: Report, snapshot: Snapshot, watcher: Watcher) -> Result:
 
 
 def _written_data(report: Report) -> Iterator[Result]:
-    yield from (Result("written data", "warning", w) for w in _fullness.warnings(report.layout))
-    yield from (Result("written data", "success", line) for line in _fullness.all_clears(report))
+    yield from (Result("written data", "warning", w) for w in shared_disks.warnings(report.layout))
+    yield from (Result("written data", "success", line) for line in shared_disks.all_clears(report))
 
 
 def _reporter(transport: rpc.Transport, found: Sequence[Backend]) -> tuple[Result, str | None]:
@@ -203,9 +204,13 @@ def _report_ages(held: Sequence[BackendAnswer], found: Sequence[Backend]) -> Ite
 
 
 def _over_subscription(answer: Answer, snapshot: Snapshot, settings: Settings) -> Iterator[Result]:
-    def results(check: str, verdicts: Iterable[_limits.Verdict]) -> Iterator[Result]:
+    def results(check: str, verdicts: Iterable[over_subscription.Verdict]) -> Iterator[Result]:
         return (Result(check, "warning" if v.is_warning else "success", v.text) for v in verdicts)
 
-    yield from results("capacity filter", _limits.by_own_total(answer, snapshot, settings))
+    yield from results(
+        "capacity filter", over_subscription.by_own_total(answer, snapshot, settings)
+    )
     for report in snapshot.reports.values():
-        yield from results("allowed ratio", _limits.by_all_pools(report, answer.filter_enabled))
+        yield from results(
+            "allowed ratio", over_subscription.by_all_pools(report, answer.filter_enabled)
+        )

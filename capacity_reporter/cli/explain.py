@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from oslo_config import cfg
 
-from capacity_reporter import answer as messages
 from capacity_reporter import rpc
-from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
 from capacity_reporter.cli.output import size_text
 from capacity_reporter.conf import files
 from capacity_reporter.exception import CapacityReporterError
+from capacity_reporter.model import answer as messages
+from capacity_reporter.model.answer import Answer, BackendAnswer, Question
 from capacity_reporter.text import GIB, printable
 
 _COLUMNS = (

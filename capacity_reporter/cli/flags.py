@@ -107,7 +107,7 @@ def add_forecast_flags(command: argparse.ArgumentParser) -> None:
 
 
 def add_source_flags(command: argparse.ArgumentParser) -> None:
-    """Those that `_source` reads, for a command that works on a capture too."""
+    """Those that `source` reads, for a command that works on a capture too."""
     command.add_argument(
         "--from",
         dest="capture",

@@ -6,20 +6,20 @@ from dataclasses import fields
 
 import msgspec
 
-from capacity_reporter.cli import _source, ceph_client, output
-from capacity_reporter.cli._captures import captures_for
-from capacity_reporter.cli._studies import studier
+from capacity_reporter.cli import ceph_client, output, source
+from capacity_reporter.cli.captures import captures_for
 from capacity_reporter.cli.output import percent_text, size_text
-from capacity_reporter.planning._forecast import cluster, words
-from capacity_reporter.planning._forecast.rows import DisksRow, Forecast, QuotaRow
-from capacity_reporter.planning._losses.words import pools_named
-from capacity_reporter.survey._gaps import absences
+from capacity_reporter.cli.studies import studier
+from capacity_reporter.survey.gaps import absences
+from capacity_reporter.views.forecast import cluster, words
+from capacity_reporter.views.forecast.rows import DisksRow, Forecast, QuotaRow
+from capacity_reporter.views.losses.words import pools_named
 
 _NOT_IN_CSV = ("safe_ratio_working", "largest_project", "projects")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    live_parts = cluster.PARTS if _source.access_of(arguments).has_login else cluster.WITHOUT_LOGIN
+    live_parts = cluster.PARTS if source.access_of(arguments).has_login else cluster.WITHOUT_LOGIN
     captures = captures_for(arguments, cluster.PARTS, live_parts)
     if not captures.readings:
         output.complain(words.HOW_TO_GET_DATES)

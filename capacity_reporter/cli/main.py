@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from capacity_reporter import __version__
-from capacity_reporter.cli import _stdout, cloud_client, flags, rebalance_flags
+from capacity_reporter.cli import cloud_client, flags, rebalance_flags, stdout
 from capacity_reporter.cli.output import complain, show_legends
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.fault import unexpected
@@ -275,7 +275,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     module = importlib.import_module(f"{__package__}.{arguments.command.replace('-', '_')}")
     try:
         if arguments.command != "serve" and sys.stdout is sys.__stdout__:
-            _stdout.replace()
+            stdout.replace()
         status = int(module.run(arguments))
         print(end="", flush=True)
     except Exception as error:

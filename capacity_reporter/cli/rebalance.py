@@ -3,19 +3,20 @@
 import argparse
 from collections.abc import Sequence
 
-from capacity_reporter.cli import _source, ceph_client, rebalance_apply, rebalance_flags
-from capacity_reporter.cli._rebalance_left import print_left
+from capacity_reporter.cli import ceph_client, rebalance_apply, rebalance_flags, source
+from capacity_reporter.cli.rebalance_left import print_left
 from capacity_reporter.cli.rebalance_output import print_plan
-from capacity_reporter.cloud.records import Catalog
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.planning._remains import remains_of
-from capacity_reporter.planning.rebalance import _surveyed, recheck
-from capacity_reporter.planning.rebalance._asked import not_two_types
-from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.planning.rebalance.plan import Plan, decode
-from capacity_reporter.planning.rebalance.reasons import Reason
-from capacity_reporter.survey._value import Part
+from capacity_reporter.model.cinder import Catalog
+from capacity_reporter.moving import clearance
+from capacity_reporter.survey.value import Part
 from capacity_reporter.text import human_bytes
+from capacity_reporter.views.rebalance import surveyed
+from capacity_reporter.views.rebalance.asked import not_two_types
+from capacity_reporter.views.rebalance.facts import Limits
+from capacity_reporter.views.rebalance.plan import Plan, decode
+from capacity_reporter.views.rebalance.reasons import Reason
+from capacity_reporter.views.rebalance.remains import remains_of
 
 # About ten times the plan for a cloud of 100,000 volumes.
 _MAX_PLAN_BYTES = 512 * 2**20
@@ -28,19 +29,19 @@ def run(arguments: argparse.Namespace) -> int:
     plan = None if arguments.plan is None else _load(arguments.plan)
     parts = _TO_APPLY if plan else _parts(arguments)
     if arguments.apply:
-        surveyor = _source.surveyor_for(arguments)
+        surveyor = source.surveyor_for(arguments)
         survey = rebalance_apply.survey_before_moves(arguments, surveyor, parts)
     else:
-        survey = _source.survey_for(arguments, parts)
+        survey = source.survey_for(arguments, parts)
     if not (snapshot := survey.snapshot).reports:
         return ceph_client.failure_status(snapshot)
     is_well = not arguments.apply or rebalance_apply.check_earlier_moves(surveyor, survey)
     if plan:
-        facts = _surveyed.facts_of(survey, is_applied=True)
-        recheck.check_cloud(plan, facts, arguments.ignore_hints)
+        facts = surveyed.facts_of(survey, is_applied=True)
+        clearance.check_cloud(plan, facts, arguments.ignore_hints)
     else:
         limits = _limits(arguments, survey.need(survey.backends).catalog)
-        plan = _surveyed.plan_of(survey, limits, arguments.apply)
+        plan = surveyed.plan_of(survey, limits, arguments.apply)
         # A script must learn that it has stopped doing its job.
         is_well &= not (arguments.apply and _lacks_a_flag(plan))
     if arguments.left:
@@ -62,7 +63,7 @@ def _lacks_a_flag(plan: Plan) -> bool:
 
 
 def _parts(arguments: argparse.Namespace) -> frozenset[Part]:
-    parts = _surveyed.parts_for(bool(arguments.attached or arguments.live), bool(arguments.retype))
+    parts = surveyed.parts_for(bool(arguments.attached or arguments.live), bool(arguments.retype))
     return parts | {Part.PROJECT_NAMES} if arguments.left else parts
 
 

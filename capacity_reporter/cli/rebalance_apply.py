@@ -10,19 +10,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from typing import TYPE_CHECKING
 
-from capacity_reporter.cli import _source, output
-from capacity_reporter.cli._rebalance_progress import Progress
+from capacity_reporter.cli import output, source
 from capacity_reporter.cli.rebalance_flags import DEFAULT_PARALLEL
 from capacity_reporter.cli.rebalance_output import counted
-from capacity_reporter.cloud.mover import BASE_SECONDS, POLL_SECONDS, Mover, Outcome, Result
-from capacity_reporter.cloud.records import service_of
+from capacity_reporter.cli.rebalance_progress import Progress
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.planning.rebalance.plan import Move, Plan
-from capacity_reporter.survey._earlier_moves import EarlierMoves
-from capacity_reporter.survey._guard import Guard
-from capacity_reporter.survey._reading import Surveyor
-from capacity_reporter.survey._value import Part, Survey
+from capacity_reporter.model.cinder import service_of
+from capacity_reporter.moving.earlier_moves import EarlierMoves
+from capacity_reporter.moving.guard import Guard
+from capacity_reporter.moving.mover import BASE_SECONDS, POLL_SECONDS, Mover, Outcome, Result
+from capacity_reporter.reading.surveyor import Surveyor
+from capacity_reporter.survey.value import Part, Survey
 from capacity_reporter.text import human_bytes, some_of
+from capacity_reporter.views.rebalance.plan import Move, Plan
 
 if TYPE_CHECKING:
     from capacity_reporter.cloud.cinder import Cinder
@@ -38,7 +38,7 @@ def survey_before_moves(
             "HOST=PATH"
         )
     _wait_for_earlier_moves(arguments, surveyor.cinder)
-    _source.print_gaps(survey := surveyor.read(parts), parts, arguments.format)
+    source.print_gaps(survey := surveyor.read(parts), parts, arguments.format)
     surveyor.test_itself(survey)
     return survey
 

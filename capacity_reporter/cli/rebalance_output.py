@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from capacity_reporter.cli import output
-from capacity_reporter.cli._rebalance_remains import print_remains
 from capacity_reporter.cli.output import size_text, times_text
-from capacity_reporter.planning.audit_rows import age_text
-from capacity_reporter.planning.rebalance.plan import Figures, Move, Plan, Skipped, encode
+from capacity_reporter.cli.rebalance_remains import print_remains
 from capacity_reporter.text import printable, some_of
+from capacity_reporter.views.audit.words import age_text
+from capacity_reporter.views.rebalance.plan import Figures, Move, Plan, Skipped, encode
 
 _MOVES_IN_A_TABLE = 1000
 _MOVE_LEGEND = {

@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from capacity_reporter.cli import _source, ceph_client, output
+from capacity_reporter.cli import ceph_client, output, source
 from capacity_reporter.cli.output import percent_text, size_text
-from capacity_reporter.planning import _reclaim, _rows
-from capacity_reporter.planning._reclaim import Finding, Reclaimable
-from capacity_reporter.planning._reclaim._finding import Leftover
-from capacity_reporter.planning.audit_rows import age_text
-from capacity_reporter.survey._gaps import failed_reads
-from capacity_reporter.survey._value import IDLE_DAYS
+from capacity_reporter.survey.gaps import failed_reads
+from capacity_reporter.survey.value import IDLE_DAYS
 from capacity_reporter.text import some_of
+from capacity_reporter.views import reclaim
+from capacity_reporter.views.audit.words import age_text
+from capacity_reporter.views.holdings.rows import pool_rows
+from capacity_reporter.views.reclaim import Finding, Reclaimable
+from capacity_reporter.views.reclaim.finding import Leftover
 
 _FINDINGS_IN_A_TABLE = 50
 _LEGEND = {
@@ -28,11 +29,11 @@ _LEGEND = {
 
 
 def run(arguments: argparse.Namespace) -> int:
-    survey = _source.survey_for(arguments, _reclaim.PARTS, arguments.pool)
+    survey = source.survey_for(arguments, reclaim.PARTS, arguments.pool)
     if not survey.reports:
         return ceph_client.failure_status(survey.snapshot)
-    _rows.pool_rows(survey, arguments.pool)
-    found = _reclaim.reclaimable(survey, arguments.idle_days or IDLE_DAYS, arguments.pool)
+    pool_rows(survey, arguments.pool)
+    found = reclaim.reclaimable(survey, arguments.idle_days or IDLE_DAYS, arguments.pool)
     if arguments.format == "table":
         output.print_problems(found.problems)
         _print_report(found, arguments.limit or _FINDINGS_IN_A_TABLE, survey.addresses is not None)
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         columns = [field.name for field in dataclasses.fields(Finding)]
         output.print_data(arguments.format, document, rows, columns, found.problems)
-        said = set(failed_reads(survey, _reclaim.PARTS))
+        said = set(failed_reads(survey, reclaim.PARTS))
         for problem in (each for each in found.problems if each not in said):
             output.complain(problem)
     return ceph_client.failure_status(survey.snapshot) if survey.faults else 0

@@ -2,27 +2,29 @@
 
 import argparse
 
-from capacity_reporter.cli import _source, ceph_client, output
-from capacity_reporter.cli._captures import captures_for
-from capacity_reporter.cli._studies import studier
-from capacity_reporter.cli._target import Target
+from capacity_reporter.cli import ceph_client, output, source
+from capacity_reporter.cli.captures import captures_for
+from capacity_reporter.cli.studies import studier
+from capacity_reporter.cli.target import Target
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.page.render import CinderFacts, render
-from capacity_reporter.planning import _audited, _reclaim, _rows
-from capacity_reporter.planning._forecast import cluster
-from capacity_reporter.planning._verdict import verdict_of
-from capacity_reporter.planning.rebalance import _surveyed
-from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.survey._gaps import problems_of
-from capacity_reporter.survey._value import Part, Survey
+from capacity_reporter.survey.gaps import problems_of
+from capacity_reporter.survey.value import Part, Survey
+from capacity_reporter.views import reclaim
+from capacity_reporter.views.audit import rows
+from capacity_reporter.views.forecast import cluster
+from capacity_reporter.views.holdings.rows import images_in, pool_rows, project_rows
+from capacity_reporter.views.rebalance import surveyed
+from capacity_reporter.views.rebalance.facts import Limits
+from capacity_reporter.views.verdict import verdict_of
 
-_CINDER_PARTS = _audited.PARTS | _surveyed.PARTS | {Part.PROJECT_NAMES}
+_CINDER_PARTS = rows.PARTS | surveyed.PARTS | {Part.PROJECT_NAMES}
 
 
 def run(arguments: argparse.Namespace) -> int:
     target = Target(arguments, is_capture=False)
-    parts = _CINDER_PARTS | _reclaim.PARTS | cluster.PARTS
-    has_login = _source.access_of(arguments).has_login
+    parts = _CINDER_PARTS | reclaim.PARTS | cluster.PARTS
+    has_login = source.access_of(arguments).has_login
     # If OpenStack fails, what Ceph said is still worth having.
     captures = captures_for(arguments, parts, parts if has_login else cluster.WITHOUT_LOGIN)
     survey = captures.latest
@@ -32,9 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         if survey.has(_CINDER_PARTS):
             facts = _cinder_facts(survey)
-            own += _audited.unchecked(survey)
-        if survey.has(_reclaim.NEEDED):
-            reclaimable = _reclaim.reclaimable(survey)
+            own += rows.unchecked(survey)
+        if survey.has(reclaim.NEEDED):
+            reclaimable = reclaim.reclaimable(survey)
     except CapacityReporterError as error:
         own.append(str(error))
     for problem in own:
@@ -45,14 +47,14 @@ def run(arguments: argparse.Namespace) -> int:
         verdict = verdict_of(studies_of(survey), captures.readings, options, reclaimable)
     page = render(snapshot, survey.taken_at.astimezone(), problems, facts, verdict)
     target.write(page.encode(), problems, f"{', which is incomplete' * bool(problems)}.")
-    is_counted = all(pool["complete"] for pool in _rows.pool_rows(survey))
+    is_counted = all(pool["complete"] for pool in pool_rows(survey))
     has_failed = own or survey.problems or survey.faults or survey.skipped_files
     return 0 if is_counted and not has_failed else ceph_client.failure_status(snapshot)
 
 
 def _cinder_facts(survey: Survey) -> CinderFacts:
     return CinderFacts(
-        projects=_rows.project_rows(survey, _rows.images_in(survey), with_written=True),
-        audit=_audited.audit_document(survey),
-        plan=_surveyed.plan_of(survey, Limits()),
+        projects=project_rows(survey, images_in(survey), with_written=True),
+        audit=rows.audit_document(survey),
+        plan=surveyed.plan_of(survey, Limits()),
     )

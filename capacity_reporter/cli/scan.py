@@ -4,15 +4,15 @@ import argparse
 from collections.abc import Set
 from dataclasses import replace
 
-from capacity_reporter.cli import _source, ceph_client, output, scan_groups, scan_images
+from capacity_reporter.cli import ceph_client, output, scan_groups, scan_images, source
 from capacity_reporter.cli.scan_pools import print_pools
-from capacity_reporter.cloud.records import CloudError
 from capacity_reporter.exception import BadLogin, ConfigurationError
-from capacity_reporter.planning._fullness import shared_disks, warnings
-from capacity_reporter.planning._rows import pool_rows
-from capacity_reporter.survey import _owners
-from capacity_reporter.survey._gaps import problems_of
-from capacity_reporter.survey._value import CEPH_PARTS, Part, Survey
+from capacity_reporter.model.cinder import CloudError
+from capacity_reporter.survey import owners
+from capacity_reporter.survey.gaps import problems_of
+from capacity_reporter.survey.value import CEPH_PARTS, Part, Survey
+from capacity_reporter.usage.shared_disks import shared_disks, warnings
+from capacity_reporter.views.holdings.rows import pool_rows
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -53,20 +53,20 @@ def _parts(arguments: argparse.Namespace) -> Set[Part]:
         return set()
     parts = {Part.IMAGES, Part.DESCRIPTIONS} | ({Part.SNAPSHOT_USE} if arguments.written else set())
     if arguments.by == "project":
-        return parts | _owners.PARTS
+        return parts | owners.PARTS
     if arguments.by == "volume-type":
         return parts | {Part.VOLUMES}
-    has_owners = arguments.capture or _source.access_of(arguments).has_login
+    has_owners = arguments.capture or source.access_of(arguments).has_login
     if arguments.by == "namespace" or not (has_owners or arguments.project is not None):
         return parts
-    return parts | _owners.PARTS | ({Part.VOLUME_SNAPSHOTS} if arguments.written else set())
+    return parts | owners.PARTS | ({Part.VOLUME_SNAPSHOTS} if arguments.written else set())
 
 
 def _read(arguments: argparse.Namespace, parts: Set[Part]) -> Survey:
     view = scan_images if _lists_images(arguments) else scan_groups
 
     def read(wanted: Set[Part]) -> Survey:
-        return _source.survey_for(
+        return source.survey_for(
             arguments, wanted, arguments.pool, lambda survey: view.described(survey, arguments)
         )
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from capacity_reporter.cli import output
 from capacity_reporter.cli.output import Row, size_text
 from capacity_reporter.cli.scan_images import WRITTEN_LEGEND
-from capacity_reporter.planning import _rows, holders
-from capacity_reporter.planning._written import beside_ceph
-from capacity_reporter.survey._owners import is_known_by_its_snapshots
-from capacity_reporter.survey._value import Survey
-from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.model.census import ImageRecord
+from capacity_reporter.survey.owners import is_known_by_its_snapshots
+from capacity_reporter.survey.value import Survey
+from capacity_reporter.survey.written import beside_ceph
+from capacity_reporter.views.holdings import holders, rows
 
 _LEGEND = {
     "Provisioned": "The total size of the images, without those in the trash.",
@@ -29,16 +29,16 @@ _GROUPS = {
 def described(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
     """The images whose headers `show` needs."""
     if arguments.written:
-        return _rows.images_in(survey, arguments.pool, by_data=True)
+        return rows.images_in(survey, arguments.pool, by_data=True)
     has_owners = arguments.by in ("project", "volume-type")
-    return list(filter(is_known_by_its_snapshots, _rows.images_in(survey))) if has_owners else []
+    return list(filter(is_known_by_its_snapshots, rows.images_in(survey))) if has_owners else []
 
 
 def show(
     pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace, problems: Sequence[str]
 ) -> None:
-    images = _rows.images_in(survey, arguments.pool)
-    groups = _rows.group_rows(survey, images, arguments.by, arguments.written)
+    images = rows.images_in(survey, arguments.pool)
+    groups = rows.group_rows(survey, images, arguments.by, arguments.written)
     if arguments.sort == "written":
         groups.sort(key=lambda g: -g["written_at_least_bytes"] - g["snapshot_at_least_bytes"])
     totals = beside_ceph(survey, pools) if arguments.written else []

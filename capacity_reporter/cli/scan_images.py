@@ -6,11 +6,17 @@ from datetime import datetime
 
 from capacity_reporter.cli import output
 from capacity_reporter.cli.output import Row, size_text
-from capacity_reporter.planning import _rows
-from capacity_reporter.planning.audit_rows import age_text
-from capacity_reporter.survey._owners import Owners, is_known_by_its_snapshots
-from capacity_reporter.survey._value import Survey
-from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.model.census import ImageRecord
+from capacity_reporter.survey.owners import Owners, is_known_by_its_snapshots
+from capacity_reporter.survey.value import Survey
+from capacity_reporter.views.audit.words import age_text
+from capacity_reporter.views.holdings.rows import (
+    image_rows,
+    images_in,
+    largest,
+    most_written,
+    project_id,
+)
 
 _COLUMNS = ("pool", "namespace", "name", "size_bytes", "data_pool", "in_trash", "fsid")
 _OWNER_COLUMNS = (
@@ -34,25 +40,25 @@ _UNMEASURED = " It is - without a valid object map."
 
 def described(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
     """The images whose headers `show` needs. Their owners are not known yet."""
-    images = _rows.images_in(survey, arguments.pool, by_data=True)
+    images = images_in(survey, arguments.pool, by_data=True)
     if arguments.project is None and arguments.sort != "written":
-        images = _rows.largest(images, _limit(arguments))
-    return list({*images, *filter(is_known_by_its_snapshots, _rows.images_in(survey))})
+        images = largest(images, _limit(arguments))
+    return list({*images, *filter(is_known_by_its_snapshots, images_in(survey))})
 
 
 def show(
     pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace, problems: Sequence[str]
 ) -> None:
     """Those listed in the pools, and those of other pools whose data goes to them."""
-    images, project = _rows.images_in(survey, arguments.pool, by_data=True), None
+    images, project = images_in(survey, arguments.pool, by_data=True), None
     if arguments.project is not None:
-        project, owners = _rows.project_id(survey, arguments.project), Owners(survey)
+        project, owners = project_id(survey, arguments.project), Owners(survey)
         images = [image for image in images if owners.of(image).project_id == project]
     if arguments.sort == "written":
-        first = _rows.most_written(survey, images, _limit(arguments))
+        first = most_written(survey, images, _limit(arguments))
     else:
-        first = _rows.largest(images, _limit(arguments))
-    rows = _rows.image_rows(survey, first, arguments.written)
+        first = largest(images, _limit(arguments))
+    rows = image_rows(survey, first, arguments.written)
     if arguments.format != "table":
         columns = [*_COLUMNS, *_OWNER_COLUMNS]
         if arguments.written:

@@ -6,9 +6,9 @@ from typing import Any
 
 from capacity_reporter.cli import output
 from capacity_reporter.cli.output import Row, count_text, percent_text, size_text, times_text
-from capacity_reporter.planning._fullness import SharedDisks
-from capacity_reporter.summary import placement_line
 from capacity_reporter.text import some_of
+from capacity_reporter.usage.pools import placement_line
+from capacity_reporter.usage.shared_disks import SharedDisks
 
 _LEGEND = {
     "Provisioned": "The total size of the images whose data goes to the pool.",

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from concurrent import futures
 from typing import Any, TypeVar
 
-from capacity_reporter import answer as messages
 from capacity_reporter import rpc
-from capacity_reporter.answer import Answer, Question
 from capacity_reporter.exception import BadMessage, BrokerError, ConfigurationError, NoAnswer
+from capacity_reporter.model import answer as messages
+from capacity_reporter.model.answer import Answer, Question
+from capacity_reporter.model.report import TOO_OLD
 from capacity_reporter.placement.capabilities import location_of
-from capacity_reporter.report import TOO_OLD
 from capacity_reporter.text import some_of
 
 T = TypeVar("T")

@@ -11,19 +11,20 @@ from oslo_config import cfg
 from oslo_log import log
 from oslo_utils import importutils, versionutils
 
-from capacity_reporter.conf import _logging, backends, files, options
+from capacity_reporter.conf import backends, files, options
+from capacity_reporter.conf.logging import follow_cinder
 from capacity_reporter.exception import CapacityReporterError, ConfigurationError
 from capacity_reporter.text import one_safe_line
 
 if TYPE_CHECKING:
-    from capacity_reporter.service import ReporterService
+    from capacity_reporter.service.process import ReporterService
 
 LOG = logging.getLogger(__name__)
 
 
 def run(arguments: argparse.Namespace) -> int:
     _select_threading_backend()
-    from capacity_reporter import service
+    from capacity_reporter.service import process
 
     def reload() -> "ReporterService | None":
         try:
@@ -36,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
             LOG.error("The old configuration stays in use: %s", one_safe_line(error))
             return None
 
-    return service.run(cfg.CONF, _configure(arguments.config, _empty_conf(cfg.CONF)), reload)
+    return process.run(cfg.CONF, _configure(arguments.config, _empty_conf(cfg.CONF)), reload)
 
 
 def _empty_conf(conf: cfg.ConfigOpts) -> cfg.ConfigOpts:
@@ -45,10 +46,10 @@ def _empty_conf(conf: cfg.ConfigOpts) -> cfg.ConfigOpts:
 
 
 def _configure(arguments: Sequence[str], conf: cfg.ConfigOpts) -> "ReporterService":
-    from capacity_reporter import service
+    from capacity_reporter.service import process
 
     files.load(arguments, conf)
-    reporter = service.ReporterService(
+    reporter = process.ReporterService(
         conf, options.read_settings(conf), backends.rbd_backends(conf)
     )
     _set_up_logging(conf)
@@ -70,7 +71,7 @@ def _set_up_logging(conf: cfg.ConfigOpts) -> None:
             f"cannot set up logging ({error}); correct the log options, run as the cinder user, "
             "or give --log-file"
         ) from None
-    _logging.follow_cinder()
+    follow_cinder()
     if not conf.debug:
         rpc.quieten_driver()
 

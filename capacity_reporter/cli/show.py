@@ -8,10 +8,10 @@ from typing import Any
 from oslo_config import cfg
 
 from capacity_reporter import rpc
-from capacity_reporter.answer import Answer, BackendAnswer, Question
 from capacity_reporter.cli import output, scheduler_client
 from capacity_reporter.cli.output import Row, percent_text, size_text, times_text
 from capacity_reporter.conf import files
+from capacity_reporter.model.answer import Answer, BackendAnswer, Question
 from capacity_reporter.placement.capabilities import location_of
 from capacity_reporter.text import GIB, some_of
 

@@ -4,14 +4,14 @@ import argparse
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from capacity_reporter.cli import _source, ceph_client, output
-from capacity_reporter.cli._studies import studier
+from capacity_reporter.cli import ceph_client, output, source
 from capacity_reporter.cli.output import Row, percent_text, size_text, times_text
+from capacity_reporter.cli.studies import studier
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.planning._losses import names, rows, words
-from capacity_reporter.planning.what_if import Changes
-from capacity_reporter.survey._gaps import problems_of
+from capacity_reporter.survey.gaps import problems_of
 from capacity_reporter.text import some_of
+from capacity_reporter.views.losses import names, rows, words
+from capacity_reporter.views.losses.by_rules import Changes
 
 _LEGEND = {
     "Ratio": "Provisioned / capacity. At 1.00x the pool would be just full if every image were "
@@ -27,7 +27,7 @@ _LEGEND = {
 
 def run(arguments: argparse.Namespace) -> int:
     grow, quota, write = (_once_each(arguments, flag) for flag in ("grow", "quota", "write"))
-    survey = _source.survey_for(arguments, rows.PARTS, named_pools=[*grow, *quota, *write])
+    survey = source.survey_for(arguments, rows.PARTS, named_pools=[*grow, *quota, *write])
     if not survey.reports:
         return ceph_client.failure_status(survey.snapshot)
     added = names.additions(survey, arguments.add_host, arguments.add_osd)

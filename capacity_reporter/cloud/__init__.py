@@ -1,1 +1,1 @@
-"""OpenStack's APIs. `records` and `mover` do without openstacksdk, which is an optional extra."""
+"""The clients of OpenStack's APIs. They need openstacksdk, which is an optional extra."""

@@ -9,11 +9,9 @@ from urllib.parse import quote
 from keystoneauth1.exceptions import BadRequest, HttpError, InternalServerError, NotFound
 
 from capacity_reporter.cloud import errors
-from capacity_reporter.cloud._api import Api, time_of
-from capacity_reporter.cloud._compute import boots_uefi
-from capacity_reporter.cloud._holdings import Backup
-from capacity_reporter.cloud._login import connect
-from capacity_reporter.cloud.records import (
+from capacity_reporter.cloud.api import Api, time_of
+from capacity_reporter.cloud.login import connect
+from capacity_reporter.model.cinder import (
     Catalog,
     CloudError,
     Refused,
@@ -24,6 +22,8 @@ from capacity_reporter.cloud.records import (
     VolumeSnapshot,
     VolumeType,
 )
+from capacity_reporter.model.holdings import Backup
+from capacity_reporter.model.nova import boots_uefi
 from capacity_reporter.text import GIB
 
 # The first that shows a volume's cluster.

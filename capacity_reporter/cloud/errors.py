@@ -8,8 +8,8 @@ import yaml
 from keystoneauth1 import exceptions as keystoneauth
 from openstack.exceptions import SDKException
 
-from capacity_reporter.cloud.records import CloudError
 from capacity_reporter.exception import BadLogin
+from capacity_reporter.model.cinder import CloudError
 
 NOT_ADMIN = (
     "this login may not see all projects' volumes; use a user that has the admin role on the "

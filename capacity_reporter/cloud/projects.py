@@ -1,8 +1,8 @@
 """The projects' names, which Keystone has and Cinder does not."""
 
 from capacity_reporter.cloud import errors
-from capacity_reporter.cloud._login import connect
-from capacity_reporter.cloud.records import CloudError
+from capacity_reporter.cloud.login import connect
+from capacity_reporter.model.cinder import CloudError
 
 
 def project_names(cloud: str | None) -> dict[str, str]:

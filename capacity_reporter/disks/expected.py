@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from capacity_reporter.disks.topology import PoolRule, Shares, Step, Topology
+from capacity_reporter.model.topology import PoolRule, Shares, Step, Topology
 
 
 class _Domain(NamedTuple):

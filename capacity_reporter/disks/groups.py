@@ -6,8 +6,8 @@ The groups say which pools share disks.
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from capacity_reporter.disks.topology import Topology
-from capacity_reporter.layout import DiskGroup
+from capacity_reporter.model.layout import DiskGroup
+from capacity_reporter.model.topology import Topology
 
 
 class Grouping:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from capacity_reporter.disks.topology import Shares
+from capacity_reporter.model.topology import Shares
 
 # How an erasure-coded `up` set marks a chunk that has no OSD.
 _HOLE = 2**31 - 1

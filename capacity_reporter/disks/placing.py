@@ -4,11 +4,11 @@ import functools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from capacity_reporter.disks import table
 from capacity_reporter.disks.expected import expected_shares
 from capacity_reporter.disks.groups import Grouping
-from capacity_reporter.disks.topology import PoolRule, Shares, Take, Topology
-from capacity_reporter.layout import Layout, Pool
+from capacity_reporter.model.layout import Layout, Pool
+from capacity_reporter.model.osd_table import Packed, PackedColumn, pack
+from capacity_reporter.model.topology import PoolRule, Shares, Take, Topology
 
 # Expected shares are sent as whole numbers, the largest being this.
 _EXPECTED_PARTS = 2**24
@@ -69,7 +69,7 @@ class _TableBuilder:
         self._capacities = capacities
         self._reaches: dict[tuple[int, ...], int] = {}
         # By the identity of their shares, which pools with the same rule and no mapping share.
-        self._columns: dict[int, table.PackedColumn] = {}
+        self._columns: dict[int, PackedColumn] = {}
 
     def add(self, pool_id: int, expected: Shares, measured: Shares | None) -> None:
         shares = measured or expected
@@ -78,15 +78,15 @@ class _TableBuilder:
             scale = 1 if measured else _EXPECTED_PARTS / max(shares.parts.values())
             parts = [round(shares.parts.get(osd, 0) * scale) for osd in osds]
             reach = self._reaches.setdefault(osds, len(self._reaches))
-            self._columns[id(shares)] = table.PackedColumn([], reach, parts, shares.whole * scale)
+            self._columns[id(shares)] = PackedColumn([], reach, parts, shares.whole * scale)
         if column := self._columns.get(id(shares)):
             column.pool_ids.append(pool_id)
 
     def packed(self, group_of: Mapping[int, int]) -> bytes:
         osds = list(self._capacities)
         row_of = {osd: row for row, osd in enumerate(osds)}
-        return table.pack(
-            table.Packed(
+        return pack(
+            Packed(
                 osds,
                 list(self._capacities.values()),
                 [group_of.get(osd) for osd in osds],

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from capacity_reporter.layout import Pool
-from capacity_reporter.report import Report
-from capacity_reporter.usage import ClusterUsage, PoolUsage, committed_by_pool, finite
+from capacity_reporter.model.layout import Pool
+from capacity_reporter.model.report import Report
+from capacity_reporter.usage.ratios import ClusterUsage, PoolUsage, committed_by_pool, finite
 
 
 @dataclass(frozen=True)

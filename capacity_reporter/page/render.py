@@ -3,28 +3,30 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from capacity_reporter.page._chart import chart_of
+from capacity_reporter.model.census import Snapshot
+from capacity_reporter.page.chart import chart_of
 from capacity_reporter.page.disks import disk_sets
-from capacity_reporter.planning import _fullness, audit_rows, holders
-from capacity_reporter.planning._forecast import words
-from capacity_reporter.planning._forecast.cluster import Options
-from capacity_reporter.planning._forecast.history import readings_of
-from capacity_reporter.planning._losses import words as loss_words
-from capacity_reporter.planning._losses.rows import Studies
-from capacity_reporter.planning._verdict import Verdict, verdict_of
-from capacity_reporter.planning.rebalance.plan import Plan
-from capacity_reporter.summary import placement_line, pool_summaries
-from capacity_reporter.survey._reading import survey_of
+from capacity_reporter.survey.value import Configuration, Survey
 from capacity_reporter.text import human_bytes, printable, some_of
-from capacity_reporter.usage import INFINITY
-from capacity_reporter.watch.snapshot import Snapshot
+from capacity_reporter.usage import shared_disks
+from capacity_reporter.usage.pools import placement_line, pool_summaries
+from capacity_reporter.usage.ratios import INFINITY
+from capacity_reporter.views.audit import words as audit_rows
+from capacity_reporter.views.forecast import words
+from capacity_reporter.views.forecast.cluster import Options
+from capacity_reporter.views.forecast.history import readings_of
+from capacity_reporter.views.holdings import holders
+from capacity_reporter.views.losses import words as loss_words
+from capacity_reporter.views.losses.rows import Studies
+from capacity_reporter.views.rebalance.plan import Plan
+from capacity_reporter.views.verdict import Verdict, verdict_of
 
 Row = Mapping[str, Any]
 _MARKED = re.compile(r"`([^`]*)`|(\b\d{1,4}\.\d [KMGTP]iB\b|\b\d{4}-\d\d-\d\d\b)")
@@ -48,12 +50,19 @@ def render(
 ) -> str:
     """With no `verdict`, it gives one from the snapshot alone, in which much is unknown."""
     if not verdict:
-        survey = replace(survey_of(snapshot, taken_at=made_at), images=None)
+        survey = Survey(
+            made_at,
+            Configuration(),
+            snapshot.reports,
+            snapshot.topologies,
+            snapshot.walks,
+            snapshot.faults,
+        )
         verdict = verdict_of(Studies(survey, None), readings_of(survey), Options())
     reports = snapshot.reports.values()
     pools = [pool for report in reports for pool in pool_summaries(report)]
     sets = [each for report in reports for each in disk_sets(report)]
-    shared = [each for report in reports for each in _fullness.shared_disks(report)]
+    shared = [each for report in reports for each in shared_disks.shared_disks(report)]
     return (
         _environment()
         .get_template("report.html")
@@ -66,7 +75,7 @@ def render(
             losses=_losses(verdict.losses),
             placement=placement_line(pools),
             problems=problems,
-            warnings=[line for report in reports for line in _fullness.warnings(report.layout)],
+            warnings=[line for report in reports for line in shared_disks.warnings(report.layout)],
             # By the cluster and the name of any pool on them.
             fullness={(each.fsid, name): each for each in shared for name in each.pools},
             cinder=cinder,

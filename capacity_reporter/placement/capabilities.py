@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from capacity_reporter.model.report import Location
 from capacity_reporter.placement.standing import Standing
-from capacity_reporter.report import Location
 from capacity_reporter.text import GIB
 
 Capabilities = Mapping[str, Any]

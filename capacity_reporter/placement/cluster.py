@@ -4,11 +4,11 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from capacity_reporter.count import PoolCount
-from capacity_reporter.layout import Layout
-from capacity_reporter.report import Location, Report, Route
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.model.layout import Layout
+from capacity_reporter.model.report import Location, Report, Route
 from capacity_reporter.settings import Settings
-from capacity_reporter.usage import committed_by_pool
+from capacity_reporter.usage.ratios import committed_by_pool
 
 # A reporter casts at least every 5 s, and checks a pool about every 2 s unless it is busy.
 _SILENT_SECONDS = 7

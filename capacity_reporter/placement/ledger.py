@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from capacity_reporter.layout import Pool
+from capacity_reporter.model.layout import Pool
+from capacity_reporter.model.report import Location, Message, Report, Route
 from capacity_reporter.placement.clock import SenderClock
 from capacity_reporter.placement.cluster import HeldCount, KnownCluster
 from capacity_reporter.placement.pending import PendingPlacements
 from capacity_reporter.placement.standing import Expired, Standing
-from capacity_reporter.problems import Problems
-from capacity_reporter.report import Location, Message, Report, Route
 from capacity_reporter.settings import Settings
-from capacity_reporter.usage import ClusterUsage
+from capacity_reporter.usage.problems import Problems
+from capacity_reporter.usage.ratios import ClusterUsage
 
 _SENDER_MEMORY_SECONDS = 24 * 3600
 # Each report settles placements. Without reports, they must still time out.

@@ -8,8 +8,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, field
 
+from capacity_reporter.model.report import Location, Placement
 from capacity_reporter.placement.cluster import RESIZE_SECONDS, HeldCount
-from capacity_reporter.report import Location, Placement
 
 
 @dataclass(slots=True)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from capacity_reporter.layout import Pool
-from capacity_reporter.report import Route
-from capacity_reporter.usage import ClusterUsage, PoolUsage, ratio
+from capacity_reporter.model.layout import Pool
+from capacity_reporter.model.report import Route
+from capacity_reporter.usage.ratios import ClusterUsage, PoolUsage, ratio
 
 
 @dataclass(frozen=True)

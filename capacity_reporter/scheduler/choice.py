@@ -4,8 +4,8 @@ import logging
 from typing import Any
 
 from capacity_reporter.fault import Fault
+from capacity_reporter.model.report import Message, Placement, Sender
 from capacity_reporter.placement import record
-from capacity_reporter.report import Message, Placement, Sender
 from capacity_reporter.scheduler import configured, rehearsal, weigher
 from capacity_reporter.scheduler.host_manager import VirtualUsageHostManager
 from capacity_reporter.scheduler.pool_view import PoolView

@@ -5,7 +5,8 @@ import logging
 
 from oslo_config import cfg
 
-from capacity_reporter.conf import _logging, options
+from capacity_reporter.conf import options
+from capacity_reporter.conf.logging import follow_cinder
 from capacity_reporter.settings import Settings
 from capacity_reporter.text import one_safe_line
 
@@ -15,7 +16,7 @@ LOG = logging.getLogger(__name__)
 @functools.cache
 def settings() -> Settings:
     # For a filter or a weigher that is enabled without our driver.
-    _logging.follow_cinder()
+    follow_cinder()
     return options.read_settings(
         cfg.CONF,
         on_error=lambda error: LOG.warning("An option is ignored: %s", one_safe_line(error)),

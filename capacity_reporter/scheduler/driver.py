@@ -13,9 +13,9 @@ from cinder.scheduler import filter_scheduler, host_manager
 from oslo_config import cfg
 
 from capacity_reporter import rpc
-from capacity_reporter.conf import _logging
+from capacity_reporter.conf.logging import follow_cinder
 from capacity_reporter.fault import Fault
-from capacity_reporter.report import Sender
+from capacity_reporter.model.report import Sender
 from capacity_reporter.scheduler.choice import Choice
 from capacity_reporter.scheduler.host_manager import VirtualUsageHostManager
 from capacity_reporter.scheduler.request import Properties
@@ -35,7 +35,7 @@ class VirtualUsageScheduler(filter_scheduler.FilterScheduler):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        _logging.follow_cinder()
+        follow_cinder()
         configured = type(self.host_manager)
         if not issubclass(configured, VirtualUsageHostManager):
             if configured is not host_manager.HostManager:

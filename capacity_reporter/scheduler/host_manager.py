@@ -7,12 +7,13 @@ from typing import Any
 
 from cinder.scheduler import host_manager
 
-from capacity_reporter import report, rpc
+from capacity_reporter import rpc
 from capacity_reporter.fault import Fault
+from capacity_reporter.model import report
+from capacity_reporter.model.report import Location
 from capacity_reporter.placement import capabilities
 from capacity_reporter.placement.ledger import Ledger
 from capacity_reporter.placement.standing import Expired, Standing
-from capacity_reporter.report import Location
 from capacity_reporter.scheduler import configured, inspection
 from capacity_reporter.scheduler.pool_view import PoolView
 

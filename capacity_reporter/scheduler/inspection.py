@@ -10,10 +10,9 @@ from cinder.common import constants
 from oslo_config import cfg
 
 from capacity_reporter import __version__
-from capacity_reporter import answer as messages
-from capacity_reporter.answer import Answer, BackendAnswer, Question
-from capacity_reporter.disks._fill import Fill
 from capacity_reporter.exception import CapacityReporterError
+from capacity_reporter.model import answer as messages
+from capacity_reporter.model.answer import Answer, BackendAnswer, Question
 from capacity_reporter.placement import ranking, record
 from capacity_reporter.placement.ledger import Ledger
 from capacity_reporter.placement.standing import Expired, Standing
@@ -21,7 +20,8 @@ from capacity_reporter.scheduler import configured, rehearsal, weigher
 from capacity_reporter.scheduler.filter import refusal
 from capacity_reporter.scheduler.pool_view import PoolView
 from capacity_reporter.scheduler.request import Request
-from capacity_reporter.usage import finite
+from capacity_reporter.usage.fill import Fill
+from capacity_reporter.usage.ratios import finite
 
 # Each backend's row would otherwise name every pool on its disks.
 _MOST_CONTRIBUTIONS = 200

@@ -7,10 +7,10 @@ from typing import Any
 from cinder.scheduler import host_manager
 from oslo_config import cfg
 
+from capacity_reporter.model.report import Location
 from capacity_reporter.placement import capabilities
 from capacity_reporter.placement.ranking import Ranked
 from capacity_reporter.placement.standing import Expired, Standing
-from capacity_reporter.report import Location
 
 
 class _MergedCapabilities(host_manager.ReadOnlyDict):

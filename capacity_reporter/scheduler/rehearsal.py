@@ -8,8 +8,8 @@ from cinder import exception
 from cinder.volume import volume_types, volume_utils
 from oslo_config import cfg
 
-from capacity_reporter.answer import Question
 from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.model.answer import Question
 from capacity_reporter.scheduler.request import Properties
 from capacity_reporter.text import some_of
 

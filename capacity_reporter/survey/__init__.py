@@ -1,1 +1,1 @@
-"""All the reading of Ceph and OpenStack that the commands do. Scripts use `api`."""
+"""A cloud as it was read once, who owns its images, and the file that keeps it."""

@@ -6,7 +6,7 @@ kept, which makes the log independent of `volume_name_template` and keeps names 
 
 import re
 
-from capacity_reporter.count import Change
+from capacity_reporter.model.count import Change
 
 MAX_CHANGES = 1000
 _VOLUME_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")

@@ -3,21 +3,21 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from capacity_reporter.count import PoolCount
-from capacity_reporter.disks._autoscaler import with_splits
-from capacity_reporter.disks.topology import Topology
-from capacity_reporter.driver import Session
 from capacity_reporter.fault import Fault, FaultsAlike
-from capacity_reporter.layout import Layout
+from capacity_reporter.model.census import FaultKind, ReadFault
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.model.layout import Layout
+from capacity_reporter.model.topology import Topology
 from capacity_reporter.settings import Settings
 from capacity_reporter.text import some_of
-from capacity_reporter.usage import committed_by_pool
+from capacity_reporter.usage.autoscaler import with_splits
+from capacity_reporter.usage.ratios import committed_by_pool
 from capacity_reporter.watch import budget
-from capacity_reporter.watch._self_test import SizeTest
+from capacity_reporter.watch.driver import Session
 from capacity_reporter.watch.inventory import READS_IN_FLIGHT, Inventory
 from capacity_reporter.watch.job import Job, Runner
 from capacity_reporter.watch.pool import PoolWatch
-from capacity_reporter.watch.snapshot import FaultKind, ReadFault
+from capacity_reporter.watch.self_test import SizeTest
 
 _RETRY_INTERVAL = 20
 # A read of the layout is several requests, each of which may take the whole timeout.

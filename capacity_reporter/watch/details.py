@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from operator import attrgetter, methodcaller
 from typing import Any, TypeVar
 
-from capacity_reporter.driver import Place, Session, Unreadable
 from capacity_reporter.exception import AccessDenied
-from capacity_reporter.watch._description import Description, Ties
-from capacity_reporter.watch._object_map import SnapshotUse
-from capacity_reporter.watch.snapshot import ImageRecord, PoolKey
+from capacity_reporter.model.census import ImageRecord, Place, PoolKey
+from capacity_reporter.model.description import Description, Ties
+from capacity_reporter.model.object_map import SnapshotUse
+from capacity_reporter.watch.driver import Session, Unreadable
 
 T = TypeVar("T")
 # By fsid, as `Watcher.sessions`.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
-from capacity_reporter.count import PoolCount
-from capacity_reporter.driver import Place
+from capacity_reporter.model.census import Place
+from capacity_reporter.model.count import PoolCount
 
 _PLACES = list(Place)
 # The size and the data pool, each -1 for none, and the place. The name follows.

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from capacity_reporter.count import UNREAD_NAMESPACE, PoolCount
-from capacity_reporter.driver import Entry, Place, PoolReader, Unreadable
 from capacity_reporter.exception import AccessDenied
+from capacity_reporter.model.census import ImageRecord, Place
+from capacity_reporter.model.count import UNREAD_NAMESPACE, PoolCount
 from capacity_reporter.text import spelled_out
 from capacity_reporter.watch.budget import Cost
 from capacity_reporter.watch.changes import ChangeLog, volume_id_in
+from capacity_reporter.watch.driver import Entry, PoolReader, Unreadable
 from capacity_reporter.watch.images import ImageTable, Known, end_of, key_of, parts_of
 from capacity_reporter.watch.listing import (
     ROLLING_IMAGES_PER_SECOND,
@@ -20,7 +21,6 @@ from capacity_reporter.watch.listing import (
     Range,
     RollingListing,
 )
-from capacity_reporter.watch.snapshot import ImageRecord
 from capacity_reporter.watch.sweep import Sweep, YoungImages
 
 # More would gain a little on a distant cluster, but an OSD holds only 256 client requests at once

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Sequence
 
-from capacity_reporter.driver import Session
 from capacity_reporter.exception import AccessDenied
 from capacity_reporter.fault import Fault
+from capacity_reporter.model.census import Walk
 from capacity_reporter.watch.budget import CHECK_INTERVAL, Demand
+from capacity_reporter.watch.driver import Session
 from capacity_reporter.watch.inventory import Inventory
 from capacity_reporter.watch.job import Job, Runner, Work
 from capacity_reporter.watch.listing import listing_seconds
-from capacity_reporter.watch.snapshot import Walk
 
 _PASS_INTERVAL = 1
 _DENIED_RETRY_INTERVAL = 30

@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
-from capacity_reporter import driver
-from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.fault import Fault
-from capacity_reporter.report import Report, Route
+from capacity_reporter.model.census import FaultKind, ReadFault, Snapshot
+from capacity_reporter.model.report import Report, Route
+from capacity_reporter.model.topology import Topology
 from capacity_reporter.settings import Backend, Login, Settings
+from capacity_reporter.watch import driver
 from capacity_reporter.watch.cluster import ClusterWatch
 from capacity_reporter.watch.job import Job, Runner
-from capacity_reporter.watch.snapshot import FaultKind, ReadFault, Snapshot
 
 _RETRY_INTERVAL = 2
 _ROUTE_INTERVAL = 10

@@ -10,12 +10,12 @@ from oslo_config import cfg
 from oslo_utils import eventletutils
 
 from capacity_reporter import rpc
-from capacity_reporter.conf import _logging, backends, options
+from capacity_reporter.conf import backends, logging, options
 from capacity_reporter.fault import Fault
-from capacity_reporter.manager import ReporterManager
 from capacity_reporter.placement import capabilities
 from capacity_reporter.placement.ledger import Ledger
 from capacity_reporter.placement.standing import Standing
+from capacity_reporter.service.manager import ReporterManager
 from capacity_reporter.settings import Backend, Login
 from capacity_reporter.watch.job import Offload, Runner, call_directly
 from capacity_reporter.watch.pace import Paced
@@ -64,7 +64,7 @@ class VirtualUsageRBDDriver(rbd.RBDDriver):
                 self._start_reporter()
 
     def _start_reporter(self) -> None:
-        _logging.follow_cinder()
+        logging.follow_cinder()
         settings = options.read_settings(cfg.CONF)
         own = self.configuration
         backend = Backend(

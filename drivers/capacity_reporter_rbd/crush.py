@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from capacity_reporter.disks.topology import OSD_TYPE, Bucket, Step, Take
+from capacity_reporter.model.topology import OSD_TYPE, Bucket, Step, Take
 
 Json = Mapping[str, Any]
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import rbd
 
-from capacity_reporter.driver import OpenedImage
-from capacity_reporter.watch._description import Description
-from capacity_reporter_rbd import _header, omap
+from capacity_reporter.model.description import Description
+from capacity_reporter.watch.driver import OpenedImage
+from capacity_reporter_rbd import omap
+from capacity_reporter_rbd.header import description, object_map_length
 
 # Headers, and as many maps.
 _IN_FLIGHT = 64
@@ -37,7 +38,7 @@ def describe(ioctx: Any, image_ids: Sequence[str]) -> Iterator[Description | Non
                 if len(in_flight) >= _IN_FLIGHT:
                     yield in_flight.popleft().description()
                 if isinstance(header, int):
-                    _raise_for_the_pool(header)
+                    raise_for_the_pool(header)
                 # An image that is gone, damaged or of format 1 gives no values.
                 values = {} if isinstance(header, int) else header
                 in_flight.append(
@@ -85,7 +86,7 @@ class _Image:
         self._header, self._is_mirrored, self._trashed = header, is_mirrored, trashed
         maps: list[bytes] = []
         self._maps, self._map_read = maps, None
-        if length := _header.object_map_length(header):
+        if length := object_map_length(header):
             name = f"rbd_object_map.{image_id}"
             self._map_read = ioctx.aio_read(name, length, 0, lambda _, data: maps.append(data))
 
@@ -98,15 +99,15 @@ class _Image:
 
     def description(self) -> Description | None:
         length = self.wait()
-        _raise_for_the_pool(-length)
+        raise_for_the_pool(-length)
         # For an empty object, the bindings hand over a whole buffer that nothing was read into.
         object_map = self._maps[0] if length > 0 else None
         try:
-            return _header.description(self._header, object_map, self._is_mirrored, self._trashed)
+            return description(self._header, object_map, self._is_mirrored, self._trashed)
         except (LookupError, struct.error):
             return None
 
 
-def _raise_for_the_pool(number: int) -> None:
+def raise_for_the_pool(number: int) -> None:
     if number in _POOL_ERRORS:
         raise omap.error_for(number)

@@ -14,17 +14,17 @@ from typing import Any
 import msgspec
 import rados
 
-from capacity_reporter.disks._mapping import ClusterMapping
-from capacity_reporter.disks._use import OsdUse, pack_use
-from capacity_reporter.disks.topology import Topology
 from capacity_reporter.exception import CephError
-from capacity_reporter.layout import Layout
+from capacity_reporter.model.layout import Layout
+from capacity_reporter.model.mapping import ClusterMapping
+from capacity_reporter.model.osd_use import OsdUse, pack_use
+from capacity_reporter.model.topology import Topology
 from capacity_reporter_rbd import maps, pg_mapping
-from capacity_reporter_rbd._cluster_mapping import cluster_mapping
-from capacity_reporter_rbd._pool_stats import PoolStats, parse_pool_stats
+from capacity_reporter_rbd.cluster_mapping import cluster_mapping
 from capacity_reporter_rbd.errors import describe
 from capacity_reporter_rbd.login import LastingLogin
 from capacity_reporter_rbd.pg_mapping import PgMapping
+from capacity_reporter_rbd.pool_stats import PoolStats, parse_pool_stats
 
 _MONITOR = "a monitor"
 _MANAGER = "the Ceph manager"

@@ -10,14 +10,14 @@ from typing import Any
 
 import msgspec
 
-from capacity_reporter.disks._use import OsdUse
 from capacity_reporter.disks.placing import placed
-from capacity_reporter.disks.topology import AutoscalerHints, Osd, PoolRule, Topology
-from capacity_reporter.layout import OBJECT_BYTES, Layout, Pool
+from capacity_reporter.model.layout import OBJECT_BYTES, Layout, Pool
+from capacity_reporter.model.osd_use import OsdUse
+from capacity_reporter.model.topology import AutoscalerHints, Osd, PoolRule, Topology
 from capacity_reporter.text import some_of
-from capacity_reporter_rbd import _pool_stats, crush
-from capacity_reporter_rbd._pool_stats import PoolStats
+from capacity_reporter_rbd import crush
 from capacity_reporter_rbd.pg_mapping import PgMapping
+from capacity_reporter_rbd.pool_stats import PoolStats, snapshot_bytes, stored_bytes
 
 Json = Mapping[str, Any]
 
@@ -201,8 +201,8 @@ def _with_sums(pool: Pool, stats: PoolStats | None, is_by_pool: bool) -> Pool:
     counted = sums.num_objects * OBJECT_BYTES if pool.has_quota_of_objects else sums.num_bytes
     return replace(
         pool,
-        stored_bytes=_pool_stats.stored_bytes(pool.stored_bytes, stats, pool.overhead),
-        snapshot_bytes=_pool_stats.snapshot_bytes(stats, pool.overhead, is_by_pool),
+        stored_bytes=stored_bytes(pool.stored_bytes, stats, pool.overhead),
+        snapshot_bytes=snapshot_bytes(stats, pool.overhead, is_by_pool),
         quota_used_bytes=max(0, counted),
         clone_objects=max(0, sums.num_object_clones),
     )

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from capacity_reporter.disks.measured import measured_shares
-from capacity_reporter.disks.topology import Shares
+from capacity_reporter.model.topology import Shares
 
 Json = Mapping[str, Any]
 

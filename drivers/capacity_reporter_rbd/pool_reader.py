@@ -13,7 +13,8 @@ from typing import Any
 
 import rados
 
-from capacity_reporter.driver import Entry, Header, Place, Unreadable
+from capacity_reporter.model.census import Place
+from capacity_reporter.watch.driver import Entry, Header, Unreadable
 from capacity_reporter_rbd import omap
 from capacity_reporter_rbd.errors import translated
 

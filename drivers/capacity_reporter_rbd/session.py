@@ -1,4 +1,4 @@
-"""The RBD driver: `capacity_reporter.driver.Session` on the real bindings."""
+"""The RBD driver: `capacity_reporter.watch.driver.Session` on the real bindings."""
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -7,22 +7,22 @@ from contextlib import AbstractContextManager
 import rados
 import rbd
 
-from capacity_reporter.disks._mapping import ClusterMapping
-from capacity_reporter.disks.topology import Topology
-from capacity_reporter.driver import OpenedImage
 from capacity_reporter.exception import CephError, ConfigurationError
-from capacity_reporter.layout import Layout
+from capacity_reporter.model.description import Description, PoolOptions, Reading, Ties
+from capacity_reporter.model.layout import Layout
+from capacity_reporter.model.mapping import ClusterMapping
+from capacity_reporter.model.object_map import SnapshotUse
+from capacity_reporter.model.topology import Topology
 from capacity_reporter.settings import Login
-from capacity_reporter.watch._description import Description, PoolOptions, Reading, Ties
-from capacity_reporter.watch._object_map import SnapshotUse
-from capacity_reporter_rbd import _header, _librbd, omap
-from capacity_reporter_rbd._snapshot_maps import read_snapshot_use
-from capacity_reporter_rbd._ties import read_ties
+from capacity_reporter.watch.driver import OpenedImage
+from capacity_reporter_rbd import header, librbd, omap
 from capacity_reporter_rbd.details import count_watchers, describe, open_image
 from capacity_reporter_rbd.id_hints import IdHints
 from capacity_reporter_rbd.login import LastingLogin
 from capacity_reporter_rbd.map_reader import MapReader
 from capacity_reporter_rbd.pool_reader import RbdPoolReader
+from capacity_reporter_rbd.snapshot_maps import read_snapshot_use
+from capacity_reporter_rbd.ties import read_ties
 
 
 class RbdSession:
@@ -67,7 +67,7 @@ class RbdSession:
     def pool_options(self, pool: str) -> PoolOptions:
         with self._client("an OSD") as client:
             options = _librbd_options(client, pool)
-        limits = {name: n for name, n in _header.qos_limits(options.items()).items() if n}
+        limits = {name: n for name, n in header.qos_limits(options.items()).items() if n}
         return PoolOptions(options["rbd_move_to_trash_on_remove"] == "true", limits)
 
     @contextlib.contextmanager
@@ -105,7 +105,7 @@ class RbdSession:
         self, pool_id: int, namespace: str, image_id: str, is_full: bool
     ) -> Reading | None:
         with self._namespace(pool_id, namespace) as ioctx:
-            return _librbd.read(ioctx, image_id, is_full)
+            return librbd.read(ioctx, image_id, is_full)
 
     def ceph_release(self) -> str:
         with self._client("a monitor") as client:

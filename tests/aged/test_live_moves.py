@@ -8,10 +8,10 @@ import signal
 import libvirt
 import pytest
 
-from capacity_reporter.cloud import _nova
-from capacity_reporter.survey._access import Access
-from capacity_reporter.survey._reading import Surveyor
-from capacity_reporter.survey._servers import read_compute
+from capacity_reporter.cloud import nova as nova_client
+from capacity_reporter.reading.access import Access
+from capacity_reporter.reading.servers import read_compute
+from capacity_reporter.reading.surveyor import Surveyor
 from tests.aged.live import DATA, LIVE, ended
 from tests.looking import cli, comes_to
 from tests.moving import left, reasons
@@ -305,7 +305,7 @@ def test_with_an_older_nova_the_volume_or_the_image_tells_how_a_server_boots(
     patch = {"Content-Type": "application/openstack-images-v2.1-json-patch"}
     site.user.glance.call("PATCH", f"/images/{image}", change, headers=patch)
     for name in ("_KEEPS_NVRAM", "_WITH_IMAGE_PROPERTIES"):
-        monkeypatch.setattr(_nova, name, (3, 0))
+        monkeypatch.setattr(nova_client, name, (3, 0))
     surveyor = Surveyor(Access())
     found = read_compute(surveyor.nova, surveyor.cinder.volume).servers
     assert {server.id: server.uses_uefi for server in found} == expected

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from capacity_reporter.disks._autoscaler import pg_num_targets, roots
 from capacity_reporter.settings import Login
+from capacity_reporter.usage.autoscaler import pg_num_targets, roots
 from capacity_reporter_rbd.session import RbdSession
 from tests.looking import comes_to, scan
 from tools.sandbox import fill, images

@@ -8,8 +8,8 @@ import pytest
 import rbd
 from oslo_config import cfg
 
-from capacity_reporter.manager import ReporterManager
-from capacity_reporter.metrics import _Collector
+from capacity_reporter.service.manager import ReporterManager
+from capacity_reporter.service.metrics import _Collector
 from capacity_reporter.settings import Login, Settings
 from capacity_reporter.watch.watcher import Watcher
 from tests.looking import cli, comes_to, scan

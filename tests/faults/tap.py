@@ -6,7 +6,7 @@ import uuid
 
 import kombu
 
-from capacity_reporter import report
+from capacity_reporter.model import report
 
 
 @contextlib.contextmanager

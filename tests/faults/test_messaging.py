@@ -7,7 +7,7 @@ import oslo_messaging
 import pytest
 from oslo_config import cfg
 
-from capacity_reporter import report
+from capacity_reporter.model import report
 from tests.faults.tap import tap
 from tests.looking import assert_equal_to_ceph, capability, cli, comes_to, only_line
 from tools.sandbox import images

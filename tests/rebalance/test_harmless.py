@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import rbd
 
-from capacity_reporter.planning.rebalance._rules import TESTED_FEATURES
+from capacity_reporter.views.rebalance.rules import TESTED_FEATURES
 from tests.moving import MIB, Site, between, left, reasons
 from tools.sandbox.api import CinderApi
 from tools.sandbox.ceph import GIB

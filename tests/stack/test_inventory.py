@@ -10,10 +10,10 @@ import pytest
 import rados
 import rbd
 
-from capacity_reporter.disks._fill import Fill
 from capacity_reporter.exception import CephError
 from capacity_reporter.settings import Login, Settings
-from capacity_reporter.summary import pool_summaries
+from capacity_reporter.usage.fill import Fill
+from capacity_reporter.usage.pools import pool_summaries
 from capacity_reporter.watch.inventory import Inventory
 from capacity_reporter.watch.listing import WHOLE_LISTING_IMAGES, listing_seconds
 from capacity_reporter.watch.watcher import Watcher

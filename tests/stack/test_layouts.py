@@ -9,7 +9,7 @@ import pytest
 
 from capacity_reporter.disks.placing import placed
 from capacity_reporter.settings import Login, Settings
-from capacity_reporter.summary import pool_summaries
+from capacity_reporter.usage.pools import pool_summaries
 from capacity_reporter.watch.watcher import Watcher
 from tests.layouts import EXPECTED, GIB, MIB, TIB, assert_as_expected
 from tests.looking import cli, comes_to, scan

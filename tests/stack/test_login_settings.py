@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from capacity_reporter.cloud._login import connect
+from capacity_reporter.cloud.login import connect
 from capacity_reporter.exception import BadLogin
 
 CLOUDS = """\

@@ -6,16 +6,16 @@ from datetime import datetime, timezone
 
 import pytest
 
-from capacity_reporter.cloud.records import Volume
-from capacity_reporter.driver import Place
+from capacity_reporter.model.census import ImageRecord, Place
+from capacity_reporter.model.cinder import Volume
 from capacity_reporter.page.render import CinderFacts, render
-from capacity_reporter.planning import _rows, audit, audit_rows
-from capacity_reporter.planning._forecast.cluster import Options
-from capacity_reporter.planning._forecast.history import readings_of
-from capacity_reporter.planning._losses.rows import Studies
-from capacity_reporter.planning._verdict import verdict_of
-from capacity_reporter.planning.rebalance.plan import Figures, Move, Plan, PoolChange
-from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.views.audit import compare, words
+from capacity_reporter.views.forecast.cluster import Options
+from capacity_reporter.views.forecast.history import readings_of
+from capacity_reporter.views.holdings.rows import project_rows
+from capacity_reporter.views.losses.rows import Studies
+from capacity_reporter.views.rebalance.plan import Figures, Move, Plan, PoolChange
+from capacity_reporter.views.verdict import verdict_of
 from tests.unit.builders import volume_id
 from tests.unit.clusters import GIB, TIB, on_hosts, with_ratios
 from tests.unit.growing import cluster, daily
@@ -49,9 +49,9 @@ def cinder_facts(names):
         ImageRecord("f", 0, "", str(n), f"volume-{volume_id(n)}", (n + 1) * GIB, 0, Place.LISTED)
         for n in range(len(names) + 1)
     ]
-    findings = audit.compare(images, volumes, {f"h@{n}": ("f", n) for _, n in pools}, "volume-%s")
+    findings = compare.compare(images, volumes, {f"h@{n}": ("f", n) for _, n in pools}, "volume-%s")
     counts = {"checked_volume_count": len(names), "busy_volume_count": 1, "other_volume_count": 0}
-    rows = audit_rows.rows_by_kind(findings, pools, "volume-%s", dict.fromkeys(images, 0), 1e7)
+    rows = words.rows_by_kind(findings, pools, "volume-%s", dict.fromkeys(images, 0), 1e7)
     changes = (
         PoolChange(name, "f", Figures(1, 1, 1, 1.2 / n), Figures(2, 1, 1, 0.8), ())
         for n, name in enumerate(names, start=1)
@@ -61,7 +61,7 @@ def cinder_facts(names):
     for name in names:
         owners.volume(512, project_id=name)
     return CinderFacts(
-        _rows.project_rows(survey := owners.survey(), survey.images, with_written=True),
+        project_rows(survey := owners.survey(), survey.images, with_written=True),
         rows | counts,
         Plan(
             1,

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from capacity_reporter.planning.rebalance.extra_specs import satisfies
+from capacity_reporter.model.extra_specs import satisfies
 from tests.looking import scan
 from tests.moving import MIB, Site, ratios, reasons
 from tools.sandbox import images

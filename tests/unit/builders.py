@@ -5,9 +5,9 @@ import json
 import uuid
 from dataclasses import replace
 
-from capacity_reporter import report
+from capacity_reporter.model import report
+from capacity_reporter.model.report import Location, Message, Placement, Report, Route
 from capacity_reporter.placement.ledger import Ledger
-from capacity_reporter.report import Location, Message, Placement, Report, Route
 from capacity_reporter.settings import Settings
 from capacity_reporter.watch.inventory import Inventory
 from tests.unit.memory import MemoryPool

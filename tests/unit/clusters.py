@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from capacity_reporter.count import PoolCount
-from capacity_reporter.disks._use import OsdUse, pack_use
 from capacity_reporter.disks.placing import placed
-from capacity_reporter.disks.topology import Bucket, Osd, PoolRule, Step, Take, Topology
-from capacity_reporter.report import Report, Route
-from capacity_reporter.watch.snapshot import Snapshot
+from capacity_reporter.model.census import Snapshot
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.model.osd_use import OsdUse, pack_use
+from capacity_reporter.model.report import Report, Route
+from capacity_reporter.model.topology import Bucket, Osd, PoolRule, Step, Take, Topology
 from tools.generated_maps import Disk, PoolPlan, layout_of
 
 GIB, TIB = 2**30, 2**40

@@ -4,7 +4,7 @@ import functools
 from dataclasses import replace
 from datetime import timedelta
 
-from capacity_reporter.disks._use import pack_use, unpack_use
+from capacity_reporter.model.osd_use import pack_use, unpack_use
 from tools.generated_crush import PoolOn, survey_on
 from tools.generated_maps import FSID
 

@@ -9,9 +9,10 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from capacity_reporter.cloud.mover import Mover
-from capacity_reporter.driver import OpenedImage, Place
-from capacity_reporter.survey._guard import Guard
+from capacity_reporter.model.census import Place
+from capacity_reporter.moving.guard import Guard
+from capacity_reporter.moving.mover import Mover
+from capacity_reporter.watch.driver import OpenedImage
 
 
 class _Session:

@@ -5,9 +5,10 @@ import threading
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from capacity_reporter.driver import Place, Unreadable
 from capacity_reporter.exception import AccessDenied
-from capacity_reporter.watch._description import Reading
+from capacity_reporter.model.census import Place
+from capacity_reporter.model.description import Reading
+from capacity_reporter.watch.driver import Unreadable
 
 NO_HEADER = Unreadable("has no header", is_gone=True)
 _PAGE = 1024

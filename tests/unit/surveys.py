@@ -4,22 +4,10 @@ import itertools
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
-from capacity_reporter.cloud._compute import Compute, Server
-from capacity_reporter.cloud._holdings import Backup, GlanceImage
-from capacity_reporter.cloud.records import Catalog, Volume, VolumeSnapshot
-from capacity_reporter.count import PoolCount
-from capacity_reporter.disks.topology import Topology
-from capacity_reporter.driver import Place
-from capacity_reporter.planning._reclaim._suspects import Suspects
-from capacity_reporter.report import Report
-from capacity_reporter.survey._value import (
-    Addresses,
-    CinderBackends,
-    Configuration,
-    Recheck,
-    Survey,
-)
-from capacity_reporter.watch._description import (
+from capacity_reporter.model.census import ImageRecord, Place
+from capacity_reporter.model.cinder import Catalog, Volume, VolumeSnapshot
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.model.description import (
     Clone,
     Description,
     Parent,
@@ -27,8 +15,13 @@ from capacity_reporter.watch._description import (
     Ties,
     Trashed,
 )
-from capacity_reporter.watch._object_map import SnapshotUse, Span
-from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.model.holdings import Backup, GlanceImage
+from capacity_reporter.model.nova import Compute, Server
+from capacity_reporter.model.object_map import SnapshotUse, Span
+from capacity_reporter.model.report import Report
+from capacity_reporter.model.topology import Topology
+from capacity_reporter.survey.value import Addresses, CinderBackends, Configuration, Recheck, Survey
+from capacity_reporter.views.reclaim.suspects import Suspects
 from tests.unit.builders import FSID, GIB, LAYOUT, POOLS, volume_id
 
 NOW = datetime(2026, 1, 1, tzinfo=timezone.utc)

@@ -4,10 +4,10 @@ from datetime import datetime, timezone
 
 import pytest
 
-from capacity_reporter.cloud.records import Volume
-from capacity_reporter.driver import Place
-from capacity_reporter.planning import audit, audit_rows
-from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.model.census import ImageRecord, Place
+from capacity_reporter.model.cinder import Volume
+from capacity_reporter.views.audit import compare as audit
+from capacity_reporter.views.audit import words
 from tests.unit.builders import GIB, volume_id
 
 A, B, OTHER_CLOUD, MIRROR = ("f", 1), ("f", 2), ("f", 3), ("g", 1)
@@ -32,10 +32,8 @@ def compare(images, volumes, template=TEMPLATE):
 
 
 def described(images, volumes):
-    rows = audit_rows.rows_by_kind(
-        compare(images, volumes), NAMES, TEMPLATE, dict.fromkeys(images), 0
-    )
-    return [(row["kind"], row["pool"], row["detail"]) for row in audit_rows.all_rows(rows)]
+    rows = words.rows_by_kind(compare(images, volumes), NAMES, TEMPLATE, dict.fromkeys(images), 0)
+    return [(row["kind"], row["pool"], row["detail"]) for row in words.all_rows(rows)]
 
 
 HEALTHY = {
@@ -121,8 +119,8 @@ def test_the_template_is_text_and_not_a_pattern():
 def test_an_orphan_has_its_image_s_age_and_a_missing_image_its_volume_s():
     lost = volume(2, created_at=datetime.fromtimestamp(400, timezone.utc))
     findings = compare([image(1)], [lost])
-    rows = audit_rows.rows_by_kind(findings, NAMES, TEMPLATE, {image(1): 100}, now=1000)
-    assert [row["age_seconds"] for row in audit_rows.all_rows(rows)] == [600, 900]
+    rows = words.rows_by_kind(findings, NAMES, TEMPLATE, {image(1): 100}, now=1000)
+    assert [row["age_seconds"] for row in words.all_rows(rows)] == [600, 900]
 
 
 def life(number):

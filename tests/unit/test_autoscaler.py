@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from capacity_reporter.disks._autoscaler import with_splits
 from capacity_reporter.disks.measured import measured_shares
 from capacity_reporter.disks.placing import placed
-from capacity_reporter.disks.topology import (
+from capacity_reporter.model.layout import Layout, Pool
+from capacity_reporter.model.topology import (
     AutoscalerHints,
     Bucket,
     Osd,
@@ -16,8 +16,8 @@ from capacity_reporter.disks.topology import (
     Take,
     Topology,
 )
-from capacity_reporter.layout import Layout, Pool
 from capacity_reporter.settings import Login, Settings
+from capacity_reporter.usage.autoscaler import with_splits
 from capacity_reporter.watch.watcher import Watcher
 from tests.unit.memory import MemoryCluster
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from capacity_reporter.model.report import Location, Route
 from capacity_reporter.placement import capabilities
-from capacity_reporter.report import Location, Route
 from tests.unit.builders import GIB, TIB
 from tests.unit.test_ranking import standing
 from tools.generated_maps import FSID

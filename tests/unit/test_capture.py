@@ -18,7 +18,7 @@ import msgspec
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.survey._value import Part, SecondLook
+from capacity_reporter.survey.value import Part, SecondLook
 
 EXAMPLE = Path("examples/old-cloud.json.gz").absolute()
 VERSION_1 = Path("tests/unit/captures/version_1.json.gz").absolute()

@@ -9,18 +9,18 @@ from datetime import timedelta
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.cloud.records import Catalog
-from capacity_reporter.planning.rebalance.extra_specs import satisfies
-from capacity_reporter.survey import _capture
-from capacity_reporter.survey._value import Part
-from capacity_reporter.survey._withheld import without_secrets
+from capacity_reporter.model.cinder import Catalog
+from capacity_reporter.model.extra_specs import satisfies
+from capacity_reporter.survey import capture
+from capacity_reporter.survey.value import Part
+from capacity_reporter.survey.withheld import without_secrets
 from tests.unit.test_capture import EXAMPLE, cli, complaint
 from tools.sandbox import released
 
 
 @pytest.fixture(scope="module", params=["older", "with checksums"])
 def packed(request):
-    return EXAMPLE.read_bytes() if request.param == "older" else _capture.encode(api.load(EXAMPLE))
+    return EXAMPLE.read_bytes() if request.param == "older" else capture.encode(api.load(EXAMPLE))
 
 
 @pytest.mark.parametrize("command", [["scan", "--by=project"], ["forecast"]])
@@ -57,13 +57,13 @@ def test_one_that_is_seen_to_be_edited_is_refused_as_that(packed, edit, tmp_path
 
 def test_each_part_is_trusted_by_its_own_checksum(tmp_path):
     survey, path = api.load(EXAMPLE), tmp_path / "capture.json"
-    text, name = gzip.decompress(_capture.encode(survey)), survey.volumes[0].name.encode()
+    text, name = gzip.decompress(capture.encode(survey)), survey.volumes[0].name.encode()
     path.write_bytes(text.replace(b'"name":"%b"' % name, b'"name":"%b"' % name.upper(), 1))
-    assert _capture.load(path, [Part.IMAGES]).images == survey.images
+    assert capture.load(path, [Part.IMAGES]).images == survey.images
     with pytest.raises(api.CapacityReporterError, match="its part `volumes` is not as it was"):
         api.load(path)
     path.write_bytes(gzip.compress(text)[:-1000])
-    assert api.pools(_capture.load(path, ())) == api.pools(survey)
+    assert api.pools(capture.load(path, ())) == api.pools(survey)
     with pytest.raises(api.CapacityReporterError, match="is cut short"):
         api.load(path)
 

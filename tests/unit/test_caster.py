@@ -2,8 +2,9 @@ import oslo_messaging
 import pytest
 from oslo_config import cfg
 
-from capacity_reporter import report, rpc
+from capacity_reporter import rpc
 from capacity_reporter.exception import BrokerError
+from capacity_reporter.model import report
 
 
 def test_a_connection_that_keeps_failing_is_closed_and_replaced(monkeypatch):

@@ -7,19 +7,18 @@ from dataclasses import replace
 
 import pytest
 
-from capacity_reporter import report
-from capacity_reporter.count import PoolCount
-from capacity_reporter.disks import table
 from capacity_reporter.disks.expected import expected_shares
 from capacity_reporter.disks.measured import measured_shares
 from capacity_reporter.disks.placing import placed
-from capacity_reporter.disks.topology import Bucket, Osd, PoolRule, Shares, Step, Take, Topology
-from capacity_reporter.layout import Layout, Pool
+from capacity_reporter.model import osd_table, report
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.model.layout import Layout, Pool
+from capacity_reporter.model.report import Report
+from capacity_reporter.model.topology import Bucket, Osd, PoolRule, Shares, Step, Take, Topology
 from capacity_reporter.placement.standing import Standing
-from capacity_reporter.planning import what_if
-from capacity_reporter.planning.what_if import Changes
-from capacity_reporter.report import Report
-from capacity_reporter.usage import ClusterUsage
+from capacity_reporter.usage.ratios import ClusterUsage
+from capacity_reporter.views.losses import by_rules
+from capacity_reporter.views.losses.by_rules import Changes
 from tests.unit.builders import GIB, Reporter, Scheduler, World, location
 from tools.generated_maps import large_report
 
@@ -191,7 +190,7 @@ def test_what_if_takes_any_mix_of_changes():
     found = report_of(topology, 9.5, raw_used_bytes=4 * GIB)
 
     def after(**changes):
-        return what_if.states(found, topology, Changes(**changes))[0]
+        return by_rules.states(found, topology, Changes(**changes))[0]
 
     assert (after().storage_ratio, after().fullest_osd_use) == pytest.approx((0.5, 0.1))
     for name in ("host00", "osd.0"):
@@ -208,7 +207,7 @@ def test_what_if_takes_any_mix_of_changes():
 def test_the_worst_loss_and_whether_today_s_data_would_fit(written_gib, recoverable):
     topology = tree([[[10], [10, 10], [10]]], (2, (2, "host")))
     found = report_of(topology, 19, raw_used_bytes=written_gib * GIB // 2)
-    [loss] = what_if.worst_losses(found, topology).values()
+    [loss] = by_rules.worst_losses(found, topology).values()
     assert (loss.type, loss.after.recoverable) == ("host", recoverable)
     assert loss.after.storage_ratio == pytest.approx(2)
 
@@ -219,7 +218,7 @@ def test_a_pool_on_other_disks_keeps_its_measured_placement():
     topology = replace(
         topology, rules={0: replace(topology.rules[0], measured=Shares({0: 1}, 1)), 1: apart}
     )
-    after = what_if.states(report_of(topology), topology, Changes(without=("osd.1",)))
+    after = by_rules.states(report_of(topology), topology, Changes(without=("osd.1",)))
     assert [state.placement for state in after.values()] == ["expected", "measured"]
 
 
@@ -229,12 +228,12 @@ def test_a_pool_on_other_disks_keeps_its_measured_placement():
         {"capacity_bytes": []},
         {"reaches": [[5]]},
         {"reaches": []},
-        {"columns": [table.PackedColumn([0], 0, [1, 1], 1)]},
-        {"columns": [table.PackedColumn([0], 0, [0], 1)]},
+        {"columns": [osd_table.PackedColumn([0], 0, [1, 1], 1)]},
+        {"columns": [osd_table.PackedColumn([0], 0, [0], 1)]},
     ],
 )
 def test_a_damaged_table_is_refused(damage):
-    column = table.PackedColumn([0], 0, [1], 1)
+    column = osd_table.PackedColumn([0], 0, [1], 1)
     good = {
         "osds": [0],
         "capacity_bytes": [1],
@@ -242,14 +241,16 @@ def test_a_damaged_table_is_refused(damage):
         "reaches": [[0]],
         "columns": [column],
     }
-    assert table.unpack(table.pack(table.Packed(**good))).column(0).share_of(0) == 1
+    assert osd_table.unpack(osd_table.pack(osd_table.Packed(**good))).column(0).share_of(0) == 1
     with pytest.raises(ValueError, match="its table of OSDs"):
-        table.unpack(table.pack(table.Packed(**good | damage)))
+        osd_table.unpack(osd_table.pack(osd_table.Packed(**good | damage)))
 
 
 def test_a_table_that_unpacks_to_too_much_is_refused():
     with pytest.raises(ValueError, match="cannot be read"):
-        table.unpack(zlib.compress(b"\xdd\xff\xff\xff\xff" + bytes(2 * table.MAX_UNPACKED_BYTES)))
+        osd_table.unpack(
+            zlib.compress(b"\xdd\xff\xff\xff\xff" + bytes(2 * osd_table.MAX_UNPACKED_BYTES))
+        )
 
 
 @pytest.mark.slow

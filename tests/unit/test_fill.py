@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capacity_reporter.disks._fill import Fill
-from capacity_reporter.disks._use import OsdUse, pack_use, unpack_use
-from capacity_reporter.layout import Layout
+from capacity_reporter.model.layout import Layout
+from capacity_reporter.model.osd_use import OsdUse, pack_use, unpack_use
+from capacity_reporter.usage.fill import Fill
 from tests.unit.clusters import GIB, with_pool, with_use
 from tools.generated_maps import Disk, PoolPlan, layout_of
 

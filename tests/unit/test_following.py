@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from capacity_reporter.driver import Place
-from capacity_reporter.survey import _following
-from capacity_reporter.survey._earlier_moves import EarlierMoves
-from capacity_reporter.watch._description import Description, PoolOptions, RbdSnapshot
+from capacity_reporter.model.census import Place
+from capacity_reporter.model.description import Description, PoolOptions, RbdSnapshot
+from capacity_reporter.moving import following
+from capacity_reporter.moving.earlier_moves import EarlierMoves
 from tests.unit.live_cloud import LiveCloud
 from tests.unit.test_rebalance import DRAIN_A, GIB, attach, pile, planned, with_quotas
 from tests.unit.test_rebalance_retype import typed
@@ -191,7 +191,7 @@ def test_after_a_copy_through_a_host_cinder_is_given_time_to_remove_it(monkeypat
         in moved.move.wreckage(False)
     )
     later = time.monotonic() + 46
-    monkeypatch.setattr(_following.time, "monotonic", lambda: later)
+    monkeypatch.setattr(following.time, "monotonic", lambda: later)
     assert copy in moved.move.wreckage(True)
 
 

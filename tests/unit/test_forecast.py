@@ -14,11 +14,10 @@ import msgspec
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.cloud.records import Volume
-from capacity_reporter.driver import Place
-from capacity_reporter.planning._forecast.trend import Pace, Point, trend_of
-from capacity_reporter.watch._description import Description
-from capacity_reporter.watch.snapshot import ImageRecord
+from capacity_reporter.model.census import ImageRecord, Place
+from capacity_reporter.model.cinder import Volume
+from capacity_reporter.model.description import Description
+from capacity_reporter.views.forecast.trend import Pace, Point, trend_of
 from tests.unit.growing import GIB, cluster, daily, earlier
 from tools.generated_crush import TAKEN_AT, TIB, PoolOn, survey_on
 from tools.generated_histories import KINDS, score, simulated

@@ -5,15 +5,15 @@ from datetime import datetime, timezone
 
 import pytest
 
-from capacity_reporter.answer import Answer, BackendAnswer
+from capacity_reporter.model.answer import Answer, BackendAnswer
+from capacity_reporter.model.census import Snapshot
 from capacity_reporter.page.render import render
 from capacity_reporter.placement.standing import Standing
-from capacity_reporter.planning._fullness import all_clears, warnings
-from capacity_reporter.planning._limits import by_all_pools, by_own_total
 from capacity_reporter.settings import Settings
-from capacity_reporter.summary import pool_summaries
-from capacity_reporter.usage import ClusterUsage
-from capacity_reporter.watch.snapshot import Snapshot
+from capacity_reporter.usage.pools import pool_summaries
+from capacity_reporter.usage.ratios import ClusterUsage
+from capacity_reporter.usage.shared_disks import all_clears, warnings
+from capacity_reporter.views.over_subscription import by_all_pools, by_own_total
 from tests.unit.builders import Reporter, Scheduler, World
 from tests.unit.clusters import GIB, on_hosts, report_on, with_pool, with_use
 from tools.generated_maps import FSID, Disk, PoolPlan

@@ -6,12 +6,12 @@ from datetime import timedelta
 
 import pytest
 
-from capacity_reporter.cloud.records import NotYet, Objection, VolumeSnapshot
 from capacity_reporter.exception import CephError
-from capacity_reporter.survey import _before_move
-from capacity_reporter.survey._before_move import FreshFacts
-from capacity_reporter.watch._description import Description, RbdSnapshot
-from capacity_reporter.watch.snapshot import FaultKind, ReadFault, Walk
+from capacity_reporter.model.census import FaultKind, ReadFault, Walk
+from capacity_reporter.model.cinder import NotYet, Objection, VolumeSnapshot
+from capacity_reporter.model.description import Description, RbdSnapshot
+from capacity_reporter.moving import before_move
+from capacity_reporter.moving.before_move import FreshFacts
 from tests.unit.live_cloud import LiveCloud
 from tests.unit.test_rebalance import (
     DRAIN_A,
@@ -233,7 +233,7 @@ class TestFreshFacts:
         fresh, fault = self.fresh(), ReadFault(FaultKind.CLUSTER, FSID, CephError("it is down"))
         self.live.count = lambda *_, **__: replace(self.cloud.survey(), reports={}, faults=(fault,))
         later = time.monotonic() + 61
-        monkeypatch.setattr(_before_move.time, "monotonic", lambda: later)
+        monkeypatch.setattr(before_move.time, "monotonic", lambda: later)
         with pytest.raises(CephError, match="it is down"):
             fresh.for_move(self.move)
 

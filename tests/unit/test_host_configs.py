@@ -5,8 +5,8 @@ import socket
 import pytest
 
 from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.reading.access import Access
 from capacity_reporter.settings import Settings
-from capacity_reporter.survey._access import Access
 
 RBD = "volume_driver = cinder.volume.drivers.rbd.RBDDriver"
 

@@ -4,13 +4,13 @@ import random
 
 import pytest
 
-from capacity_reporter.count import Change
-from capacity_reporter.driver import Place, Unreadable
 from capacity_reporter.exception import AccessDenied
+from capacity_reporter.model.census import ImageRecord, Place
+from capacity_reporter.model.count import Change
 from capacity_reporter.watch.budget import Cost
+from capacity_reporter.watch.driver import Unreadable
 from capacity_reporter.watch.inventory import Inventory
 from capacity_reporter.watch.listing import WHOLE_LISTING_IMAGES, listing_seconds
-from capacity_reporter.watch.snapshot import ImageRecord
 from tests.unit.builders import volume_id
 from tests.unit.memory import NO_HEADER, MemoryPool
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from capacity_reporter.model.report import Report, Route
 from capacity_reporter.placement import capabilities
 from capacity_reporter.placement.clock import SenderClock
 from capacity_reporter.placement.standing import Expired
-from capacity_reporter.report import Report, Route
 from capacity_reporter.watch.changes import MAX_CHANGES
 from tests.unit.builders import GIB, LAYOUT, TIB, Reporter, Scheduler, World, location, volume_id
 

@@ -10,11 +10,11 @@ from dataclasses import asdict, replace
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.disks._mapping import RuleStep
-from capacity_reporter.planning._losses import rows, worst
-from capacity_reporter.planning._losses.aftermath import Outcome, Result
-from capacity_reporter.planning._losses.study import Study
-from capacity_reporter.survey._crushtool import crushtool
+from capacity_reporter.model.mapping import RuleStep
+from capacity_reporter.reading.crushtool import crushtool
+from capacity_reporter.views.losses import rows, worst
+from capacity_reporter.views.losses.aftermath import Outcome, Result
+from capacity_reporter.views.losses.study import Study
 from tools.generated_crush import CHUNKS_BY_HOST, TIB, PoolOn, survey_on
 from tools.generated_maps import FSID
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from capacity_reporter.count import PoolCount
-from capacity_reporter.report import Report
-from capacity_reporter.summary import pool_summaries
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.model.report import Report
+from capacity_reporter.usage.pools import pool_summaries
 from capacity_reporter_rbd import maps
 from capacity_reporter_rbd.pg_mapping import PgMapping
 from tests.layouts import EXPECTED, HDD, assert_as_expected

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from capacity_reporter.cloud import mover
-from capacity_reporter.cloud.records import CloudError, Refused, VolumeChanged
 from capacity_reporter.exception import CephError
+from capacity_reporter.model.cinder import CloudError, Refused, VolumeChanged
+from capacity_reporter.moving import mover
 from tests.unit.live_cloud import LiveCloud
 from tests.unit.test_rebalance import DRAIN_A, GIB, attach, pile, planned
 

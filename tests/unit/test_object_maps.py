@@ -6,8 +6,8 @@ import struct
 
 import pytest
 
-from capacity_reporter.watch._description import RbdSnapshot
-from capacity_reporter.watch._object_map import ObjectMap, Objects, snapshot_use
+from capacity_reporter.model.description import RbdSnapshot
+from capacity_reporter.model.object_map import ObjectMap, Objects, snapshot_use
 
 
 def encoded(states):

@@ -2,8 +2,8 @@
 
 import json
 
-from capacity_reporter import report
-from capacity_reporter.outbox import MAX_CHANGES_PER_MESSAGE, Outbox
+from capacity_reporter.model import report
+from capacity_reporter.service.outbox import MAX_CHANGES_PER_MESSAGE, Outbox
 from tests.unit.builders import GIB, POOLS, Reporter, Scheduler, World, volume_id
 
 

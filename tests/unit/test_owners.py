@@ -10,12 +10,12 @@ import pytest
 from capacity_reporter import api
 from capacity_reporter.cli import main
 from capacity_reporter.cli.rebalance_output import print_plan
-from capacity_reporter.cloud._compute import Server
-from capacity_reporter.cloud._holdings import Backup, GlanceImage
-from capacity_reporter.cloud.records import VolumeSnapshot
-from capacity_reporter.planning._remains import remains_of
-from capacity_reporter.planning.rebalance.plan import Move, Plan
-from capacity_reporter.survey._value import SecondLook
+from capacity_reporter.model.cinder import VolumeSnapshot
+from capacity_reporter.model.holdings import Backup, GlanceImage
+from capacity_reporter.model.nova import Server
+from capacity_reporter.survey.value import SecondLook
+from capacity_reporter.views.rebalance.plan import Move, Plan
+from capacity_reporter.views.rebalance.remains import remains_of
 from tests.unit.builders import GIB
 from tests.unit.surveys import MIB, Cloud
 

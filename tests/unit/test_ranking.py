@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from capacity_reporter.model.report import Route
 from capacity_reporter.placement import ranking, record
 from capacity_reporter.placement.ranking import Candidate, Handicap
 from capacity_reporter.placement.standing import Expired, Standing
-from capacity_reporter.report import Route
 from capacity_reporter.settings import Preference, Settings
-from capacity_reporter.usage import ClusterUsage
+from capacity_reporter.usage.ratios import ClusterUsage
 from tests.unit.builders import GIB, LAYOUT, TIB
 
 AVOIDED = Preference(is_avoided=True)

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.cloud._compute import Compute, ComputeHost, Server
-from capacity_reporter.planning.rebalance.cover import cheapest_cover
-from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.planning.rebalance.search import TOLERANCE
-from capacity_reporter.watch._description import Parent
+from capacity_reporter.model.description import Parent
+from capacity_reporter.model.nova import Compute, ComputeHost, Server
+from capacity_reporter.views.rebalance.cover import cheapest_cover
+from capacity_reporter.views.rebalance.facts import Limits
+from capacity_reporter.views.rebalance.search import TOLERANCE
 from tools import generated_clouds
 from tools.generated_clouds import Described, backend
 from tools.generated_maps import FSID, Disk, PoolPlan, layout_of

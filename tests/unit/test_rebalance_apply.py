@@ -10,10 +10,8 @@ import pytest
 
 from capacity_reporter.cli.rebalance_output import print_plan
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.planning.rebalance.plan import decode, encode
-from capacity_reporter.planning.rebalance.recheck import (
-    check_cloud,
-)
+from capacity_reporter.moving.clearance import check_cloud
+from capacity_reporter.views.rebalance.plan import decode, encode
 from tests.unit.test_rebalance import GIB, OTHER_FSID, pile, planned, with_quotas
 from tools.generated_clouds import Described, backend
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from capacity_reporter.cli._rebalance_left import print_left
-from capacity_reporter.cloud.records import NotYet, Objection, VolumeSnapshot
-from capacity_reporter.planning.rebalance import _outcomes
-from capacity_reporter.planning.rebalance.plan import decode, encode
-from capacity_reporter.watch._description import Parent
+from capacity_reporter.cli.rebalance_left import print_left
+from capacity_reporter.model.cinder import NotYet, Objection, VolumeSnapshot
+from capacity_reporter.model.description import Parent
+from capacity_reporter.moving import outcomes
+from capacity_reporter.views.rebalance.plan import decode, encode
 from tests.unit.live_cloud import LiveCloud
 from tests.unit.test_rebalance import (
     DRAIN_A,
@@ -186,14 +186,14 @@ class TestCheckOfALiveMove:
 )
 @pytest.mark.parametrize("has_ended", [False, True])
 def test_while_there_are_two_images_none_is_to_be_removed(is_open, words, has_ended):
-    said = _outcomes.after_live_copy(is_open, "server", has_ended)
+    said = outcomes.after_live_copy(is_open, "server", has_ended)
     assert words in said
     assert "nothing was left behind" not in said
 
 
 @pytest.mark.parametrize(("arrived_gb", "is_thick"), [(10, False), (18, False), (20, True)])
 def test_a_copy_is_thick_once_a_tenth_of_its_holes_are_filled(arrived_gb, is_thick):
-    assert bool(_outcomes.thickness("b/y", 100 * GIB, 10 * GIB, arrived_gb * GIB)) == is_thick
+    assert bool(outcomes.thickness("b/y", 100 * GIB, 10 * GIB, arrived_gb * GIB)) == is_thick
 
 
 def test_what_is_left_is_listed_by_project_with_its_next_step(capsys):
@@ -209,4 +209,4 @@ def test_what_is_left_is_listed_by_project_with_its_next_step(capsys):
 
 
 def test_a_copy_with_no_object_map_is_not_called_thin_or_thick():
-    assert "is unknown" in _outcomes.thickness("b/y", 100 * GIB, 10 * GIB, None)
+    assert "is unknown" in outcomes.thickness("b/y", 100 * GIB, 10 * GIB, None)

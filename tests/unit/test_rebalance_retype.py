@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from capacity_reporter.cloud.records import TypeRules, VolumeType
+from capacity_reporter.model.cinder import TypeRules, VolumeType
 from tests.unit.test_rebalance import (
     DRAIN_A,
     GIB,

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from capacity_reporter.cli.rebalance_output import print_plan
-from capacity_reporter.cloud.records import NotYet, Objection
-from capacity_reporter.driver import Place
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.planning.rebalance._surveyed import plan_of
-from capacity_reporter.planning.rebalance.facts import Limits
-from capacity_reporter.watch._description import Description, Parent, PoolOptions, RbdSnapshot
+from capacity_reporter.model.census import Place
+from capacity_reporter.model.cinder import NotYet, Objection
+from capacity_reporter.model.description import Description, Parent, PoolOptions, RbdSnapshot
+from capacity_reporter.views.rebalance.facts import Limits
+from capacity_reporter.views.rebalance.surveyed import plan_of
 from tests.unit.live_cloud import LiveCloud
 from tests.unit.test_rebalance import (
     DRAIN_A,

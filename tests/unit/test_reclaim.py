@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from capacity_reporter import api
 from capacity_reporter.cli.reclaim import on_one_line
-from capacity_reporter.cloud._compute import Server
-from capacity_reporter.cloud._holdings import Backup, GlanceImage
-from capacity_reporter.cloud.records import VolumeSnapshot
-from capacity_reporter.watch._description import SnapshotKind, Trashed
+from capacity_reporter.model.cinder import VolumeSnapshot
+from capacity_reporter.model.description import SnapshotKind, Trashed
+from capacity_reporter.model.holdings import Backup, GlanceImage
+from capacity_reporter.model.nova import Server
 from tests.unit.builders import LAYOUT, TIB
 from tests.unit.surveys import MIB, NOW, Cloud
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.cloud._compute import Server
-from capacity_reporter.cloud._holdings import GlanceImage
-from capacity_reporter.cloud.records import VolumeSnapshot
+from capacity_reporter.model.cinder import VolumeSnapshot
+from capacity_reporter.model.holdings import GlanceImage
+from capacity_reporter.model.nova import Server
 from tests.unit.surveys import NOW, Cloud
 
 

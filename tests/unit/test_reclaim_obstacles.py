@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from capacity_reporter import api
-from capacity_reporter.cloud._compute import Server
-from capacity_reporter.cloud._holdings import GlanceImage
-from capacity_reporter.cloud.records import VolumeSnapshot
-from capacity_reporter.driver import Place
-from capacity_reporter.watch._description import SnapshotKind, Trashed
+from capacity_reporter.model.census import Place
+from capacity_reporter.model.cinder import VolumeSnapshot
+from capacity_reporter.model.description import SnapshotKind, Trashed
+from capacity_reporter.model.holdings import GlanceImage
+from capacity_reporter.model.nova import Server
 from tests.unit.surveys import MIB, NOW, Cloud
 
 IDLE = "Ask its owner whether the data is still needed."

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capacity_reporter import report
 from capacity_reporter.exception import BadMessage
+from capacity_reporter.model import report
 from capacity_reporter.placement import capabilities
 from capacity_reporter.placement.standing import Standing
 from tests.unit.builders import GIB, POOLS, Reporter, Scheduler, World, volume_id

@@ -3,7 +3,8 @@ from unittest import mock
 import oslo_messaging
 from oslo_config import cfg
 
-from capacity_reporter import report, rpc
+from capacity_reporter import rpc
+from capacity_reporter.model import report
 
 
 def test_casts_share_one_client():

@@ -8,8 +8,8 @@ import pytest
 
 from capacity_reporter.cli import output
 from capacity_reporter.cli.scan_pools import print_pools
-from capacity_reporter.planning._fullness import shared_disks
-from capacity_reporter.summary import pool_summaries
+from capacity_reporter.usage.pools import pool_summaries
+from capacity_reporter.usage.shared_disks import shared_disks
 from tests.unit.clusters import GIB, TIB, report_on, with_pool, with_ratios, with_use
 from tools.generated_maps import Disk, PoolPlan
 

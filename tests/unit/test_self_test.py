@@ -5,9 +5,9 @@ import itertools
 import pytest
 
 from capacity_reporter.exception import CephError
+from capacity_reporter.model.description import Reading
 from capacity_reporter.settings import Backend, Login, Settings
-from capacity_reporter.watch import _self_test
-from capacity_reporter.watch._description import Reading
+from capacity_reporter.watch import self_test
 from capacity_reporter.watch.watcher import Watcher
 from tests.unit.test_watcher import cluster_of, until
 from tools.generated_maps import FSID
@@ -15,7 +15,7 @@ from tools.generated_maps import FSID
 
 @pytest.fixture
 def cluster(monkeypatch):
-    monkeypatch.setattr(_self_test, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(self_test, "_PAUSE_SECONDS", 0)
     cluster = cluster_of(2)
     for number in range(1000):
         cluster.pools[number % 2].put(f"image-{number}", 4096)
@@ -50,7 +50,7 @@ def test_sizes_that_differ_are_never_published_until_they_agree(cluster, watcher
     assert "ceph version 99.2.0 wrongly, so the cluster's counts are not published" in line
     assert "size_bytes of p0/image-0 is 4096 to us, and 8192 to librbd" in line
     cluster.librbd = Reading
-    monkeypatch.setattr(_self_test, "_RETRY_INTERVAL", 0)
+    monkeypatch.setattr(self_test, "_RETRY_INTERVAL", 0)
     until(lambda: watcher.reports()[FSID].counts, watcher.poll)
     assert watcher.snapshot().faults == ()
 
@@ -71,13 +71,13 @@ def test_a_test_that_fails_keeps_no_count_back(cluster, watcher, caplog):
 
 
 def test_a_test_that_hangs_keeps_no_count_back(cluster, watcher, monkeypatch):
-    monkeypatch.setattr(_self_test, "_MOST_WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(self_test, "_MOST_WAIT_SECONDS", 0.2)
     cluster.librbd = lambda _: cluster.answers.wait() and None
     assert len(first_counts(watcher)) == 2
 
 
 def test_a_cluster_that_was_empty_is_tested_once_it_has_an_image(cluster, watcher, monkeypatch):
-    monkeypatch.setattr(_self_test, "_RETRY_INTERVAL", 0)
+    monkeypatch.setattr(self_test, "_RETRY_INTERVAL", 0)
     for pool in cluster.pools.values():
         pool.images[""].clear()
     cluster.librbd = lambda size: Reading(2 * size)

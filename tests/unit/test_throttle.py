@@ -1,6 +1,6 @@
 import pytest
 
-from capacity_reporter.throttle import throttled_seconds
+from capacity_reporter.service.throttle import throttled_seconds
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from capacity_reporter.disks._mapping import HOLE
-from capacity_reporter.planning._losses.remap import _holders, _seed
-from capacity_reporter.planning._losses.upmaps import Upmaps
+from capacity_reporter.model.mapping import HOLE
+from capacity_reporter.views.losses.remap import _holders, _seed
+from capacity_reporter.views.losses.upmaps import Upmaps
 from tools.generated_crush import PoolOn, survey_on
 from tools.generated_maps import FSID
 

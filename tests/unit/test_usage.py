@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capacity_reporter.count import PoolCount
-from capacity_reporter.usage import ClusterUsage, committed_by_pool, gaps
+from capacity_reporter.model.count import PoolCount
+from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool, gaps
 from tests.unit.builders import GIB, LAYOUT, TIB
 from tools.generated_maps import FULL_RATIO, Disk, PoolPlan, layout_of
 

@@ -10,12 +10,12 @@ from dataclasses import replace
 import pytest
 from oslo_config import cfg
 
-from capacity_reporter import manager
 from capacity_reporter.exception import BadMessage, BrokerError, CephError
+from capacity_reporter.model.census import FaultKind
+from capacity_reporter.service import manager
 from capacity_reporter.settings import Backend, Login, Settings
 from capacity_reporter.watch import budget
 from capacity_reporter.watch.budget import Cost, Demand
-from capacity_reporter.watch.snapshot import FaultKind
 from capacity_reporter.watch.watcher import Watcher
 from tests.unit.builders import TIB
 from tests.unit.memory import MemoryCluster

@@ -12,9 +12,9 @@ from datetime import timedelta
 from pathlib import Path
 
 from capacity_reporter import api
-from capacity_reporter.cloud._compute import Compute, Server
-from capacity_reporter.cloud.records import Volume
-from capacity_reporter.survey._value import CinderBackends, Recheck, SecondLook
+from capacity_reporter.model.cinder import Volume
+from capacity_reporter.model.nova import Compute, Server
+from capacity_reporter.survey.value import CinderBackends, Recheck, SecondLook
 from tools.generated_clouds import Described, backend
 from tools.sandbox import images, released
 from tools.sandbox.ceph import GIB, TIB, Ceph, Osd

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from capacity_reporter import api
-from capacity_reporter.planning._losses.aftermath import Outcome, Result
-from capacity_reporter.planning._losses.study import Study
-from capacity_reporter.survey._crushtool import crushtool
-from capacity_reporter.survey._value import Survey
+from capacity_reporter.reading.crushtool import crushtool
+from capacity_reporter.survey.value import Survey
+from capacity_reporter.views.losses.aftermath import Outcome, Result
+from capacity_reporter.views.losses.study import Study
 from tools.generated_crush import CHUNKS_BY_HOST, PoolOn, survey_on
 from tools.sandbox.cloud import BIN
 from tools.sandbox.processes import Sandbox

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from scipy import optimize, sparse
 
-from capacity_reporter.planning.rebalance.balance import Balance
-from capacity_reporter.planning.rebalance.facts import Facts, Limits
-from capacity_reporter.planning.rebalance.plan import Plan
-from capacity_reporter.planning.rebalance.planner import make_plan
 from capacity_reporter.text import GIB
+from capacity_reporter.views.rebalance.balance import Balance
+from capacity_reporter.views.rebalance.facts import Facts, Limits
+from capacity_reporter.views.rebalance.plan import Plan
+from capacity_reporter.views.rebalance.planner import make_plan
 from tools import generated_clouds
 from tools.sandbox.processes import Sandbox
 

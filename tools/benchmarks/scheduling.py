@@ -6,10 +6,10 @@ import time
 import uuid
 from dataclasses import replace
 
-from capacity_reporter import report
-from capacity_reporter.count import Change
-from capacity_reporter.outbox import Outbox
-from capacity_reporter.report import Report
+from capacity_reporter.model import report
+from capacity_reporter.model.count import Change
+from capacity_reporter.model.report import Report
+from capacity_reporter.service.outbox import Outbox
 from tools.generated_maps import large_report
 from tools.sandbox import processes
 from tools.sandbox.cloud import Cloud

@@ -19,7 +19,7 @@ from cinder import context, objects, rpc
 from oslo_config import cfg
 from oslo_log import log
 
-from capacity_reporter import report
+from capacity_reporter.model import report
 
 _REQUESTS = 200
 _GIB = 2**30

@@ -37,7 +37,7 @@ def _count(ceph: Ceph) -> tuple[dict[str, int | None], float, float]:
     listed, listed_at = watcher.snapshot(with_images=True).images, time.perf_counter()
     found = read_descriptions(watcher.sessions, listed)
     ended = time.perf_counter()
-    sizes = {image.name: each and each.written_bytes for image, each in found.items()}
+    sizes = {image.name: each.written_bytes if each else None for image, each in found.items()}
     return sizes, ended - listed_at, ended - started
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from capacity_reporter.settings import Login, Settings
-from capacity_reporter.usage import ClusterUsage, committed_by_pool
+from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool
 from capacity_reporter.watch.watcher import Watcher
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, Ceph, Osd

@@ -1,0 +1,1 @@
+"""Reading Ceph and OpenStack into a `Survey`."""

@@ -1,0 +1,1 @@
+"""The process of `serve`, which walks the pools and publishes the reports."""

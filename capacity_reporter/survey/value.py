@@ -1,0 +1,184 @@
+"""A cloud as it was read once. Every view is a pure function of this."""
+
+import enum
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeVar
+
+from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.model.census import ImageRecord, PoolKey, ReadFault, Snapshot, Walk
+from capacity_reporter.model.cinder import Catalog, TypeRules, Volume, VolumeSnapshot
+from capacity_reporter.model.description import Description, PoolOptions, Ties
+from capacity_reporter.model.holdings import Backup, GlanceImage
+from capacity_reporter.model.mapping import ClusterMapping
+from capacity_reporter.model.nova import Compute
+from capacity_reporter.model.object_map import SnapshotUse
+from capacity_reporter.model.report import Report
+from capacity_reporter.model.topology import Topology
+from capacity_reporter.settings import DEFAULT_NAME_TEMPLATE
+
+T = TypeVar("T")
+# After so long, a detached volume that is unchanged is worth asking about.
+IDLE_DAYS = 90
+
+
+class Part(enum.Enum):
+    """What a survey may hold besides its pools and disks. The values are names of its fields."""
+
+    IMAGES = "images"
+    DESCRIPTIONS = "descriptions"
+    MAPPINGS = "mappings"
+    VOLUMES = "volumes"
+    PROJECT_NAMES = "project_names"
+    BACKENDS = "backends"
+    VOLUME_SNAPSHOTS = "volume_snapshots"
+    COMPUTE = "compute"
+    TYPE_RULES = "type_rules"
+    SECOND_LOOK = "second_look"
+    SNAPSHOT_USE = "snapshot_use"
+    GLANCE_IMAGES = "glance_images"
+    BACKUPS = "backups"
+    RECHECK = "recheck"
+
+
+CEPH_PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.SNAPSHOT_USE, Part.MAPPINGS})
+# The parts that a cloud need not have, with the service that each comes from.
+OPTIONAL_SERVICES = {Part.COMPUTE: "compute", Part.GLANCE_IMAGES: "image", Part.BACKUPS: "backup"}
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """What the views need of a cinder.conf. It names no file, user or key."""
+
+    # With `% volume.name_id`, the name of a volume's image.
+    name_template: str = DEFAULT_NAME_TEMPLATE
+    count_trash: bool = True
+    ratio_offsets: Mapping[str, float] = field(default_factory=dict)
+    avoid_backends: tuple[str, ...] = ()
+    # All three by `host@section`. The first has every backend that the files describe.
+    volume_drivers: Mapping[str, str] = field(default_factory=dict)
+    disk_geometries: Mapping[str, str] = field(default_factory=dict)
+    # Those with `rbd_max_clone_depth = 0`. None in an older capture, which lacks the next too.
+    copying_clones: tuple[str, ...] | None = None
+    # The scheduler's filters that follow a user's hints.
+    hint_filters: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class BackendPool:
+    """A pool that holds volumes, or that a backend lists its images in."""
+
+    fsid: str
+    id: int
+    options: PoolOptions
+    # Where our own key's new images would keep their data. None if a cinder.conf has told.
+    data_pool: str | None = None
+
+
+@dataclass(frozen=True)
+class CinderBackends:
+    catalog: Catalog
+    pools: tuple[BackendPool, ...] = ()
+    # Both by `host@section`. The first has those that the scheduler does not list, with None for
+    # one that did not answer.
+    storage_protocols: Mapping[str, str | None] = field(default_factory=dict)
+    # The fsid and the name of the pool that each uses now.
+    homes: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    """What was read again, later, so that nothing is accused for changing between two reads."""
+
+    # None if the first look raised no doubt.
+    survey: "Survey | None" = None
+    # Of the images in doubt, those that a client had open.
+    watched: frozenset[ImageRecord] = frozenset()
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """What was asked, after all else was read, about each thing that seemed to be left over."""
+
+    # Without the images that had gone by then, or had lost a snapshot.
+    ties: tuple[tuple[ImageRecord, Ties], ...] = ()
+    # The ids that were in no listing, and that their service then denied knowing.
+    gone: frozenset[str] = frozenset()
+    # Why a service did not say.
+    problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """The options that lead other programs to the cloud that was read."""
+
+    # By fsid.
+    rbd: Mapping[str, tuple[str, ...]]
+    openstack: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Survey:
+    """A cloud as it was read once. A part that is None was not read: it is unknown, not empty."""
+
+    # When the reading began.
+    taken_at: datetime
+    configuration: Configuration
+    # Both by fsid. A cluster that could not be read is left out, and named in `faults`.
+    reports: Mapping[str, Report]
+    topologies: Mapping[str, Topology]
+    walks: Mapping[PoolKey, Walk]
+    faults: tuple[ReadFault, ...]
+    # Why a part that was asked for is missing.
+    problems: tuple[str, ...] = ()
+    # The same, by the part's name, for one that a command can do without.
+    absences: Mapping[str, str] = field(default_factory=dict)
+    # Those of every counted pool. They were read before anything of OpenStack's.
+    images: tuple[ImageRecord, ...] | None = None
+    # None for an image that was gone by then, or cannot be read.
+    descriptions: Mapping[ImageRecord, Description | None] | None = None
+    volumes: tuple[Volume, ...] | None = None
+    # By id. Empty if Keystone does not list them.
+    project_names: Mapping[str, str] | None = None
+    backends: CinderBackends | None = None
+    volume_snapshots: tuple[VolumeSnapshot, ...] | None = None
+    compute: Compute | None = None
+    type_rules: TypeRules | None = None
+    second_look: SecondLook | None = None
+    # By fsid. A cluster whose placement groups could not be read is left out.
+    mappings: Mapping[str, ClusterMapping] | None = None
+    # For the described images that have snapshots. None for one without a valid fast-diff.
+    snapshot_use: Mapping[ImageRecord, SnapshotUse | None] | None = None
+    glance_images: tuple[GlanceImage, ...] | None = None
+    backups: tuple[Backup, ...] | None = None
+    recheck: Recheck | None = None
+    # A capture does not keep these: what it says is too old to act on.
+    addresses: Addresses | None = None
+    # Nor these: why each other capture in the same directory could not be used.
+    skipped_files: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Survey of {', '.join(self.reports)} at {self.taken_at:%Y-%m-%d %H:%M:%S %Z}>"
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.reports, self.walks, self.faults, self.images or (), self.topologies)
+
+    def has(self, parts: Iterable[Part]) -> bool:
+        return all(getattr(self, part.value) is not None for part in parts)
+
+    def need(self, part: T | None) -> T:
+        """One of its own parts, or an error that says how to get it."""
+        if part is not None:
+            return part
+        if self.images is None or (self.descriptions is None and self.volumes is not None):
+            raise ConfigurationError(f"{self._lacks('the RBD images')}; read them too")
+        raise ConfigurationError(
+            f"{self._lacks('what OpenStack knows')}; take it again with an admin's login, from "
+            "--os-cloud or OS_*"
+        )
+
+    def _lacks(self, what: str) -> str:
+        cause = f" ({self.problems[0].partition(';')[0]})" if self.problems else ""
+        return f"this reading of the cloud lacks {what}{cause}"

@@ -1,0 +1,1 @@
+"""Where Ceph's images and Cinder's volumes disagree."""

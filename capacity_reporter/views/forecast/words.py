@@ -1,0 +1,150 @@
+"""The sentences about a forecast that the terminal and the page share."""
+
+import math
+from collections.abc import Iterator
+from datetime import date
+
+from capacity_reporter.text import human_bytes, some_of
+from capacity_reporter.views.forecast.ratio import OLD
+from capacity_reporter.views.forecast.rows import DisksRow, GrowthRow
+from capacity_reporter.views.forecast.trend import Pace
+
+_PACES = {
+    Pace.GIVEN.value: "as given",
+    Pace.ROUGH.value: "from only {:,} captures, so the range is for half and twice that",
+    Pace.STEADY.value: "steady over {:,} captures",
+    Pace.UNEVEN.value: "uneven over {:,} captures, so the range spans its monthly rates",
+    Pace.SPEEDING_UP.value: "and speeding up over {:,} captures",
+}
+HOW_TO_GET_DATES = (
+    "For dates, give --from a directory of captures from two days or more, or --growth with what "
+    "is written in a month, as in --growth 5T. `capacity-reporter capture --output DIRECTORY` "
+    "takes a capture, and capacity-reporter-capture.timer takes one every day."
+)
+ENFORCED_BY = (
+    "To enforce a ratio, set max_over_subscription_ratio to it in each backend on those disks, and "
+    "enable VirtualUsageFilter. Cinder's own CapacityFilter lets every pool promise the shared "
+    "disks anew, and neither filter stops Nova or Glance from creating images."
+)
+
+
+def span_text(days: int) -> str:
+    if days < 60:
+        return f"{days} day{'s' * (days != 1)}"
+    return f"{days / 30.44:.0f} months" if days < 730 else f"{days / 365.25:.1f} years"
+
+
+def when(row: GrowthRow, likely: date, earliest: date | None, latest: date | None) -> str:
+    """`on 2027-03-01, in 4 months (between ...)`."""
+    text = f"on {likely}, in {span_text((likely - row.counted_at.date()).days)}"
+    if earliest and latest:
+        return f"{text} (between {earliest} and {latest})"
+    return f"{text} (from {earliest}, or perhaps never)" if earliest else text
+
+
+def is_past(row: GrowthRow, day: date | None) -> bool:
+    return day == row.counted_at.date()
+
+
+def growth(row: GrowthRow) -> str:
+    if row.growth_bytes_a_month is None or row.pace is None:
+        return f"Unknown, as {row.why_no_date}."
+    pace = _PACES[row.pace].format(row.capture_count)
+    text = f"{human_bytes(row.growth_bytes_a_month)} a month, {pace}."
+    if row.deleted_bytes:
+        text += f" One delete of {human_bytes(row.deleted_bytes)} is left out."
+    return text
+
+
+def nearfull(row: GrowthRow) -> str:
+    if is_past(row, row.nearfull_date):
+        return "Nearly full already."
+    room = f"{human_bytes(row.nearfull_bytes - row.used_bytes)} more"
+    if not row.nearfull_date:
+        return f"Nearly full after {room}. There is no date, as {row.why_no_date}."
+    dates = row.nearfull_date, row.nearfull_earliest, row.nearfull_latest
+    return f"Nearly full {when(row, *dates)}, after {room}."
+
+
+def recovery(row: DisksRow) -> str | None:
+    if not row.worst_loss or row.unrecoverable_bytes is None:
+        return None
+    loss = f"the loss of {row.worst_loss}" + " (an estimate)" * (row.remapped_by == "estimate")
+    if is_past(row, row.unrecoverable_date):
+        excess = human_bytes(row.used_bytes - row.unrecoverable_bytes)
+        return f"Already too full to recover from {loss}, by {excess}."
+    room = f"after {human_bytes(row.unrecoverable_bytes - row.used_bytes)} more"
+    if not row.unrecoverable_date:
+        return f"Too full to recover from {loss} {room}."
+    dates = row.unrecoverable_date, row.unrecoverable_earliest, row.unrecoverable_latest
+    return f"Too full to recover from {loss} {when(row, *dates)}, {room}."
+
+
+def purchase(row: DisksRow) -> str:
+    months = f"{row.months} month{'s' * (row.months != 1)}"
+    if row.hosts_to_add is None:
+        text = f"Unknown, as {row.why_no_hosts}."
+    elif row.hosts_to_add:
+        like = some_of(list(dict.fromkeys(row.hosts_like)))
+        hosts = f"{row.hosts_to_add:,} host{'s' * (row.hosts_to_add > 1)}"
+        text = f"Add {hosts} like {like} to last {months}."
+    else:
+        return f"No new host is needed for {months}."
+    if row.hosts_to_add_if_balanced not in (None, row.hosts_to_add):
+        text += f" With the data fully balanced, {row.hosts_to_add_if_balanced or 'none'} would do."
+    return text
+
+
+def purchase_today(row: DisksRow) -> str | None:
+    if not (count := row.hosts_needed_today):
+        return None
+    return f"Today's data alone needs {count:,} more host{'s' * (count > 1)} like the present ones."
+
+
+def ratio_text(ratio: float) -> str:
+    """Rounded down, since it is a limit."""
+    return f"{math.floor(ratio * 100 + 1e-9) / 100:.2f}x"
+
+
+def safe_ratio(row: DisksRow) -> Iterator[str]:
+    """The answer, and then its working."""
+    if row.safe_ratio is None or not (working := row.safe_ratio_working):
+        yield f"Unknown, as {row.why_no_safe_ratio}."
+        return
+    yield f"{ratio_text(row.safe_ratio)}, an estimate. Today's ratio is {working.ratio_now:.2f}x."
+    loss = f"after the loss of {working.loss}" if working.loss else "(no loss would be backfilled)"
+    source = "as --fill says"
+    if working.old_image_count is not None:
+        source = f"as the {working.old_image_count:,} images over {OLD.days} days old are"
+    yield (
+        f"Images can hold {human_bytes(working.data_bytes)} with no OSD nearly full {loss}. If "
+        f"they are {working.fill:.0%} written, {source}, that is "
+        f"{human_bytes(working.data_bytes / working.fill)} provisioned, on a usable capacity of "
+        f"{human_bytes(working.capacity_bytes)}."
+    )
+    if row.safe_ratio < 1:
+        yield "Cinder takes no ratio below 1, so only quotas can keep to this one."
+
+
+def largest_project(row: DisksRow) -> str | None:
+    if not (project := row.largest_project) or project.fullest_osd_use is None:
+        return None
+    text = (
+        f"If the largest project, {project.name}, fills all of its "
+        f"{human_bytes(project.provisioned_bytes)}, the fullest OSD would be "
+        f"{project.fullest_osd_use:.0%} full"
+    )
+    if (after := project.fullest_osd_use_after_loss) is not None:
+        text += f", and {after:.0%} after the loss of {row.worst_loss}"
+    return f"{text}."
+
+
+def grown_most(row: DisksRow) -> str | None:
+    if not row.projects:
+        return None
+    each = (
+        f"{p.name} {human_bytes(p.written_bytes)} ({human_bytes(p.provisioned_bytes)} provisioned)"
+        for p in row.projects
+    )
+    what = "More written" if row.projects_are_compared else "Written to images created"
+    return f"{what} since {row.projects_since}: {', '.join(each)}."

@@ -1,0 +1,1 @@
+"""Who holds the space: the images, and their sums."""

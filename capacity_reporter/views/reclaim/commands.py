@@ -1,0 +1,80 @@
+"""The commands that would free a finding. Each touches one thing, and none forces Ceph."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from capacity_reporter.model.cinder import Volume, VolumeSnapshot
+from capacity_reporter.model.description import RbdSnapshot, SnapshotKind
+from capacity_reporter.survey.owners import Owners
+from capacity_reporter.survey.value import Addresses
+from capacity_reporter.views.reclaim.finding import OF_VOLUMES, Leftover
+from capacity_reporter.views.reclaim.judge import Obstacle, Verdict
+from capacity_reporter.views.reclaim.suspects import Suspect
+
+# Without a deferment, anyone's `rbd trash purge` would remove the image at once.
+_DEFERMENT = "14 days"
+_IN_OPENSTACK = (*OF_VOLUMES, Leftover.UNCLONED_IMAGE)
+_Words = Sequence[str]
+
+
+def unnameable(suspect: Suspect) -> Iterator[Obstacle]:
+    """Why no command can name it for certain."""
+    if suspect.leftover in (*_IN_OPENSTACK, Leftover.FULLY_WRITTEN):
+        return
+    if suspect.leftover is not Leftover.EXPIRED_TRASH and set("/@") & set(suspect.image.name):
+        yield Obstacle("`rbd` would take the / or @ in its name to mean another image.")
+    # We spell a name that is not UTF-8 with backslashes, and another may really be spelled so.
+    if any("\\x" in snapshot.name for snapshot in suspect.snapshots):
+        yield Obstacle("A snapshot's name may not be UTF-8, so a command could mean another.")
+
+
+def commands(verdict: Verdict, pool: str, addresses: Addresses, owners: Owners) -> tuple[str, ...]:
+    suspect = verdict.suspect
+    if suspect.leftover is Leftover.FULLY_WRITTEN or any(o.blocks for o in verdict.obstacles):
+        return ()
+    if suspect.leftover in _IN_OPENSTACK:
+        start = ("openstack", *addresses.openstack)
+        return tuple(shlex.join([*start, *words]) for words in _of_openstack(suspect, owners))
+    image = suspect.image
+    # A value after `=` is one argument even if it starts with a dash, but it cannot be empty.
+    namespace = [f"--namespace={image.namespace}"] if image.namespace else ["--namespace", ""]
+    where = (*addresses.rbd[image.fsid], f"--pool={pool}", *namespace)
+    return tuple(
+        shlex.join(["rbd", *verb.split(), *where, *what]) for verb, what in _of_rbd(verdict)
+    )
+
+
+def _of_rbd(verdict: Verdict) -> Iterator[tuple[str, _Words]]:
+    suspect = verdict.suspect
+    if suspect.leftover is Leftover.EXPIRED_TRASH:
+        by_id = f"--image-id={suspect.image.id}"
+        yield from _remove_snapshots(by_id, suspect.snapshots)
+        yield "trash rm", [by_id]
+        return
+    by_name = f"--image={suspect.image.name}"
+    # Any other image keeps its snapshots, so that `rbd trash restore` brings all of it back.
+    if suspect.snapshot or verdict.is_unused:
+        yield from _remove_snapshots(by_name, suspect.snapshots)
+    if not suspect.snapshot:
+        yield "trash mv", [by_name, f"--expires-at={_DEFERMENT}"]
+
+
+def _remove_snapshots(image: str, snapshots: Sequence[RbdSnapshot]) -> Iterator[tuple[str, _Words]]:
+    for snapshot in snapshots:
+        if snapshot.kind is SnapshotKind.USER:
+            what = [image, f"--snap={snapshot.name}"]
+            if snapshot.is_protected:
+                yield "snap unprotect", what
+            yield "snap rm", what
+
+
+def _of_openstack(suspect: Suspect, owners: Owners) -> Iterator[_Words]:
+    owner = suspect.owner
+    if isinstance(owner, Volume):
+        for record in map(owners.of_snapshot, (each.name for each in suspect.snapshots)):
+            if isinstance(record, VolumeSnapshot):
+                yield "volume", "snapshot", "delete", record.id
+        # Cinder takes no plain delete in this state.
+        yield "volume", "delete", *["--force"] * (owner.status == "error_deleting"), owner.id
+    elif owner:
+        yield "image", "delete", owner.id
