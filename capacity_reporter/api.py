@@ -14,34 +14,30 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
 from capacity_reporter.exception import CapacityReporterError, ConfigurationError
+from capacity_reporter.model.census import fault_lines
 from capacity_reporter.reading.access import Access
 from capacity_reporter.reading.crushtool import crushtool
 from capacity_reporter.reading.surveyor import Surveyor
 from capacity_reporter.survey import capture, files
 from capacity_reporter.survey.value import CEPH_PARTS, IDLE_DAYS, Part, Survey
-from capacity_reporter.views.audit.rows import audit_document
-from capacity_reporter.views.forecast import cluster as _forecast
-from capacity_reporter.views.forecast.history import readings_of
+from capacity_reporter.usage.pools import PoolRow
+from capacity_reporter.views.audit.rows import Audit
+from capacity_reporter.views.audit.surveyed import audit_of
+from capacity_reporter.views.forecast.cluster import Options, forecast_of
+from capacity_reporter.views.forecast.history import readings_in_one_pass
 from capacity_reporter.views.forecast.rows import Forecast
-from capacity_reporter.views.holdings.rows import (
-    group_rows,
-    image_rows,
-    images_in,
-    largest,
-    pool_rows,
-    project_rows,
-)
-from capacity_reporter.views.holdings.typed import Audit, GroupRow, ImageRow, PoolRow, ProjectRow
-from capacity_reporter.views.losses import rows as _losses
+from capacity_reporter.views.holdings.groups import GroupRow, ProjectRow, group_rows, project_rows
+from capacity_reporter.views.holdings.images import ImageRow, image_rows, largest
+from capacity_reporter.views.holdings.pools import images_in, pool_rows
 from capacity_reporter.views.losses.by_rules import Changes
 from capacity_reporter.views.losses.rows import WhatIfRow
+from capacity_reporter.views.losses.what_if import Studies, what_if_of
 from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.plan import Plan
 from capacity_reporter.views.rebalance.surveyed import plan_of
-from capacity_reporter.views.reclaim import Finding, Reclaimable, reclaimable
+from capacity_reporter.views.reclaim.finding import Finding, Reclaimable
+from capacity_reporter.views.reclaim.surveyed import reclaimable
 
 __all__ = [
     "Audit",
@@ -107,7 +103,7 @@ def read(
     parts = set() if pools_only else set(Part) if access.has_login else CEPH_PARTS
     survey = Surveyor(access, idle_days=idle_days).read(parts)
     if not survey.reports:
-        fault, line = next(survey.snapshot.fault_lines())
+        fault, line = next(fault_lines(survey.faults))
         raise type(fault.error)(line)
     return survey
 
@@ -130,7 +126,7 @@ def pools(survey: Survey, ratio: float = 1.0) -> list[PoolRow]:
 
     :param ratio: The ratio up to which `available_bytes` is counted.
     """
-    return msgspec.convert(pool_rows(survey, ratio=ratio), list[PoolRow])
+    return pool_rows(survey, ratio=ratio)
 
 
 def images(survey: Survey, pools: Collection[str] = ()) -> list[ImageRow]:
@@ -138,24 +134,19 @@ def images(survey: Survey, pools: Collection[str] = ()) -> list[ImageRow]:
 
     :param pools: Only the images that are in these pools, or whose data goes to them.
     """
-    # Only for its error, if a name is no pool's.
-    pool_rows(survey, pools)
-    chosen = largest(images_in(survey, pools, by_data=True))
-    return msgspec.convert(image_rows(survey, chosen, True), list[ImageRow])
+    return image_rows(survey, largest(images_in(survey, pools, by_data=True)))
 
 
 def projects(survey: Survey) -> list[ProjectRow]:
     """What each project holds, the largest first, as `scan --by project --written` gives it."""
-    rows = project_rows(survey, images_in(survey), True)
-    return msgspec.convert(rows, list[ProjectRow])
+    return project_rows(survey, images_in(survey))
 
 
 def groups(survey: Survey, by: Literal["kind", "volume-type"]) -> list[GroupRow]:
     """As `projects`, for each kind of RBD image or each volume type."""
     if by not in ("kind", "volume-type"):
         raise ConfigurationError(f"there are no groups by {by}; give kind or volume-type")
-    rows = group_rows(survey, images_in(survey), by, True)
-    return msgspec.convert(rows, list[GroupRow])
+    return group_rows(survey, images_in(survey), by)
 
 
 def reclaim(survey: Survey, idle_days: int = IDLE_DAYS) -> Reclaimable:
@@ -171,7 +162,7 @@ def audit(survey: Survey) -> Audit:
 
     :raises CapacityReporterError: If the survey was read without a login to OpenStack.
     """
-    return msgspec.convert(audit_document(survey), Audit)
+    return audit_of(survey)
 
 
 def plan(survey: Survey, limits: Limits | None = None) -> Plan:
@@ -190,8 +181,7 @@ def what_if(survey: Survey, changes: Changes | None = None) -> list[WhatIfRow]:
     It runs `crushtool` if that is on `PATH`. Without it, `remapped_by` is `estimate`.
     """
     with crushtool() as tool:
-        answer = _losses.answer(_losses.Studies(survey, tool), changes or Changes())
-    return list(map(WhatIfRow.of, answer.rows))
+        return what_if_of(Studies(survey, tool), changes or Changes()).pools
 
 
 def forecast(
@@ -202,12 +192,10 @@ def forecast(
 ) -> Forecast:
     """Dates, hosts to add and the safe ratio, as `forecast` gives them. Any order will do.
 
+    :param surveys: From a generator, only one at a time is in memory.
     :param growth_bytes: What a cluster's pools gain in a month, in place of the surveys' trend.
     :param fill: The part of its size, above 0 and up to 1, that an image comes to write.
     """
-    if months < 1 or (growth_bytes or 0) < 0 or not (fill is None or 0 < fill <= 1):
-        raise ConfigurationError("give months from 1, growth_bytes from 0, and a fill up to 1")
-    readings = [reading for survey in surveys for reading in readings_of(survey)]
-    options = _forecast.Options(growth_bytes, months, fill)
+    options = Options(growth_bytes, months, fill)
     with crushtool() as tool:
-        return _forecast.forecast(readings, lambda survey: _losses.Studies(survey, tool), options)
+        return forecast_of(readings_in_one_pass(surveys), lambda each: Studies(each, tool), options)

@@ -31,3 +31,27 @@ class NoAnswer(CapacityReporterError):
 
 class BadMessage(CapacityReporterError):
     """A report or a placement that must not be used."""
+
+
+class CloudError(CapacityReporterError):
+    """Keystone or Cinder could not be used."""
+
+
+class NotInCatalog(CloudError):
+    """The cloud has no such service, so that holds nothing."""
+
+
+class Refused(CloudError):
+    """Cinder turned a request down, and changed nothing."""
+
+
+class VolumeChanged(Refused):
+    """The volume is gone, or no longer in a state that allows the request."""
+
+
+class Objection(Exception):
+    """Why a move is skipped, as a sentence about the volume."""
+
+
+class NotYet(Objection):
+    """An objection that may pass if the move waits."""

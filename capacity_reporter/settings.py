@@ -47,9 +47,14 @@ class Settings:
         )
 
 
+def service_of(backend: str) -> str:
+    """`host@section`. The name after the `#` changes with `volume_backend_name`."""
+    return backend.partition("#")[0]
+
+
 def names_of(backend: str) -> tuple[str, str, str]:
     """An option may name a backend as `host@section#pool`, `host@section` or `section`."""
-    service = backend.partition("#")[0]
+    service = service_of(backend)
     return backend, service, service.rpartition("@")[2]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 GIB = 2**30
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UNITS_OF_AGE = (("days", 86400), ("h", 3600), ("min", 60))
 _URL_CREDENTIALS = re.compile(r"(?<=://)\S*@")
 
 
@@ -37,3 +38,37 @@ def human_bytes(count: float) -> str:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1024
     return f"{count:.1f} PiB"
+
+
+def size_text(size_bytes: float | None) -> str:
+    return "-" if size_bytes is None else human_bytes(size_bytes)
+
+
+def count_text(count: int | None) -> str:
+    return "-" if count is None else f"{count:,}"
+
+
+def times_text(ratio: float | None) -> str:
+    """With its unit, so that it reads neither as a count nor as a share that is written."""
+    return "-" if ratio is None else f"{ratio:.2f}x"
+
+
+def percent_text(part: float | None) -> str:
+    return "-" if part is None else f"{part:.0%}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def pools_named(names: Sequence[str]) -> str:
+    return f"pool{'s' * (len(names) > 1)} {some_of(names)}"
+
+
+def age_text(seconds: int | None) -> str:
+    if seconds is None:
+        return "-"
+    in_units = (
+        f"{seconds // size:,} {unit}" for unit, size in _UNITS_OF_AGE if seconds >= 2 * size
+    )
+    return next(in_units, f"{seconds} s")

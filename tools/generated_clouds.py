@@ -10,11 +10,12 @@ from datetime import datetime, timezone
 from typing import Any
 
 from capacity_reporter.model.census import ImageRecord, Place
-from capacity_reporter.model.cinder import Catalog, Service, Volume, service_of
+from capacity_reporter.model.cinder import Catalog, Service, Volume
 from capacity_reporter.model.count import PoolCount
 from capacity_reporter.model.description import Description, PoolOptions
 from capacity_reporter.model.layout import Layout, Pool
 from capacity_reporter.model.report import Report, Route
+from capacity_reporter.settings import service_of
 from capacity_reporter.survey.value import BackendPool, CinderBackends, Configuration, Survey
 from capacity_reporter.text import GIB
 from capacity_reporter.views.rebalance.facts import Facts

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from capacity_reporter.model.osd_use import OsdUse, pack_use
 from capacity_reporter.model.report import Report
 from capacity_reporter.survey.value import Configuration, Survey
-from capacity_reporter.views.forecast.cluster import Options, forecast
+from capacity_reporter.views.forecast.cluster import Options, forecast_of
 from capacity_reporter.views.forecast.history import readings_of
-from capacity_reporter.views.losses.rows import Studies
+from capacity_reporter.views.losses.what_if import Studies
 from tools.generated_crush import TAKEN_AT
 from tools.generated_maps import Disk, PoolPlan, layout_of
 
@@ -105,7 +105,7 @@ class Score(NamedTuple):
 
 def score(history: Simulated) -> Score:
     readings = [reading for survey in history.surveys() for reading in readings_of(survey)]
-    [row] = forecast(readings, lambda survey: Studies(survey, None), Options()).disks
+    [row] = forecast_of(readings, lambda survey: Studies(survey, None), Options()).disks
     likely, earliest, latest = (
         (day - TAKEN_AT.date()).days if day else _NEVER
         for day in (row.nearfull_date, row.nearfull_earliest, row.nearfull_latest)

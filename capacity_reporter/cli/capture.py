@@ -2,7 +2,8 @@
 
 import argparse
 
-from capacity_reporter.cli import ceph_client, source
+from capacity_reporter.cli import flags
+from capacity_reporter.cli.source import Source, failure_status
 from capacity_reporter.cli.target import Target
 from capacity_reporter.survey import capture
 from capacity_reporter.survey.gaps import problems_of
@@ -10,12 +11,25 @@ from capacity_reporter.survey.value import CEPH_PARTS, Part
 from capacity_reporter.text import human_bytes
 
 
+def add_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="FILE",
+        help="the file, a directory for one that is named by the time, or - for standard output",
+    )
+    flags.add_ceph_flags(command)
+    flags.add_login_flags(command)
+
+
 def run(arguments: argparse.Namespace) -> int:
-    target, has_login = Target(arguments, is_capture=True), source.access_of(arguments).has_login
+    target, source = Target(arguments, is_capture=True), Source(arguments)
+    has_login = source.access.has_login
     parts = set(Part) if has_login else CEPH_PARTS
-    survey = source.survey_for(arguments, parts, keeps_going=True)
+    survey = source.survey(parts, keeps_going=True)
     if not survey.reports:
-        return ceph_client.failure_status(survey.snapshot)
+        return failure_status(survey)
     if target.path.is_dir():
         target.path /= f"capture-{survey.taken_at:%Y%m%dT%H%M%SZ}.json.gz"
     data, problems = capture.encode(survey), problems_of(survey, parts)
@@ -23,4 +37,4 @@ def run(arguments: argparse.Namespace) -> int:
     remark += " It has nothing of OpenStack's, since no login was given." * (not has_login)
     target.write(data, problems, remark, size_bytes=len(data))
     has_failed = survey.faults or survey.problems or Part.TYPE_RULES.value in survey.absences
-    return ceph_client.failure_status(survey.snapshot) if has_failed else 0
+    return failure_status(survey) if has_failed else 0

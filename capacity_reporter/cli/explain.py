@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from oslo_config import cfg
 
 from capacity_reporter import rpc
-from capacity_reporter.cli import output, scheduler_client
-from capacity_reporter.cli.output import size_text
+from capacity_reporter.cli import flags, output, scheduler_client
 from capacity_reporter.conf import files
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.model import answer as messages
 from capacity_reporter.model.answer import Answer, BackendAnswer, Question
-from capacity_reporter.text import GIB, printable
+from capacity_reporter.settings import service_of
+from capacity_reporter.text import GIB, printable, size_text
 
 _COLUMNS = (
     "rank",
@@ -43,6 +43,22 @@ _LEGEND = {
 }
 
 
+def add_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--size",
+        type=flags.whole_number(2**31 - 1),
+        required=True,
+        metavar="GIB",
+        help="the volume's size in GiB",
+    )
+    command.add_argument(
+        "--volume-type", metavar="NAME", help="its type's name or id (default: Cinder's default)"
+    )
+    command.add_argument(
+        "--availability-zone", metavar="ZONE", help="its zone (default: Cinder's default)"
+    )
+
+
 def run(arguments: argparse.Namespace) -> int:
     question = Question(arguments.size, arguments.volume_type, arguments.availability_zone)
     transport = rpc.make_transport(files.load(arguments.config, cfg.CONF))
@@ -58,9 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
         output.print_notes(_notes(answer, question))
         output.print_legend(_LEGEND)
         return 0
-    rows = [
-        {column: getattr(backend, column) for column in _COLUMNS} for backend in answer.backends
-    ]
+    rows = output.as_dicts(answer.backends, _COLUMNS)
     document = messages.encode(answer) | {"size_bytes": question.size_gb * GIB, "backends": rows}
     del document["error"]
     output.print_data(arguments.format, document, rows, _COLUMNS, problems)
@@ -72,7 +86,7 @@ def _ratio(value: float | None) -> str:
 
 
 def _working(backend: BackendAnswer, answer: Answer, question: Question) -> Iterator[str]:
-    title = f"{backend.rank or '-'}. {backend.name.partition('#')[0]}"
+    title = f"{backend.rank or '-'}. {service_of(backend.name)}"
     if backend.refused_by:
         has_reason = backend.refused_by == "VirtualUsageFilter"
         yield f"{title}: refused by {backend.refused_by}" + f": {backend.refusal}" * has_reason
@@ -125,7 +139,7 @@ def _notes(answer: Answer, question: Question) -> Iterator[str]:
     elif not any(backend.rank for backend in answer.backends):
         yield "No backend would take this volume."
     elif answer.observe_only:
-        winner = (answer.would_choose or "no backend").partition("#")[0]
+        winner = service_of(answer.would_choose or "no backend")
         yield f"observe_only is set, so this is Cinder's order. The plugin would choose {winner}."
     elif not answer.by_virtual_usage:
         yield "Ranked by Cinder's own numbers: no report is fresh, or the weigher is off."

@@ -134,3 +134,11 @@ def add_ceph_flags(command: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help=f"the longest wait for any one answer from Ceph (default: {Settings.ceph_timeout})",
     )
+
+
+def add_login_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument_group("logging in to OpenStack, as an admin").add_argument(
+        "--os-cloud",
+        metavar="NAME",
+        help="a cloud in clouds.yaml (default: OS_CLOUD, or the other OS_* variables)",
+    )

@@ -2,47 +2,46 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import fields
 
-import msgspec
-
-from capacity_reporter.cli import ceph_client, output, source
-from capacity_reporter.cli.captures import captures_for
-from capacity_reporter.cli.output import percent_text, size_text
+from capacity_reporter.cli import flags, output
+from capacity_reporter.cli.source import Source, failure_status
 from capacity_reporter.cli.studies import studier
 from capacity_reporter.survey.gaps import absences
+from capacity_reporter.text import percent_text, pools_named, size_text
 from capacity_reporter.views.forecast import cluster, words
 from capacity_reporter.views.forecast.rows import DisksRow, Forecast, QuotaRow
-from capacity_reporter.views.losses.words import pools_named
 
 _NOT_IN_CSV = ("safe_ratio_working", "largest_project", "projects")
 
 
+def add_flags(command: argparse.ArgumentParser) -> None:
+    flags.add_forecast_flags(command)
+    flags.add_login_flags(command)
+
+
 def run(arguments: argparse.Namespace) -> int:
-    live_parts = cluster.PARTS if source.access_of(arguments).has_login else cluster.WITHOUT_LOGIN
-    captures = captures_for(arguments, cluster.PARTS, live_parts)
-    if not captures.readings:
+    survey, readings = Source(arguments).history(cluster.PARTS, cluster.WITHOUT_LOGIN)
+    if not readings:
         output.complain(words.HOW_TO_GET_DATES)
-        return ceph_client.failure_status(captures.latest.snapshot)
+        return failure_status(survey)
     options = cluster.Options(arguments.growth, arguments.months, arguments.fill)
     with studier() as studies_of:
-        forecast = cluster.forecast(captures.readings, studies_of, options)
-    problems = list(dict.fromkeys([*captures.latest.skipped_files, *forecast.problems]))
+        forecast = cluster.forecast_of(readings, studies_of, options)
+    problems = list(dict.fromkeys([*survey.skipped_files, *forecast.problems]))
     if arguments.format == "table":
         output.print_problems(problems)
         _print(forecast)
     else:
-        document = msgspec.json.decode(msgspec.json.encode(forecast))
-        columns = [f.name for row in (DisksRow, QuotaRow) for f in fields(row)]
-        columns = ["kind", *(name for name in dict.fromkeys(columns) if name not in _NOT_IN_CSV)]
+        every = dict.fromkeys([*output.columns_of(DisksRow), *output.columns_of(QuotaRow)])
+        columns = ["kind", *(name for name in every if name not in _NOT_IN_CSV)]
         rows = [
             dict.fromkeys(columns) | row | {"kind": kind}
-            for key, kind in (("disks", "disks"), ("quotas", "quota"))
-            for row in document[key]
+            for kind, own in (("disks", forecast.disks), ("quota", forecast.quotas))
+            for row in output.as_dicts(own)
         ]
-        output.print_data(arguments.format, document, rows, columns, problems)
+        output.print_data(arguments.format, forecast, rows, columns, problems)
     # A service that a cloud need not have does not change the status.
-    absent = set(absences(captures.latest, cluster.PARTS))
+    absent = set(absences(survey, cluster.PARTS))
     return 0 if absent.issuperset(problems) else 1
 
 

@@ -1,6 +1,7 @@
 """Rows as a table, JSON or CSV. Every name passes through here, and stays text."""
 
 import csv
+import dataclasses
 import json
 import re
 import shutil
@@ -11,9 +12,8 @@ from typing import Any, TextIO
 
 import msgspec
 
-from capacity_reporter.text import human_bytes, one_safe_line, printable
+from capacity_reporter.text import one_safe_line, percent_text, printable
 
-Row = Mapping[str, Any]
 # Wide enough that no row is ever folded in a pipe, where `grep` needs it whole.
 _PIPE_WIDTH = 10_000
 _LEGEND_WIDTH = 79
@@ -68,45 +68,38 @@ def complain(message: object) -> None:
     print_line(f"capacity-reporter: {one_safe_line(message)}", sys.stderr)
 
 
-def size_text(size_bytes: float | None) -> str:
-    return "-" if size_bytes is None else human_bytes(size_bytes)
-
-
-def ratio_text(ratio: float | None, digits: int = 2) -> str:
-    return "-" if ratio is None else f"{ratio:.{digits}f}"
-
-
-def count_text(count: int | None) -> str:
-    return "-" if count is None else f"{count:,}"
-
-
-def times_text(ratio: float | None) -> str:
-    """With its unit, so that it reads neither as a count nor as a share that is written."""
-    return "-" if ratio is None else f"{ratio:.2f}x"
-
-
-def percent_text(part: float | None) -> str:
-    return "-" if part is None else f"{part:.0%}"
-
-
-def quota_use_text(row: Row) -> str:
-    used, quota = row["quota_used_bytes"], row["quota_bytes"]
+def quota_use_text(used: int | None, quota: int | None) -> str:
     return "no quota" if not quota else percent_text(used and used / quota)
 
 
+def columns_of(row_type: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(row_type)]
+
+
+def as_dicts(rows: Sequence[object], columns: Sequence[str] | None = None) -> list[dict[str, Any]]:
+    """With only these columns, in their order."""
+    whole: list[dict[str, Any]] = list(msgspec.to_builtins(rows))
+    return whole if columns is None else [{key: row[key] for key in columns} for row in whole]
+
+
 def print_data(
-    form: str, document: Row, rows: Sequence[Row], columns: Sequence[str], problems: Sequence[str]
+    form: str,
+    document: object,
+    rows: Sequence[object],
+    columns: Sequence[str],
+    problems: Sequence[str],
 ) -> None:
     """The whole document as JSON, or just its rows as CSV."""
     if form == "json":
-        print(_indented({**document, "complete": not problems, "problems": list(problems)}))
+        gaps = {"complete": not problems, "problems": problems}
+        print(_indented(msgspec.to_builtins(document) | gaps))
         return
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
-    writer.writerows([_csv_cell(row[column]) for column in columns] for row in rows)
+    writer.writerows([_csv_cell(row[column]) for column in columns] for row in as_dicts(rows))
 
 
-def _indented(document: Row) -> str:
+def _indented(document: object) -> str:
     """Python indents five times as slowly, but msgspec refuses half of a surrogate pair."""
     text = json.dumps(document, allow_nan=False)
     return json.dumps(document, indent=2) if "\\ud" in text else msgspec.json.format(text, indent=2)
@@ -117,7 +110,7 @@ def _csv_cell(value: object) -> object:
         return str(value).lower()
     if isinstance(value, dict):
         value = [f"{key}: {item}" for key, item in value.items()]
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         value = "; ".join(value)
     if not isinstance(value, str):
         return value

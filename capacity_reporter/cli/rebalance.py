@@ -2,64 +2,68 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 
-from capacity_reporter.cli import ceph_client, rebalance_apply, rebalance_flags, source
+from capacity_reporter.cli import rebalance_apply, rebalance_flags
 from capacity_reporter.cli.rebalance_left import print_left
 from capacity_reporter.cli.rebalance_output import print_plan
+from capacity_reporter.cli.source import Source, access_of, failure_status
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.model.cinder import Catalog
-from capacity_reporter.moving import clearance
-from capacity_reporter.survey.value import Part
+from capacity_reporter.moving.run import PARTS_FOR_A_SAVED_PLAN, Run, lacks_a_flag
+from capacity_reporter.survey.value import Part, Survey
 from capacity_reporter.text import human_bytes
 from capacity_reporter.views.rebalance import surveyed
 from capacity_reporter.views.rebalance.asked import not_two_types
 from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.plan import Plan, decode
-from capacity_reporter.views.rebalance.reasons import Reason
-from capacity_reporter.views.rebalance.remains import remains_of
+from capacity_reporter.views.rebalance.remains import (
+    remaining_images,
+    remaining_volumes,
+)
 
 # About ten times the plan for a cloud of 100,000 volumes.
 _MAX_PLAN_BYTES = 512 * 2**20
-# The check before each move reads the rest for that one volume.
-_TO_APPLY = frozenset({Part.IMAGES, Part.VOLUMES, Part.BACKENDS})
+
+
+def add_flags(command: argparse.ArgumentParser) -> None:
+    rebalance_flags.add(command)
 
 
 def run(arguments: argparse.Namespace) -> int:
     rebalance_flags.check(arguments)
     plan = None if arguments.plan is None else _load(arguments.plan)
-    parts = _TO_APPLY if plan else _parts(arguments)
-    if arguments.apply:
-        surveyor = source.surveyor_for(arguments)
-        survey = rebalance_apply.survey_before_moves(arguments, surveyor, parts)
-    else:
-        survey = source.survey_for(arguments, parts)
-    if not (snapshot := survey.snapshot).reports:
-        return ceph_client.failure_status(snapshot)
-    is_well = not arguments.apply or rebalance_apply.check_earlier_moves(surveyor, survey)
+    parts = PARTS_FOR_A_SAVED_PLAN if plan else _parts(arguments)
+    access = replace(access_of(arguments), host_configs=tuple(arguments.host_config))
+    source = Source(arguments, access if arguments.capture else access.with_default_config())
+    if not arguments.apply:
+        if not (survey := source.survey(parts)).reports:
+            return failure_status(survey)
+        _print(plan := surveyed.plan_of(survey, _limits(arguments, survey)), survey, arguments)
+        return _status(plan, survey, is_well=True)
+    run = Run(source.surveyor, parts, arguments.move_timeout, rebalance_apply.say)
+    source.print_gaps(survey := run.survey, parts)
+    if not survey.reports:
+        return failure_status(survey)
+    is_well = rebalance_apply.check_earlier_moves(run)
     if plan:
-        facts = surveyed.facts_of(survey, is_applied=True)
-        clearance.check_cloud(plan, facts, arguments.ignore_hints)
+        run.check_saved(plan, arguments.ignore_hints)
     else:
-        limits = _limits(arguments, survey.need(survey.backends).catalog)
-        plan = surveyed.plan_of(survey, limits, arguments.apply)
-        # A script must learn that it has stopped doing its job.
-        is_well &= not (arguments.apply and _lacks_a_flag(plan))
+        is_well &= not lacks_a_flag(plan := run.plan(_limits(arguments, survey)))
+    _print(plan, survey, arguments)
+    return rebalance_apply.make_moves(arguments, plan, run) or _status(plan, survey, is_well)
+
+
+def _print(plan: Plan, survey: Survey, arguments: argparse.Namespace) -> None:
     if arguments.left:
-        print_left(plan, survey.project_names or {}, arguments.format)
+        print_left(plan, remaining_volumes(survey, plan), arguments.format)
     else:
-        print_plan(plan, arguments.format, arguments.apply, remains_of(survey, plan))
-    if arguments.apply and (
-        status := rebalance_apply.make_moves(arguments, plan, surveyor, survey)
-    ):
-        return status
-    is_incomplete = snapshot.faults or any(pool.problems for pool in plan.pools)
-    return ceph_client.failure_status(snapshot) if is_incomplete or not is_well else 0
+        print_plan(plan, arguments.format, arguments.apply, remaining_images(survey, plan))
 
 
-def _lacks_a_flag(plan: Plan) -> bool:
-    reasons = (Reason.NOT_CONFIGURED, Reason.HINTS)
-    said = {s.explanation for s in plan.skipped} | {b.explanation for b in plan.closed_backends}
-    return any(reason.value in said for reason in reasons)
+def _status(plan: Plan, survey: Survey, is_well: bool) -> int:
+    is_incomplete = survey.faults or any(pool.problems for pool in plan.pools)
+    return failure_status(survey) if is_incomplete or not is_well else 0
 
 
 def _parts(arguments: argparse.Namespace) -> frozenset[Part]:
@@ -82,7 +86,7 @@ def _load(path: str) -> Plan:
     return decode(saved)
 
 
-def _limits(arguments: argparse.Namespace, catalog: Catalog) -> Limits:
+def _limits(arguments: argparse.Namespace, survey: Survey) -> Limits:
     return Limits(
         target_ratio=arguments.target_ratio,
         max_moves=arguments.max_moves,
@@ -94,7 +98,7 @@ def _limits(arguments: argparse.Namespace, catalog: Catalog) -> Limits:
         crosses_clusters=bool(arguments.between_clusters),
         is_live=bool(arguments.live),
         allows_full_copies=bool(arguments.allow_full_copies),
-        retypes=_retypes(arguments.retype or (), catalog),
+        retypes=_retypes(arguments.retype or (), survey.need(survey.backends).catalog),
         ignores_hints=arguments.ignore_hints,
     )
 

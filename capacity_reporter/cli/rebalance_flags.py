@@ -2,7 +2,7 @@
 
 import argparse
 
-from capacity_reporter.cli import cloud_client, flags
+from capacity_reporter.cli import flags
 from capacity_reporter.exception import ConfigurationError
 
 _LIMITS = (
@@ -23,7 +23,7 @@ DEFAULT_PARALLEL = 2
 
 def add(command: argparse.ArgumentParser) -> None:
     flags.add_source_flags(command)
-    cloud_client.add_login_flags(command)
+    flags.add_login_flags(command)
     command.add_argument(
         "--host-config",
         action="append",

@@ -1,14 +1,12 @@
 """A plan as tables, JSON or CSV."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 
 from capacity_reporter.cli import output
-from capacity_reporter.cli.output import size_text, times_text
 from capacity_reporter.cli.rebalance_remains import print_remains
-from capacity_reporter.text import printable, some_of
-from capacity_reporter.views.audit.words import age_text
+from capacity_reporter.text import age_text, counted, printable, size_text, some_of, times_text
 from capacity_reporter.views.rebalance.plan import Figures, Move, Plan, Skipped, encode
+from capacity_reporter.views.rebalance.remains import RemainingImage
 
 _MOVES_IN_A_TABLE = 1000
 _MOVE_LEGEND = {
@@ -23,18 +21,13 @@ _POOL_LEGEND = {
 }
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def print_plan(
-    plan: Plan, form: str, is_applied: bool, remains: Sequence[output.Row] | None = None
+    plan: Plan, form: str, is_applied: bool, remains: Sequence[RemainingImage] | None
 ) -> None:
     """`remains` are the images that a drain leaves in its pools."""
     if form != "table":
         document = encode(plan) | ({} if remains is None else {"left_in_pools": remains})
-        columns = [field.name for field in dataclasses.fields(Move)]
-        output.print_data(form, document, document["moves"], columns, plan.problems)
+        output.print_data(form, document, plan.moves, output.columns_of(Move), plan.problems)
         return
     output.print_problems(plan.problems)
     _print_moves(plan.moves)

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from capacity_reporter.cli import output
-from capacity_reporter.cli.rebalance_output import counted
-from capacity_reporter.text import human_bytes
+from capacity_reporter.text import counted, human_bytes
 from capacity_reporter.views.rebalance.plan import Move
 from capacity_reporter.views.rebalance.search import CHARGE_FOR_A_MOVE
 

@@ -6,18 +6,13 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
-from capacity_reporter.cli import ceph_client, output, source
-from capacity_reporter.cli.output import percent_text, size_text
+from capacity_reporter.cli import flags, output
+from capacity_reporter.cli.source import Source, failure_status
 from capacity_reporter.survey.gaps import failed_reads
 from capacity_reporter.survey.value import IDLE_DAYS
-from capacity_reporter.text import some_of
-from capacity_reporter.views import reclaim
-from capacity_reporter.views.audit.words import age_text
-from capacity_reporter.views.holdings.rows import pool_rows
-from capacity_reporter.views.reclaim import Finding, Reclaimable
-from capacity_reporter.views.reclaim.finding import Leftover
+from capacity_reporter.text import age_text, percent_text, size_text, some_of
+from capacity_reporter.views.reclaim.finding import Finding, Leftover, Reclaimable
+from capacity_reporter.views.reclaim.surveyed import PARTS, reclaimable
 
 _FINDINGS_IN_A_TABLE = 50
 _LEGEND = {
@@ -28,32 +23,54 @@ _LEGEND = {
 }
 
 
+def add_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--pool",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="list only what is in this pool; may be repeated",
+    )
+    command.add_argument(
+        "--idle-days",
+        type=flags.whole_number(36_500),
+        default=IDLE_DAYS,
+        metavar="N",
+        help="list a detached volume once it has been unchanged for N days (default: %(default)s)",
+    )
+    command.add_argument(
+        "--limit",
+        type=flags.whole_number(10**9),
+        metavar="N",
+        help="list only the N largest findings (default: 50 in a table, otherwise all)",
+    )
+    flags.add_source_flags(command)
+    flags.add_login_flags(command)
+
+
 def run(arguments: argparse.Namespace) -> int:
-    survey = source.survey_for(arguments, reclaim.PARTS, arguments.pool)
+    survey = Source(arguments, idle_days=arguments.idle_days).survey(PARTS, arguments.pool)
     if not survey.reports:
-        return ceph_client.failure_status(survey.snapshot)
-    pool_rows(survey, arguments.pool)
-    found = reclaim.reclaimable(survey, arguments.idle_days or IDLE_DAYS, arguments.pool)
+        return failure_status(survey)
+    found = reclaimable(survey, arguments.idle_days, arguments.pool)
     if arguments.format == "table":
         output.print_problems(found.problems)
         _print_report(found, arguments.limit or _FINDINGS_IN_A_TABLE, survey.addresses is not None)
     else:
-        shown = found.findings[: arguments.limit]
-        document = msgspec.to_builtins(dataclasses.replace(found, findings=shown))
+        shown = dataclasses.replace(found, findings=found.findings[: arguments.limit])
         rows = [
             row
             | {
                 "commands": " && ".join(map(on_one_line, row["commands"])),
                 "obstacles": " ".join(row["obstacles"]),
             }
-            for row in (document["findings"] if arguments.format == "csv" else ())
+            for row in output.as_dicts(shown.findings if arguments.format == "csv" else ())
         ]
-        columns = [field.name for field in dataclasses.fields(Finding)]
-        output.print_data(arguments.format, document, rows, columns, found.problems)
-        said = set(failed_reads(survey, reclaim.PARTS))
+        output.print_data(arguments.format, shown, rows, output.columns_of(Finding), found.problems)
+        said = set(failed_reads(survey, PARTS))
         for problem in (each for each in found.problems if each not in said):
             output.complain(problem)
-    return ceph_client.failure_status(survey.snapshot) if survey.faults else 0
+    return failure_status(survey) if survey.faults else 0
 
 
 def on_one_line(command: str) -> str:

@@ -4,15 +4,60 @@ import argparse
 from collections.abc import Set
 from dataclasses import replace
 
-from capacity_reporter.cli import ceph_client, output, scan_groups, scan_images, source
+from capacity_reporter.cli import flags, output, scan_groups, scan_images
 from capacity_reporter.cli.scan_pools import print_pools
-from capacity_reporter.exception import BadLogin, ConfigurationError
-from capacity_reporter.model.cinder import CloudError
-from capacity_reporter.survey import owners
+from capacity_reporter.cli.source import Source, failure_status
+from capacity_reporter.exception import BadLogin, CloudError, ConfigurationError
 from capacity_reporter.survey.gaps import problems_of
-from capacity_reporter.survey.value import CEPH_PARTS, Part, Survey
+from capacity_reporter.survey.value import CEPH_PARTS, OWNER_PARTS, Part, Survey
 from capacity_reporter.usage.shared_disks import shared_disks, warnings
-from capacity_reporter.views.holdings.rows import pool_rows
+from capacity_reporter.views.holdings.pools import pool_rows
+
+
+def add_flags(command: argparse.ArgumentParser) -> None:
+    flags.add_source_flags(command)
+    command.add_argument(
+        "--pool",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="print only this pool; may be repeated",
+    )
+    flags.add_login_flags(command)
+    instead = command.add_mutually_exclusive_group()
+    instead.add_argument("--images", action="store_true", help="list the images, largest first")
+    instead.add_argument(
+        "--by",
+        choices=("project", "kind", "volume-type", "namespace"),
+        help="add up the images in these groups; project and volume-type need a login",
+    )
+    instead.add_argument(
+        "--project",
+        metavar="ID_OR_NAME",
+        help="list the images and snapshots that this project holds; this needs a login",
+    )
+    command.add_argument(
+        "--sort",
+        choices=("size", "written"),
+        help="what comes first in a list: the most provisioned (the default), or the most written",
+    )
+    command.add_argument(
+        "--ratio",
+        type=flags.ratio,
+        help="show what can still be provisioned up to this ratio (default: 1, with --size)",
+    )
+    command.add_argument(
+        "--size", type=flags.size, help="show how many more volumes of this size fit, such as 100G"
+    )
+    command.add_argument(
+        "--written", action="store_true", help="with --images or --by, also read written bytes"
+    )
+    command.add_argument(
+        "--limit",
+        type=flags.whole_number(10**9),
+        metavar="N",
+        help="list only the first N images (default: 100 in a table, otherwise all)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -21,10 +66,11 @@ def run(arguments: argparse.Namespace) -> int:
     _warn_of_idle_flags(arguments)
     if arguments.project is not None or arguments.sort == "written":
         arguments.written = True
-    parts = _parts(arguments)
-    survey = _read(arguments, parts)
+    source = Source(arguments)
+    parts = _parts(arguments, source.access.has_login)
+    survey = _read(source, arguments, parts)
     if not survey.reports:
-        return ceph_client.failure_status(survey.snapshot)
+        return failure_status(survey)
     pools = pool_rows(survey, arguments.pool, arguments.ratio or 1)
     reports = survey.reports.values()
     problems = problems_of(survey, parts, arguments.pool)
@@ -40,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
         print_pools(pools, arguments, disks, problems)
     if any(isinstance(fault.error, ConfigurationError) for fault in survey.faults):
         return ConfigurationError.exit_status
-    all_counted = all(p["complete"] for p in pools) and (arguments.pool or not survey.faults)
+    all_counted = all(p.complete for p in pools) and (arguments.pool or not survey.faults)
     return 0 if all_counted else 1
 
 
@@ -48,27 +94,25 @@ def _lists_images(arguments: argparse.Namespace) -> bool:
     return bool(arguments.images) or arguments.project is not None
 
 
-def _parts(arguments: argparse.Namespace) -> Set[Part]:
+def _parts(arguments: argparse.Namespace, has_login: bool) -> Set[Part]:
     if not (_lists_images(arguments) or arguments.by):
         return set()
     parts = {Part.IMAGES, Part.DESCRIPTIONS} | ({Part.SNAPSHOT_USE} if arguments.written else set())
     if arguments.by == "project":
-        return parts | owners.PARTS
+        return parts | OWNER_PARTS
     if arguments.by == "volume-type":
         return parts | {Part.VOLUMES}
-    has_owners = arguments.capture or source.access_of(arguments).has_login
+    has_owners = arguments.capture or has_login
     if arguments.by == "namespace" or not (has_owners or arguments.project is not None):
         return parts
-    return parts | owners.PARTS | ({Part.VOLUME_SNAPSHOTS} if arguments.written else set())
+    return parts | OWNER_PARTS | ({Part.VOLUME_SNAPSHOTS} if arguments.written else set())
 
 
-def _read(arguments: argparse.Namespace, parts: Set[Part]) -> Survey:
+def _read(source: Source, arguments: argparse.Namespace, parts: Set[Part]) -> Survey:
     view = scan_images if _lists_images(arguments) else scan_groups
 
     def read(wanted: Set[Part]) -> Survey:
-        return source.survey_for(
-            arguments, wanted, arguments.pool, lambda survey: view.described(survey, arguments)
-        )
+        return source.survey(wanted, arguments.pool, lambda found: view.described(found, arguments))
 
     try:
         return read(parts)
@@ -84,8 +128,8 @@ def _warn_of_idle_flags(arguments: argparse.Namespace) -> None:
     is_list = _lists_images(arguments) or arguments.by
     if arguments.limit and not _lists_images(arguments):
         output.complain("--limit has no effect here; add --images to list the largest images")
-    for flag in ("written", "sort"):
-        if getattr(arguments, flag) and not is_list:
+    for flag, is_given in (("written", arguments.written), ("sort", arguments.sort)):
+        if is_given and not is_list:
             output.complain(f"--{flag} has no effect here; add --images or --by")
     if (arguments.ratio or arguments.size) and is_list:
         output.complain("--ratio and --size are for the table of pools; remove --images or --by")

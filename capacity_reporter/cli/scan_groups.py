@@ -2,97 +2,116 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from capacity_reporter.cli import output
-from capacity_reporter.cli.output import Row, size_text
 from capacity_reporter.cli.scan_images import WRITTEN_LEGEND
 from capacity_reporter.model.census import ImageRecord
 from capacity_reporter.survey.owners import is_known_by_its_snapshots
 from capacity_reporter.survey.value import Survey
-from capacity_reporter.survey.written import beside_ceph
-from capacity_reporter.views.holdings import holders, rows
+from capacity_reporter.text import size_text
+from capacity_reporter.usage.pools import PoolRow
+from capacity_reporter.views.holdings.groups import (
+    NO_PROJECT,
+    GroupRow,
+    NamespaceRow,
+    Totals,
+    group_rows,
+    namespace_rows,
+    project_rows,
+    written_text,
+)
+from capacity_reporter.views.holdings.pools import PoolTotal, images_in, pool_totals
 
 _LEGEND = {
     "Provisioned": "The total size of the images, without those in the trash.",
     "Trash": "The total size of the images in the trash.",
 }
 _AT_LEAST = " With >=, some have no valid object map, so there may be more."
-# The first column's header, and the name and the meaning of the group that has no name.
-_GROUPS = {
-    "project": ("Project", "(no project)", holders.NO_PROJECT),
-    "volume-type": ("Volume type", "(no type)", "RBD images that are no volume of this cloud."),
-    "kind": ("Kind", "", ""),
-    "namespace": ("Namespace", "(default)", ""),
+_OF_WRITTEN = (
+    *("written_bytes", "written_at_least_bytes", "unmeasured_image_count"),
+    *("snapshot_bytes", "snapshot_at_least_bytes", "trash_written_at_least_bytes"),
+)
+
+
+class _Grouping(NamedTuple):
+    # What names a group, in a table and in JSON.
+    headers: tuple[str, ...]
+    keys: tuple[str, ...]
+    # The name and the meaning of the group that has no name.
+    nameless: str = ""
+    meaning: str = ""
+
+
+_GROUPINGS = {
+    "project": _Grouping(("Project",), ("name", "project_id"), "(no project)", NO_PROJECT),
+    "volume-type": _Grouping(
+        ("Volume type",), ("name",), "(no type)", "RBD images that are no volume of this cloud."
+    ),
+    "kind": _Grouping(("Kind",), ("name",)),
+    "namespace": _Grouping(("Pool", "Namespace"), ("pool", "namespace", "fsid"), "(default)"),
 }
 
 
 def described(survey: Survey, arguments: argparse.Namespace) -> list[ImageRecord]:
     """The images whose headers `show` needs."""
     if arguments.written:
-        return rows.images_in(survey, arguments.pool, by_data=True)
+        return images_in(survey, arguments.pool, by_data=True)
     has_owners = arguments.by in ("project", "volume-type")
-    return list(filter(is_known_by_its_snapshots, rows.images_in(survey))) if has_owners else []
+    return list(filter(is_known_by_its_snapshots, images_in(survey))) if has_owners else []
 
 
 def show(
-    pools: Sequence[Row], survey: Survey, arguments: argparse.Namespace, problems: Sequence[str]
+    pools: Sequence[PoolRow], survey: Survey, arguments: argparse.Namespace, problems: Sequence[str]
 ) -> None:
-    images = rows.images_in(survey, arguments.pool)
-    groups = rows.group_rows(survey, images, arguments.by, arguments.written)
+    images, grouping = images_in(survey, arguments.pool), _GROUPINGS[arguments.by]
+    groups: Sequence[GroupRow | NamespaceRow]
+    if arguments.by in ("kind", "volume-type"):
+        groups = group_rows(survey, images, arguments.by)
+    else:
+        groups = (project_rows if arguments.by == "project" else namespace_rows)(survey, images)
     if arguments.sort == "written":
-        groups.sort(key=lambda g: -g["written_at_least_bytes"] - g["snapshot_at_least_bytes"])
-    totals = beside_ceph(survey, pools) if arguments.written else []
+        groups = sorted(groups, key=lambda g: -g.written_at_least_bytes - g.snapshot_at_least_bytes)
+    totals = pool_totals(survey, pools) if arguments.written else []
     if arguments.format == "table":
-        _print_table(groups, arguments)
-        nameless, meaning = _GROUPS[arguments.by][1:]
-        notes = [f"{nameless}: {meaning}"] if meaning else []
+        _print_table(groups, grouping, arguments.written)
+        notes = [f"{grouping.nameless}: {grouping.meaning}"] if grouping.meaning else []
         counted = f"Counted at {survey.taken_at:%Y-%m-%d %H:%M:%S %Z}."
         output.print_notes([*notes, *_beside_ceph(totals), counted])
         written = {column: text + _AT_LEAST for column, text in WRITTEN_LEGEND.items()}
         output.print_legend(_LEGEND | written if arguments.written else _LEGEND)
     else:
-        columns = (
-            list(groups[0])
-            if groups
-            else ["pool", "namespace"]
-            if arguments.by == "namespace"
-            else ["name"]
-        )
-        document = {"groups": groups} | ({"totals": totals} if arguments.written else {})
-        output.print_data(arguments.format, document, groups, columns, problems)
+        sums = (k for k in output.columns_of(Totals) if arguments.written or k not in _OF_WRITTEN)
+        rows = output.as_dicts(groups, columns := [*grouping.keys, *sums])
+        document = {"groups": rows, "totals": totals} if arguments.written else {"groups": rows}
+        output.print_data(arguments.format, document, rows, columns, problems)
 
 
-def _print_table(groups: Sequence[Row], arguments: argparse.Namespace) -> None:
-    header, nameless, _ = _GROUPS[arguments.by]
-    keys = (
-        {"Pool": "pool", header: "namespace"} if arguments.by == "namespace" else {header: "name"}
-    )
+def _print_table(
+    groups: Sequence[GroupRow | NamespaceRow], grouping: _Grouping, with_written: bool
+) -> None:
+    def cells(group: GroupRow | NamespaceRow) -> list[str]:
+        names = [group.name] if isinstance(group, GroupRow) else [group.pool, group.namespace]
+        sizes = [size_text(group.provisioned_bytes), size_text(group.trash_bytes)]
+        if with_written:
+            sign = ">=" * (group.snapshot_bytes is None)
+            sizes += written_text(group), sign + size_text(group.snapshot_at_least_bytes)
+        return [*(name or grouping.nameless for name in names), f"{group.image_count:,}", *sizes]
 
-    def cells(group: Row) -> list[str]:
-        sizes = [size_text(group["provisioned_bytes"]), size_text(group["trash_bytes"])]
-        if arguments.written:
-            sign = ">=" * (group["snapshot_bytes"] is None)
-            sizes += holders.written_text(group), sign + size_text(group["snapshot_at_least_bytes"])
-        return [
-            *(group[key] or nameless for key in keys.values()),
-            f"{group['image_count']:,}",
-            *sizes,
-        ]
-
-    headers = [*keys, "RBD images", *_LEGEND, *(WRITTEN_LEGEND if arguments.written else ())]
-    output.print_table(headers, map(cells, groups), right=range(len(keys), len(headers)))
+    headers = [*grouping.headers, "RBD images", *_LEGEND, *(WRITTEN_LEGEND if with_written else ())]
+    output.print_table(headers, map(cells, groups), range(len(grouping.headers), len(headers)))
 
 
-def _beside_ceph(totals: Sequence[Row]) -> Iterator[str]:
-    def total(key: str) -> int:
-        return sum(row[key] for row in totals)
-
+def _beside_ceph(totals: Sequence[PoolTotal]) -> Iterator[str]:
     if not totals:
         return
-    ours, difference = total("images_bytes"), total("difference_bytes")
+    ours, difference = (
+        sum(pool.images_bytes for pool in totals),
+        sum(pool.difference_bytes for pool in totals),
+    )
     line = (
         f"With their snapshots and the trash, the images hold {size_text(ours)}. Ceph has "
-        f"allocated {size_text(total('allocated_bytes'))} before replication"
+        f"allocated {size_text(ours - difference)} before replication"
     )
     if difference > 0:
         yield (
@@ -106,5 +125,5 @@ def _beside_ceph(totals: Sequence[Row]) -> Iterator[str]:
         )
     else:
         yield f"{line}."
-    if unmeasured := total("unmeasured_image_count"):
+    if unmeasured := sum(pool.unmeasured_image_count for pool in totals):
         yield f"RBD images that could not be measured in full: {unmeasured:,}."

@@ -1,13 +1,12 @@
 """`scan`'s tables of pools, one for each set of disks that they share."""
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from capacity_reporter.cli import output
-from capacity_reporter.cli.output import Row, count_text, percent_text, size_text, times_text
-from capacity_reporter.text import some_of
-from capacity_reporter.usage.pools import placement_line
+from capacity_reporter.text import count_text, percent_text, size_text, some_of, times_text
+from capacity_reporter.usage.pools import PoolRow, placement_line
 from capacity_reporter.usage.shared_disks import SharedDisks
 
 _LEGEND = {
@@ -31,19 +30,23 @@ _DISPENSABLE, _NAME_WIDTH = (_BAR, "RBD images", "Written"), 12
 
 
 def print_pools(
-    pools: Sequence[Row],
+    pools: Sequence[PoolRow],
     arguments: argparse.Namespace,
     disks: Sequence[SharedDisks],
     problems: Sequence[str],
 ) -> None:
-    """`pools` are from `pool_summaries`. Without `disks`, they are all in one table."""
-    if size := arguments.size:
-        pools = [_with_fit(pool, size) for pool in pools]
+    size = arguments.size
     if arguments.format != "table":
-        columns = list(pools[0]) if pools else ["name"]
-        output.print_data(arguments.format, {"pools": pools}, pools, columns, problems)
+        rows, columns = output.as_dicts(pools), output.columns_of(PoolRow)
+        if size:
+            columns.insert(columns.index("available_bytes") + 1, "available_volume_count")
+            fits = ({"available_volume_count": _fit(pool, size)} for pool in pools)
+            rows = output.as_dicts(
+                [row | fit for row, fit in zip(rows, fits, strict=True)], columns
+            )
+        output.print_data(arguments.format, {"pools": rows}, rows, columns, problems)
         return
-    full_bar = max([1, *(pool["own_ratio"] or 0 for pool in pools)])
+    full_bar = max([1, *(pool.own_ratio or 0 for pool in pools)])
     explained = {"Writable", "OSD ratio"} if disks else set()
     for number, (shared, members) in enumerate(_by_disks(pools, disks)):
         if number:
@@ -64,18 +67,15 @@ def print_pools(
     output.print_legend({column: text for column, text in legend.items() if column in explained})
 
 
-def _with_fit(pool: Row, size_bytes: int) -> Row:
-    """Right after `available_bytes`, so that no released column of the CSV moves."""
-    items, left = list(pool.items()), pool["available_bytes"]
-    at = list(pool).index("available_bytes") + 1
-    return dict([*items[:at], ("available_volume_count", left and left // size_bytes), *items[at:]])
+def _fit(pool: PoolRow, size_bytes: int) -> int | None:
+    return pool.available_bytes and pool.available_bytes // size_bytes
 
 
 def _by_disks(
-    pools: Sequence[Row], disks: Sequence[SharedDisks]
-) -> Sequence[tuple[SharedDisks | None, Sequence[Row]]]:
+    pools: Sequence[PoolRow], disks: Sequence[SharedDisks]
+) -> Sequence[tuple[SharedDisks | None, Sequence[PoolRow]]]:
     """The fullest disks first."""
-    rows = {(pool["fsid"], pool["name"]): pool for pool in pools}
+    rows = {(pool.fsid, pool.name): pool for pool in pools}
     found = [
         (shared, members)
         for shared in sorted(disks, key=lambda shared: -(shared.fullest_osd_use or 0))
@@ -101,51 +101,53 @@ def _print_heading(disks: SharedDisks, names_cluster: bool) -> None:
 
 
 def _columns(
-    pools: Sequence[Row], disks: SharedDisks | None, arguments: argparse.Namespace, full_bar: float
+    pools: Sequence[PoolRow],
+    disks: SharedDisks | None,
+    arguments: argparse.Namespace,
+    full_bar: float,
 ) -> dict[str, list[Any]]:
     """By header. A column that would say nothing of these pools is left out."""
 
-    def column(key: str, text: Callable[[Any], str]) -> list[Any]:
-        return [text(pool[key]) for pool in pools]
-
     columns = {
         "Pool": [_marked_name(pool) for pool in pools],
-        "RBD images": column("image_count", count_text),
-        "Provisioned": column("committed_bytes", size_text),
-        "Written": column("stored_bytes", size_text),
+        "RBD images": [count_text(pool.image_count) for pool in pools],
+        "Provisioned": [size_text(pool.committed_bytes) for pool in pools],
+        "Written": [size_text(pool.stored_bytes) for pool in pools],
     }
-    if any(pool["quota_bytes"] for pool in pools):
-        columns["Quota used"] = [output.quota_use_text(pool) for pool in pools]
+    if any(pool.quota_bytes for pool in pools):
+        columns["Quota used"] = [
+            output.quota_use_text(pool.quota_used_bytes, pool.quota_bytes) for pool in pools
+        ]
     if any(own := [_own_writable(pool, disks) for pool in pools]):
         columns["Writable"] = [text or "shared" for text in own]
-    columns["Own ratio"] = column("own_ratio", times_text)
+    columns["Own ratio"] = [times_text(pool.own_ratio) for pool in pools]
     columns[_BAR] = [_bar(pool, full_bar) for pool in pools]
     # Only on request: every thin cloud is past a ratio of 1, where nothing is available.
     if arguments.ratio or arguments.size:
-        columns["Available"] = column("available_bytes", size_text)
+        columns["Available"] = [size_text(pool.available_bytes) for pool in pools]
     if arguments.size:
-        columns["Fit"] = column("available_volume_count", count_text)
+        columns["Fit"] = [count_text(_fit(pool, arguments.size)) for pool in pools]
     return columns
 
 
-def _marked_name(pool: Row) -> str:
-    marks = "!" * bool(pool["over_allowed_ratio"]) + "*" * (not pool["complete"])
-    state = "(full)" if pool["full"] else "(nearfull)" * pool["nearly_full"]
-    return " ".join(filter(None, (pool["name"], marks, state)))
+def _marked_name(pool: PoolRow) -> str:
+    marks = "!" * bool(pool.over_allowed_ratio) + "*" * (not pool.complete)
+    state = "(full)" if pool.full else "(nearfull)" * pool.nearly_full
+    return " ".join(filter(None, (pool.name, marks, state)))
 
 
-def _own_writable(pool: Row, disks: SharedDisks | None) -> str | None:
-    own = pool["writable_bytes"]
+def _own_writable(pool: PoolRow, disks: SharedDisks | None) -> str | None:
+    own = pool.writable_bytes
     if disks and abs(own - disks.writable_bytes) <= _SAME_WRITABLE * disks.writable_bytes:
         return None
     return size_text(own)
 
 
-def _bar(pool: Row, full_bar: float) -> Any:
+def _bar(pool: PoolRow, full_bar: float) -> Any:
     from rich.progress_bar import ProgressBar
 
-    colour = "red" if pool["over_allowed_ratio"] else "blue"
-    ratio = pool["own_ratio"] or 0
+    colour = "red" if pool.over_allowed_ratio else "blue"
+    ratio = pool.own_ratio or 0
     return ProgressBar(full_bar, ratio, _BAR_WIDTH, complete_style=colour, finished_style=colour)
 
 
@@ -162,16 +164,16 @@ def _fitted(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
     return {header: columns[header] for header in widths}
 
 
-def _snapshot_notes(pools: Sequence[Row]) -> Iterator[str]:
-    if holding := [pool for pool in pools if pool["snapshot_bytes"]]:
-        total = size_text(sum(pool["snapshot_bytes"] for pool in holding))
-        yield f"Snapshots hold about {total} in {some_of([pool['name'] for pool in holding])}."
+def _snapshot_notes(pools: Sequence[PoolRow]) -> Iterator[str]:
+    if holding := [pool for pool in pools if pool.snapshot_bytes]:
+        total = size_text(sum(pool.snapshot_bytes for pool in holding))
+        yield f"Snapshots hold about {total} in {some_of([pool.name for pool in holding])}."
 
 
-def _excess_notes(pools: Sequence[Row]) -> Iterator[str]:
-    over = [pool for pool in pools if pool["over_allowed_ratio"]]
-    for allowed in sorted({pool["allowed_ratio"] for pool in over}):
-        names = some_of([pool["name"] for pool in over if pool["allowed_ratio"] == allowed])
+def _excess_notes(pools: Sequence[PoolRow]) -> Iterator[str]:
+    over = [pool for pool in pools if pool.over_allowed_ratio]
+    for allowed in sorted({pool.allowed_ratio or 0 for pool in over}):
+        names = some_of([pool.name for pool in over if pool.allowed_ratio == allowed])
         yield f"! The own or OSD ratio is above max_over_subscription_ratio ({allowed:g}): {names}."
     if over:
         yield "  Only VirtualUsageFilter enforces it on these ratios, and only if it is enabled."

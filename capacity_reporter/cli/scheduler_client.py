@@ -11,6 +11,7 @@ from capacity_reporter.model import answer as messages
 from capacity_reporter.model.answer import Answer, Question
 from capacity_reporter.model.report import TOO_OLD
 from capacity_reporter.placement.capabilities import location_of
+from capacity_reporter.settings import service_of
 from capacity_reporter.text import some_of
 
 T = TypeVar("T")
@@ -77,7 +78,7 @@ def problems_of(answer: Answer) -> list[str]:
     if answer.scheduler is None:
         return [NO_PLUGIN]
     stale = [
-        backend.name.partition("#")[0]
+        service_of(backend.name)
         for backend in answer.backends
         if backend.report != "fresh" and location_of(backend.name, backend.capabilities)
     ]

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 LOG = logging.getLogger(__name__)
 
 
+def add_flags(command: argparse.ArgumentParser) -> None:
+    more = "oslo.log's flags, such as --debug and --log-file, are accepted too."
+    command.description = f"{command.description}\n{more}"
+
+
 def run(arguments: argparse.Namespace) -> int:
     _select_threading_backend()
     from capacity_reporter.service import process

@@ -1,19 +1,20 @@
 """`capacity-reporter show`."""
 
 import argparse
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from oslo_config import cfg
 
 from capacity_reporter import rpc
 from capacity_reporter.cli import output, scheduler_client
-from capacity_reporter.cli.output import Row, percent_text, size_text, times_text
 from capacity_reporter.conf import files
 from capacity_reporter.model.answer import Answer, BackendAnswer, Question
 from capacity_reporter.placement.capabilities import location_of
-from capacity_reporter.text import GIB, some_of
+from capacity_reporter.settings import service_of
+from capacity_reporter.text import GIB, percent_text, size_text, some_of, times_text
 
 _COLUMNS = (
     "name",
@@ -58,15 +59,23 @@ _WRITTEN_LEGEND = {
 }
 
 
+class _Allocation(NamedTuple):
+    backend: BackendAnswer
+    allocated_bytes: int
+    allocated_drift_bytes: int | None
+
+
 def run(arguments: argparse.Namespace) -> int:
     transport = rpc.make_transport(files.load(arguments.config, cfg.CONF))
     answer = scheduler_client.query(transport, Question(out_of_service=True))
-    rows = _rows(sorted(answer.backends, key=lambda backend: backend.name))
+    allocations = list(_allocations(sorted(answer.backends, key=lambda backend: backend.name)))
     problems = scheduler_client.problems_of(answer)
     if arguments.format == "table":
         output.print_problems(problems)
-        _print_table(rows, answer)
+        _print_table(allocations, answer)
     else:
+        merged = [dataclasses.asdict(each.backend) | each._asdict() for each in allocations]
+        rows = output.as_dicts(merged, _COLUMNS)
         document = {
             "scheduler": answer.scheduler,
             "backends": rows,
@@ -78,71 +87,72 @@ def run(arguments: argparse.Namespace) -> int:
     return int(answer.scheduler is None)
 
 
-def _rows(backends: Sequence[BackendAnswer]) -> list[dict[str, Any]]:
-    rows, pools = [], []
-    # Backends on one pool share Ceph's total, so it is their sum that should match it.
-    allocated_by_pool: Counter[object] = Counter()
-    for backend in backends:
-        allocated = round(backend.capabilities.get("allocated_capacity_gb", 0) * GIB)
+def _allocations(backends: Sequence[BackendAnswer]) -> Iterator[_Allocation]:
+    def pool_of(backend: BackendAnswer) -> object:
         location = location_of(backend.name, backend.capabilities)
-        pools.append((location and location.fsid, backend.pool))
-        allocated_by_pool[pools[-1]] += allocated
-        rows.append(dict.fromkeys(_COLUMNS) | {"allocated_bytes": allocated})
-        # Not `vars`, which lacks the defaults of a decoded answer.
-        rows[-1] |= {key: getattr(backend, key) for key in _COLUMNS if hasattr(backend, key)}
-    for row, pool in zip(rows, pools, strict=True):
-        if row["committed_bytes"] is not None:
-            row["allocated_drift_bytes"] = allocated_by_pool[pool] - row["committed_bytes"]
-    return rows
+        return location and location.fsid, backend.pool
+
+    own = [round(each.capabilities.get("allocated_capacity_gb", 0) * GIB) for each in backends]
+    # Backends on one pool share Ceph's total, so it is their sum that should match it.
+    by_pool: Counter[object] = Counter()
+    for backend, allocated in zip(backends, own, strict=True):
+        by_pool[pool_of(backend)] += allocated
+    for backend, allocated in zip(backends, own, strict=True):
+        counted = backend.committed_bytes
+        drift = None if counted is None else by_pool[pool_of(backend)] - counted
+        yield _Allocation(backend, allocated, drift)
 
 
-def _name(row: Row) -> str:
-    return str(row["name"]).partition("#")[0]
+def _name(row: BackendAnswer) -> str:
+    return service_of(row.name)
 
 
-def _print_table(rows: Sequence[Row], answer: Answer) -> None:
-    def cells(row: Row) -> list[str]:
-        service = "" if row["service"] == "enabled" else f" ({row['service']})"
-        fresh = row["report"] == "fresh"
+def _print_table(allocations: Sequence[_Allocation], answer: Answer) -> None:
+    rows = [each.backend for each in allocations]
+
+    def cells(allocation: _Allocation) -> list[str]:
+        row = allocation.backend
+        service = "" if row.service == "enabled" else f" ({row.service})"
+        fresh = row.report == "fresh"
         return [
-            _name(row) + service + (" *" if row["problems"] else ""),
-            size_text(row["committed_bytes"]),
-            size_text(row["pending_bytes"]),
-            times_text(row["own_ratio"]),
-            times_text(row["storage_ratio"]),
-            f"{row['report_age_seconds']:.0f} s" if fresh else row["report"],
-            size_text(row["allocated_drift_bytes"]),
+            _name(row) + service + (" *" if row.problems else ""),
+            size_text(row.committed_bytes),
+            size_text(row.pending_bytes),
+            times_text(row.own_ratio),
+            times_text(row.storage_ratio),
+            f"{row.report_age_seconds:.0f} s" if fresh else row.report,
+            size_text(allocation.allocated_drift_bytes),
         ]
 
     headers = ("Backend", "Provisioned", "Pending", "Own ratio", "OSD ratio", "Age", "Drift")
     output.print_warnings(_warnings(rows))
-    output.print_table(headers, map(cells, rows), right=range(1, 7))
-    if written := [row for row in rows if row["writable_bytes"] is not None]:
+    output.print_table(headers, map(cells, allocations), right=range(1, 7))
+    if written := [row for row in rows if row.writable_bytes is not None]:
         print()
         output.print_table(("Backend", *_WRITTEN_LEGEND), map(_written_cells, written), range(1, 4))
     output.print_notes(_notes(rows, answer))
     output.print_legend(_LEGEND | _WRITTEN_LEGEND if written else _LEGEND)
 
 
-def _written_cells(row: Row) -> list[str]:
+def _written_cells(row: BackendAnswer) -> list[str]:
     return [
-        _name(row) + " (nearfull)" * row["nearly_full"],
-        percent_text(row["fullest_osd_use"]),
-        output.quota_use_text(row),
-        size_text(row["writable_bytes"]),
+        _name(row) + " (nearfull)" * bool(row.nearly_full),
+        percent_text(row.fullest_osd_use),
+        output.quota_use_text(row.quota_used_bytes, row.quota_bytes),
+        size_text(row.writable_bytes),
     ]
 
 
-def _warnings(rows: Sequence[Row]) -> Iterator[str]:
-    if nearly_full := [_name(row) for row in rows if row["nearly_full"]]:
+def _warnings(rows: Sequence[BackendAnswer]) -> Iterator[str]:
+    if nearly_full := [_name(row) for row in rows if row.nearly_full]:
         yield (
             f"The disks or the quota of {some_of(nearly_full)} are nearly full of written data. "
             "`capacity-reporter scan` says which."
         )
 
 
-def _notes(rows: Sequence[Row], answer: Answer) -> Iterator[str]:
+def _notes(rows: Sequence[BackendAnswer], answer: Answer) -> Iterator[str]:
     if answer.observe_only:
         yield "observe_only is set: Cinder places volumes without these numbers."
-    if expected := [_name(row) for row in rows if row["placement"] == "expected"]:
+    if expected := [_name(row) for row in rows if row.placement == "expected"]:
         yield f"By the expected placement of data, not a measured one: {some_of(expected)}."

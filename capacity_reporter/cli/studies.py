@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from capacity_reporter.reading.crushtool import crushtool
 from capacity_reporter.survey.value import Survey
-from capacity_reporter.views.losses.rows import Studies
+from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.losses.worst import Progress
 
 

@@ -3,16 +3,26 @@
 import argparse
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from capacity_reporter.cli import ceph_client, output, source
-from capacity_reporter.cli.output import Row, percent_text, size_text, times_text
+from capacity_reporter.cli import flags, output
+from capacity_reporter.cli.source import Source, failure_status
 from capacity_reporter.cli.studies import studier
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.survey.gaps import problems_of
-from capacity_reporter.text import some_of
-from capacity_reporter.views.losses import names, rows, words
+from capacity_reporter.text import percent_text, size_text, some_of, times_text
+from capacity_reporter.views.losses import names, words
 from capacity_reporter.views.losses.by_rules import Changes
+from capacity_reporter.views.losses.rows import After, PoolState, WhatIfRow
+from capacity_reporter.views.losses.what_if import PARTS, what_if_of
 
+_COLUMNS = (
+    *("name", "fsid", "worst_loss", "worst_loss_type", "storage_ratio_if_balanced"),
+    *("complete", "problems"),
+    *(f"before_{key}" for key in output.columns_of(PoolState)),
+    *(f"after_{key}" for key in output.columns_of(After)),
+    *("worst_backfilled_loss", "worst_backfilled_loss_type"),
+    *(f"after_backfilled_{key}" for key in output.columns_of(After)),
+)
 _LEGEND = {
     "Ratio": "Provisioned / capacity. At 1.00x the pool would be just full if every image were "
     "written to its end.",
@@ -25,70 +35,93 @@ _LEGEND = {
 }
 
 
+def add_flags(command: argparse.ArgumentParser) -> None:
+    flags.add_source_flags(command)
+    for flag, metavar, kind, text in (
+        ("--without", "NAME", str, "lose this OSD (as osd.7), host or rack"),
+        ("--add-host", "LIKE", str, "add a host with the same disks as this one, beside it"),
+        ("--add-osd", "LIKE", str, "add an OSD like this one (as osd.7) to its host"),
+        ("--write", "POOL=SIZE", flags.pool_and_size, "write this much more, before replication"),
+        ("--grow", "POOL=SIZE", flags.pool_and_size, "provision this much more, as in vms=2T"),
+        ("--quota", "POOL=SIZE", flags.pool_and_size, "set the pool's quota; 0 removes it"),
+    ):
+        help_ = f"{text}; may be repeated"
+        command.add_argument(
+            flag, action="append", default=[], type=kind, metavar=metavar, help=help_
+        )
+
+
 def run(arguments: argparse.Namespace) -> int:
-    grow, quota, write = (_once_each(arguments, flag) for flag in ("grow", "quota", "write"))
-    survey = source.survey_for(arguments, rows.PARTS, named_pools=[*grow, *quota, *write])
+    grow, quota, write = (
+        _once_each("--grow", arguments.grow),
+        _once_each("--quota", arguments.quota),
+        _once_each("--write", arguments.write),
+    )
+    survey = Source(arguments).survey(PARTS, named_pools=[*grow, *quota, *write])
     if not survey.reports:
-        return ceph_client.failure_status(survey.snapshot)
+        return failure_status(survey)
     added = names.additions(survey, arguments.add_host, arguments.add_osd)
     asked = Changes(tuple(arguments.without), added, grow, quota, write)
     with studier() as studies_of:
-        answer = rows.answer(studies_of(survey), asked)
-    problems = problems_of(survey, rows.PARTS)
+        answer = what_if_of(studies_of(survey), asked)
     if arguments.format == "table":
-        output.print_problems(problems)
-        _print_verdicts(list(words.verdicts(answer.rows, survey.topologies, asked)))
-        _print_table(answer.rows, asked)
-        output.print_notes([*_problems(answer.rows), *answer.notes])
+        output.print_problems(answer.problems)
+        _print_fates(list(words.fates(answer.pools, survey.topologies, asked)))
+        _print_table(answer.pools, asked)
+        output.print_notes([*_problems(answer.pools), *answer.notes])
         output.print_legend(_LEGEND)
     else:
-        flat = [rows.flattened(row) for row in answer.rows]
-        document = {"pools": answer.rows, "notes": answer.notes}
-        columns = list(flat[0] if flat else ["name"])
-        output.print_data(arguments.format, document, flat, columns, problems)
-    is_whole = not survey.faults and all(row["complete"] for row in answer.rows)
-    return 0 if is_whole else ceph_client.failure_status(survey.snapshot)
+        document = {"pools": answer.pools, "notes": answer.notes}
+        flat = list(map(_flattened, output.as_dicts(answer.pools)))
+        output.print_data(arguments.format, document, flat, _COLUMNS, answer.problems)
+    is_whole = not survey.faults and all(row.complete for row in answer.pools)
+    return 0 if is_whole else failure_status(survey)
 
 
-def _once_each(arguments: argparse.Namespace, flag: str) -> dict[str, int]:
-    pairs = getattr(arguments, flag, ())
+def _flattened(row: dict[str, Any]) -> dict[str, Any]:
+    states = ((when, row[when] or {}) for when in ("before", "after", "after_backfilled"))
+    nested = {f"{when}_{key}": value for when, state in states for key, value in state.items()}
+    return dict.fromkeys(_COLUMNS) | row | nested
+
+
+def _once_each(flag: str, pairs: Sequence[tuple[str, int]]) -> dict[str, int]:
     for name, times in Counter(name for name, _ in pairs).items():
         if times > 1:
-            raise ConfigurationError(f"--{flag} names pool {name} twice; give it once")
+            raise ConfigurationError(f"{flag} names pool {name} twice; give it once")
     return dict(pairs)
 
 
-def _print_verdicts(verdicts: Sequence[words.Verdict], most: int = 12) -> None:
-    for verdict in verdicts[:most]:
-        output.print_line(verdict.text)
-    if verdicts[most:]:
-        output.print_line(f"And {len(verdicts) - most:,} more, none of them worse: see the table.")
-    if verdicts:
+def _print_fates(fates: Sequence[words.Fate], most: int = 12) -> None:
+    for fate in fates[:most]:
+        output.print_line(fate.text)
+    if fates[most:]:
+        output.print_line(f"And {len(fates) - most:,} more, none of them worse: see the table.")
+    if fates:
         print()
 
 
-def _print_table(pools: Sequence[Row], asked: Changes) -> None:
+def _print_table(pools: Sequence[WhatIfRow], asked: Changes) -> None:
     is_default = asked == Changes()
 
-    def cells(row: Row, loss: str | None, after: Row) -> list[str]:
-        before, label = row["before"], words.LABELS[after["outcome"]]
-        is_estimate = after["remapped_by"] == "estimate" and after["fullest_osd_use"] is not None
+    def cells(row: WhatIfRow, loss: str | None, after: After) -> list[str]:
+        before, label = row.before, words.LABELS[after.outcome]
+        is_estimate = after.remapped_by == "estimate" and after.fullest_osd_use is not None
         return [
-            row["name"] + ("" if row["complete"] else " *"),
+            row.name + ("" if row.complete else " *"),
             *[loss or "-"] * is_default,
-            "fits" if after["recoverable"] and not (loss or asked.without) else label,
-            percent_text(before["fullest_osd_use"]),
+            "fits" if after.recoverable and not (loss or asked.without) else label,
+            percent_text(before.fullest_osd_use),
             "~" * (is_estimate and bool(loss or asked.without or asked.add_like))
-            + percent_text(after["fullest_osd_use"]),
-            percent_text(after["fullest_osd_use_if_balanced"]),
-            *(times_text(state["virtual_usage_ratio"]) for state in (before, after)),
-            *(size_text(state["available_bytes"]) for state in (before, after)),
+            + percent_text(after.fullest_osd_use),
+            percent_text(after.fullest_osd_use_if_balanced),
+            *(times_text(state.virtual_usage_ratio) for state in (before, after)),
+            *(size_text(state.available_bytes) for state in (before, after)),
         ]
 
     left = ["\nPool", *["\nLoss"] * is_default, "\nResult"]
     numbers = ["Fullest\nnow", "\nafter", "\nbalanced", "Ratio\nnow", "\nafter"]
     numbers += ["Available\nnow", "\nafter"]
-    table = [cells(row, loss, after) for row in pools for loss, _, after in words.losses_of(row)]
+    table = [cells(row, loss, after) for row in pools for loss, _, after in row.losses]
     if _width([*left, *numbers], table) > output.width():
         # What is available follows from the ratio.
         numbers, table = numbers[:-2], [line[:-2] for line in table]
@@ -100,11 +133,11 @@ def _width(headers: Sequence[str], table: Sequence[Sequence[str]]) -> int:
     return sum(2 + max(map(len, "\n".join(column).splitlines())) for column in columns) - 2
 
 
-def _problems(pools: Sequence[Row]) -> Iterator[str]:
+def _problems(pools: Sequence[WhatIfRow]) -> Iterator[str]:
     names_by_problem = defaultdict(list)
     for row in pools:
-        if problems := row["after"]["problems"]:
-            names_by_problem[row["worst_loss"], "; ".join(problems)].append(row["name"])
+        if problems := row.after.problems:
+            names_by_problem[row.worst_loss, "; ".join(problems)].append(row.name)
     for (loss, problem), alike in names_by_problem.items():
         when = f"Without {loss}" if loss else "After the change"
         yield f"{when}, for {some_of(alike)}: {problem}."

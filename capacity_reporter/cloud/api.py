@@ -14,7 +14,7 @@ from urllib.parse import quote
 from keystoneauth1.exceptions import BadRequest, InternalServerError, NotFound
 
 from capacity_reporter.cloud import errors
-from capacity_reporter.model.cinder import CloudError
+from capacity_reporter.exception import CloudError
 
 _TRIES_FOR_A_PAGE = 5
 # A read is sent again after these, and after a lost connection: in all for about 7 s.
@@ -28,7 +28,7 @@ _RETRIES = {
 class Api:
     """Every public method of a subclass raises `CloudError` when it fails."""
 
-    _service: errors.Service
+    _service: errors.ApiService
     _microversion: str | None = None
 
     def __init__(self, proxy: Any) -> None:

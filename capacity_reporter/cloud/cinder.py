@@ -11,14 +11,12 @@ from keystoneauth1.exceptions import BadRequest, HttpError, InternalServerError,
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud.api import Api, time_of
 from capacity_reporter.cloud.login import connect
+from capacity_reporter.exception import CloudError, Refused, VolumeChanged
 from capacity_reporter.model.cinder import (
     Catalog,
-    CloudError,
-    Refused,
     Service,
     TypeRules,
     Volume,
-    VolumeChanged,
     VolumeSnapshot,
     VolumeType,
 )

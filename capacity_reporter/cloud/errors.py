@@ -8,8 +8,7 @@ import yaml
 from keystoneauth1 import exceptions as keystoneauth
 from openstack.exceptions import SDKException
 
-from capacity_reporter.exception import BadLogin
-from capacity_reporter.model.cinder import CloudError
+from capacity_reporter.exception import BadLogin, CloudError
 
 NOT_ADMIN = (
     "this login may not see all projects' volumes; use a user that has the admin role on the "
@@ -20,7 +19,7 @@ _HOW_TO_LOG_IN = (
 )
 
 
-class Service(NamedTuple):
+class ApiService(NamedTuple):
     name: str
     # As in Keystone's catalog.
     type: str
@@ -29,7 +28,7 @@ class Service(NamedTuple):
     things: str
 
 
-CINDER = Service("Cinder", "block-storage", "volume service list", "volumes")
+CINDER = ApiService("Cinder", "block-storage", "volume service list", "volumes")
 
 
 @contextlib.contextmanager
@@ -49,7 +48,7 @@ def reading_settings() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def translated(service: Service = CINDER) -> Iterator[None]:
+def translated(service: ApiService = CINDER) -> Iterator[None]:
     try:
         yield
     except keystoneauth.Unauthorized:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud.api import Api, time_of
 from capacity_reporter.cloud.login import check_catalog
-from capacity_reporter.model.cinder import CloudError
+from capacity_reporter.exception import CloudError
 from capacity_reporter.model.holdings import GlanceImage
 from capacity_reporter.text import UUID
 
@@ -15,7 +15,7 @@ _PAGE = 1000
 
 
 class Glance(Api):
-    _service = errors.Service("Glance", "image", "image list", "images")
+    _service = errors.ApiService("Glance", "image", "image list", "images")
 
     def __init__(self, connection: Any) -> None:
         with errors.translated(self._service):

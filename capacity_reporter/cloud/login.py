@@ -10,8 +10,7 @@ from openstack.config import loader
 from openstack.connection import Connection
 
 from capacity_reporter.cloud import errors
-from capacity_reporter.exception import BadLogin
-from capacity_reporter.model.cinder import CloudError, NotInCatalog
+from capacity_reporter.exception import BadLogin, CloudError, NotInCatalog
 
 # Above Cinder's own rpc_response_timeout, so that its error is the one that is shown.
 _DEFAULT_TIMEOUT_SECONDS = 120
@@ -64,7 +63,7 @@ def _cloud_region(cloud: str | None) -> Any:
     return settings.get_one(cloud, auth=auth, **variables)
 
 
-def check_catalog(connection: Any, service: errors.Service) -> None:
+def check_catalog(connection: Any, service: errors.ApiService) -> None:
     """Raises `NotInCatalog` only if the login's region has no such endpoint, on any interface."""
     session = connection.session
     if not hasattr(session.auth, "get_access"):

@@ -10,7 +10,7 @@ from keystoneauth1.exceptions import NotFound
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud.api import Api, time_of
 from capacity_reporter.cloud.login import check_catalog
-from capacity_reporter.model.cinder import CloudError
+from capacity_reporter.exception import CloudError
 from capacity_reporter.model.nova import ComputeHost, Server, boots_uefi
 
 # The first that pages hypervisors by a UUID. From 2.88 they lack their architecture.
@@ -25,7 +25,7 @@ _RUNNING = 1
 
 
 class Nova(Api):
-    _service = errors.Service("Nova", "compute", "server list --all-projects", "servers")
+    _service = errors.ApiService("Nova", "compute", "server list --all-projects", "servers")
 
     def __init__(self, connection: Any) -> None:
         with errors.translated(self._service):

@@ -2,7 +2,7 @@
 
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud.login import connect
-from capacity_reporter.model.cinder import CloudError
+from capacity_reporter.exception import CloudError
 
 
 def project_names(cloud: str | None) -> dict[str, str]:

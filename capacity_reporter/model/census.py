@@ -1,7 +1,7 @@
 """What a watcher knows at one moment. It never changes, so any thread may read it."""
 
 import enum
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,9 +64,17 @@ class ImageRecord(NamedTuple):
     data_pool_id: int
     place: Place
 
+    @property
+    def pool_key(self) -> PoolKey:
+        return self.fsid, self.pool_id
+
+    @property
+    def data_pool_key(self) -> PoolKey:
+        return self.fsid, self.data_pool_id
+
 
 @dataclass(frozen=True)
-class Snapshot:
+class Census:
     # By fsid. A cluster is left out until its first walks have all ended.
     reports: Mapping[str, Report]
     walks: Mapping[PoolKey, Walk]
@@ -76,12 +84,13 @@ class Snapshot:
     # By fsid.
     topologies: Mapping[str, Topology] = field(default_factory=dict)
 
-    def fault_lines(self) -> Iterator[tuple[ReadFault, str]]:
-        """One line for all faults of one kind and cause, each with the first of them."""
-        alike: dict[object, list[ReadFault]] = {}
-        for fault in self.faults:
-            alike.setdefault((fault.kind, fault.is_neighbour, str(fault.error)), []).append(fault)
-        for first, *others in alike.values():
-            noun = "" if first.kind is FaultKind.LOGIN else first.kind.value + "s" * bool(others)
-            names = some_of([fault.name for fault in (first, *others)])
-            yield first, one_safe_line(f"{noun} {names}: {first.error}".lstrip())
+
+def fault_lines(faults: Iterable[ReadFault]) -> Iterator[tuple[ReadFault, str]]:
+    """One line for all faults of one kind and cause, each with the first of them."""
+    alike: dict[object, list[ReadFault]] = {}
+    for fault in faults:
+        alike.setdefault((fault.kind, fault.is_neighbour, str(fault.error)), []).append(fault)
+    for first, *others in alike.values():
+        noun = "" if first.kind is FaultKind.LOGIN else first.kind.value + "s" * bool(others)
+        names = some_of([fault.name for fault in (first, *others)])
+        yield first, one_safe_line(f"{noun} {names}: {first.error}".lstrip())

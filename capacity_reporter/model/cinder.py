@@ -5,38 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from capacity_reporter.exception import CapacityReporterError
+from capacity_reporter.settings import service_of
 
 _NOT_MIGRATING = (None, "deleting", "deleted", "error", "success")
-
-
-class CloudError(CapacityReporterError):
-    """Keystone or Cinder could not be used."""
-
-
-class NotInCatalog(CloudError):
-    """The cloud has no such service, so that holds nothing."""
-
-
-class Refused(CloudError):
-    """Cinder turned a request down, and changed nothing."""
-
-
-class VolumeChanged(Refused):
-    """The volume is gone, or no longer in a state that allows the request."""
-
-
-class Objection(Exception):
-    """Why a move is skipped, as a sentence about the volume."""
-
-
-class NotYet(Objection):
-    """An objection that may pass if the move waits."""
-
-
-def service_of(backend: str) -> str:
-    """`host@section`. The name after the `#` changes with `volume_backend_name`."""
-    return backend.partition("#")[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +45,11 @@ class Volume:
     def __hash__(self) -> int:
         # The audit looks each volume up several times, and a string remembers its hash.
         return hash(self.id)
+
+    @property
+    def service(self) -> str:
+        """The `host@section` of its backend. It is empty until the volume is scheduled."""
+        return service_of(self.backend or "")
 
     @property
     def is_moving(self) -> bool:

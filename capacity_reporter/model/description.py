@@ -112,7 +112,7 @@ class Ties:
     clones: Mapping[Natural, tuple[Clone, ...] | None] = field(default_factory=dict)
 
 
-class Reading(NamedTuple):
+class LibrbdReading(NamedTuple):
     """What the self-test compares of an image. None for what was not, or could not be, read."""
 
     size_bytes: int | None

@@ -93,7 +93,7 @@ class ClusterMapping:
     has_noout: bool = False
 
 
-class Question(NamedTuple):
+class CrushQuery(NamedTuple):
     """Where CRUSH puts some groups of one pool."""
 
     # See `disks.crush_text`.
@@ -111,4 +111,4 @@ class CrushtoolError(CapacityReporterError):
 
 
 # For each question, the OSDs of each input. It raises `CrushtoolError`.
-Crushtool = Callable[[Sequence[Question]], Sequence[Sequence[Osds]]]
+Crushtool = Callable[[Sequence[CrushQuery]], Sequence[Sequence[Osds]]]

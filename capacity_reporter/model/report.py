@@ -93,10 +93,10 @@ class Message:
         if (self.report is None) == (self.placement is None):
             raise ValueError("it must hold either a report or a placement")
         if self.report:
-            _check_report(self.report, self.sent_at)
+            check_report(self.report, self.sent_at)
 
 
-def _check_report(report: Report, sent_at: float) -> None:
+def check_report(report: Report, sent_at: float) -> None:
     layout = report.layout
     if not len(layout.pools) == len(layout.pools_by_id) == len(layout.pools_by_name):
         raise ValueError("it names a pool twice")

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.exception import ConfigurationError, Objection
 from capacity_reporter.model.census import ImageRecord, PoolKey
-from capacity_reporter.model.cinder import Objection, Volume, service_of
+from capacity_reporter.model.cinder import Volume
 from capacity_reporter.moving.copies import copies
 from capacity_reporter.moving.room import check_room
+from capacity_reporter.settings import service_of
 from capacity_reporter.text import human_bytes
 from capacity_reporter.views.rebalance import reasons
 from capacity_reporter.views.rebalance.backends import Backends, Destination
@@ -122,7 +123,7 @@ class Rechecker:
         for to in candidates:
             shifts = _shifts(facts, image, to, way)
             check_room(balance, to, shifts, way.peak_bytes, is_thick, others, target)
-        to, pool = candidates[0], balance.pool((image.fsid, image.pool_id)).name
+        to, pool = candidates[0], balance.pool(image.pool_key).name
         self._check_limits(balance, to, shifts := _shifts(facts, image, to, way))
         self._check_images(move, image, pool, candidates)
         self._cleared[volume.id] = _Cleared(image, to, shifts, len(candidates) == 1)
@@ -219,7 +220,7 @@ def _shifts(facts: Facts, image: ImageRecord, to: Destination, way: Way) -> tupl
     found = facts.description(image)
     freed_bytes = found.most_written_bytes if found and way.peak_bytes else 0
     return (
-        Shift((image.fsid, image.data_pool_id), -image.size_bytes, -freed_bytes),
+        Shift(image.data_pool_key, -image.size_bytes, -freed_bytes),
         Shift(to.key, image.size_bytes, way.copy_bytes),
     )
 
@@ -229,7 +230,7 @@ def _unchanged_volume(move: Move, facts: Facts, rules: Rules) -> Volume:
     if volume is None:
         raise Objection("It has been deleted.")
     if volume.backend != move.source:
-        is_there = service_of(volume.backend or "") == service_of(move.destination)
+        is_there = volume.service == service_of(move.destination)
         raise Objection(f"It is already on {'its destination' if is_there else volume.backend}.")
     if move.server_id and not volume.is_attached and not volume.is_moving:
         raise Objection("It has been detached, or its server deleted or shelved.")

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from operator import methodcaller
 
 from capacity_reporter.model.census import ImageRecord, Place
-from capacity_reporter.model.cinder import Volume, service_of
+from capacity_reporter.model.cinder import Volume
 from capacity_reporter.moving import outcomes
 from capacity_reporter.reading.surveyor import Surveyor
 from capacity_reporter.survey.owners import VolumeImages
 from capacity_reporter.survey.value import Survey
-from capacity_reporter.usage.pools import pool_names
 from capacity_reporter.watch.details import find_images, with_any_key
 
 _RECOVERY = "Attach it nowhere, and remove nothing, before you read Recovery in docs/rebalance.md."
@@ -28,7 +27,7 @@ class EarlierMoves:
         self._named = VolumeImages(survey.need(survey.images), self._template)
         self._pools = {
             key: name
-            for key, name in pool_names(survey.snapshot).items()
+            for key, name in survey.pool_names.items()
             if key[1] in survey.reports[key[0]].counts
         }
         keys = {(key[0], name): key for key, name in self._pools.items()}
@@ -51,7 +50,7 @@ class EarlierMoves:
                     yield volume.id, fault
 
     def _fault(self, volume: Volume, images: Sequence[ImageRecord]) -> str | None:
-        if not (home := self._homes.get(service_of(volume.backend or ""))):
+        if not (home := self._homes.get(volume.service)):
             return None
         # One in another cluster may be a mirror.
         images = [image for image in images if image.fsid == home[0]]
@@ -92,8 +91,8 @@ class EarlierMoves:
         return outcomes.after_generic_copy(self._spec(own), self._spec(copy), has_ended=False)
 
     def _spec(self, image: ImageRecord) -> str:
-        return f"{self._pools[image.fsid, image.pool_id]}/{image.name}"
+        return f"{self._pools[image.pool_key]}/{image.name}"
 
     def _is_open(self, image: ImageRecord) -> bool:
-        count = methodcaller("count_watchers", self._pools[image.fsid, image.pool_id], image.name)
+        count = methodcaller("count_watchers", self._pools[image.pool_key], image.name)
         return bool(with_any_key(self._sessions(image.fsid), count))

@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterator, Mapping
 
 from capacity_reporter.model.census import ImageRecord, Place
-from capacity_reporter.model.cinder import Volume, service_of
+from capacity_reporter.model.cinder import Volume
 from capacity_reporter.model.description import Description
 from capacity_reporter.moving import outcomes
 from capacity_reporter.moving.clearance import Clearance
-from capacity_reporter.moving.mover import Aftermath
+from capacity_reporter.moving.mover import Afterwards
 from capacity_reporter.reading.surveyor import Surveyor
+from capacity_reporter.settings import service_of
 from capacity_reporter.survey.value import Configuration
 from capacity_reporter.text import human_bytes
 from capacity_reporter.views.rebalance.backends import Destination
@@ -60,7 +61,7 @@ class FollowedMove:
     def clones(self) -> Iterator[tuple[str, bool]]:
         """What came of each clone that began after the last look, and whether that is a fault."""
         for clone in self._cinder.clones_of(self._move.volume_id):
-            is_later = service_of(clone.backend or "") in self._destinations
+            is_later = clone.service in self._destinations
             if clone.id in self._known or is_later or clone.migration_target_of:
                 continue
             began = f"Its clone {clone.id} began during the move"
@@ -78,10 +79,10 @@ class FollowedMove:
             else:
                 yield f"{began}, and is whole.", False
 
-    def aftermath(self, volume: Volume | None) -> Aftermath | None:
+    def aftermath(self, volume: Volume | None) -> Afterwards | None:
         """Once Cinder says that it has moved, or no longer has it. None while it still tidies."""
         if not volume:
-            return Aftermath(tuple(text for text, is_fault in self.clones() if is_fault))
+            return Afterwards(tuple(text for text, is_fault in self.clones() if is_fault))
         # Cinder swaps the two volumes' records, says so, and only then removes the old image.
         if not self._clearance.is_by_driver and (
             volume.migration_status != "success" or self._cinder.is_removing_source(self._before)
@@ -90,8 +91,8 @@ class FollowedMove:
         faults, remarks = list[str](), list[str]()
         for text, is_fault in self.clones():
             (faults if is_fault else remarks).append(text)
-        if not (to := self._destinations.get(_backend(volume))):
-            return Aftermath((*faults, f"Cinder chose {volume.backend}, which was not checked."))
+        if not (to := self._destinations.get(volume.service)):
+            return Afterwards((*faults, f"Cinder chose {volume.backend}, which was not checked."))
         if self._clearance.is_by_driver and volume.name_id != self._before.name_id:
             faults.append(
                 "It was attached just as the move began, or the driver declined the copy, so "
@@ -100,7 +101,7 @@ class FollowedMove:
         for fault, remark in (self._at_destination(volume, to), self._at_source(to)):
             faults += filter(None, [fault])
             remarks += filter(None, [remark])
-        return Aftermath(tuple(faults), " ".join(remarks))
+        return Afterwards(tuple(faults), " ".join(remarks))
 
     def wreckage(self, has_ended: bool) -> str | None:
         """Where the data is, after a move that failed or hangs. None while Cinder still tidies."""
@@ -134,7 +135,7 @@ class FollowedMove:
         spec = f"{to.image_pool.name}/{self._template % volume.name_id}"
         if image == source:
             return "", ""
-        if image and (image.fsid, image.data_pool_id) != to.key:
+        if image and image.data_pool_key != to.key:
             return f"Its data did not go to pool {to.pool.name}, as the plan expected.", ""
         if image and image.size_bytes == source.size_bytes:
             if not self._move.stays_thin:
@@ -183,7 +184,3 @@ class FollowedMove:
         pool, _, name = spec.rpartition("/")
         keys = self._sessions(self._source.fsid)
         return bool(with_any_key(keys, lambda key: key.count_watchers(pool, name)))
-
-
-def _backend(volume: Volume) -> str:
-    return service_of(volume.backend or "")

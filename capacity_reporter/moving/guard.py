@@ -1,6 +1,7 @@
 """The checks on each side of a move. They only read."""
 
-from capacity_reporter.model.cinder import NotYet, Volume
+from capacity_reporter.exception import NotYet
+from capacity_reporter.model.cinder import Volume
 from capacity_reporter.moving.before_move import FreshFacts
 from capacity_reporter.moving.clearance import Clearance, Rechecker
 from capacity_reporter.moving.following import FollowedMove

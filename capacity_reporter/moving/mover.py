@@ -14,17 +14,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from capacity_reporter.exception import CapacityReporterError
-from capacity_reporter.model.cinder import (
+from capacity_reporter.exception import (
+    CapacityReporterError,
     CloudError,
     NotYet,
     Objection,
     Refused,
-    Volume,
     VolumeChanged,
-    service_of,
 )
+from capacity_reporter.model.cinder import Volume
 from capacity_reporter.moving.turn import turn
+from capacity_reporter.settings import service_of
 
 if TYPE_CHECKING:
     from capacity_reporter.cloud.cinder import Cinder
@@ -44,7 +44,7 @@ _TIMES_THE_QOS_SECONDS = 2
 _LEAST_POLLS_BETWEEN_CHECKS, _MOST_POLLS_BETWEEN_CHECKS = 4, 30
 
 
-class Outcome(enum.Enum):
+class Ending(enum.Enum):
     MOVED = enum.auto()
     SKIPPED = enum.auto()
     FAILED = enum.auto()
@@ -53,13 +53,13 @@ class Outcome(enum.Enum):
 @dataclass(frozen=True)
 class Result:
     move: Move
-    outcome: Outcome
+    outcome: Ending
     explanation: str = ""
     # Where a volume that has moved is now.
     backend: str | None = field(default=None, compare=False)
 
 
-class Aftermath(NamedTuple):
+class Afterwards(NamedTuple):
     # A sentence on each way in which the cloud did not change as planned.
     faults: tuple[str, ...] = ()
     remark: str = ""
@@ -122,10 +122,10 @@ class Mover:
                 time.sleep(POLL_SECONDS)
             for result in ended:
                 self._flights.pop(result.move, None)
-                if result.outcome is Outcome.MOVED:
+                if result.outcome is Ending.MOVED:
                     self._has_moved_live |= bool(result.move.server_id)
                     self._wait = self._wait and _Wait(time.monotonic())
-                if result.outcome is Outcome.FAILED:
+                if result.outcome is Ending.FAILED:
                     waiting.clear()
                 yield result
 
@@ -153,9 +153,9 @@ class Mover:
         except Objection as objection:
             if isinstance(objection, NotYet) and self._waits(move, wait, str(objection)):
                 return None
-            return Result(move, Outcome.SKIPPED, str(objection))
+            return Result(move, Ending.SKIPPED, str(objection))
         except CapacityReporterError as error:
-            return Result(move, Outcome.FAILED, f"It could not be checked, and stays: {error}.")
+            return Result(move, Ending.FAILED, f"It could not be checked, and stays: {error}.")
 
     def _waits(self, move: Move, wait: _Wait | None, why: str) -> bool:
         now = time.monotonic()
@@ -179,10 +179,10 @@ class Mover:
         except VolumeChanged:
             self._guard.forget(move)
             why = "It was deleted, reserved or changed at the last moment, so Cinder left it."
-            return Result(move, Outcome.SKIPPED, why)
+            return Result(move, Ending.SKIPPED, why)
         except Refused as error:
             why = f"The move did not start. Cinder refused the move: {error}"
-            return Result(move, Outcome.FAILED, why)
+            return Result(move, Ending.FAILED, why)
         except CloudError as error:
             return self._unfinished(move, f"Cinder may or may not have started the move: {error}.")
         return None
@@ -216,18 +216,18 @@ class Mover:
         if after.faults:
             first = "It has moved, but not as planned." if volume else "It has been deleted."
             return Result(
-                move, Outcome.FAILED, " ".join([first, *after.faults, after.remark]).rstrip()
+                move, Ending.FAILED, " ".join([first, *after.faults, after.remark]).rstrip()
             )
         if not volume:
-            return Result(move, Outcome.SKIPPED, "It was deleted during or after the move.")
-        return Result(move, Outcome.MOVED, after.remark, volume.backend)
+            return Result(move, Ending.SKIPPED, "It was deleted during or after the move.")
+        return Result(move, Ending.MOVED, after.remark, volume.backend)
 
     def _unfinished(self, move: Move, cause: str, advice: str | None = None) -> Result:
         if not advice:
             with contextlib.suppress(CapacityReporterError):
                 advice = self._guard.followed(move).wreckage(has_ended=False)
         advice = advice or advice_on(self._flights[move].clearance)
-        return Result(move, Outcome.FAILED, " ".join([cause, advice, *self.on_clones(move)]))
+        return Result(move, Ending.FAILED, " ".join([cause, advice, *self.on_clones(move)]))
 
 
 def advice_on(clearance: Clearance) -> str:
@@ -246,7 +246,7 @@ def advice_on(clearance: Clearance) -> str:
 
 
 def _has_arrived(move: Move, volume: Volume) -> bool:
-    backend = service_of(volume.backend or "")
+    backend = volume.service
     if move.new_volume_type:
         return backend != service_of(move.source)
     return backend == service_of(move.destination)

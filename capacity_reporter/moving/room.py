@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from capacity_reporter.model.cinder import NotYet, Objection
+from capacity_reporter.exception import NotYet, Objection
 from capacity_reporter.moving.copies import Copy
 from capacity_reporter.text import some_of
 from capacity_reporter.views.rebalance.backends import Destination

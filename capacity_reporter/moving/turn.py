@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Iterator
 
-from capacity_reporter.model.cinder import NotYet
+from capacity_reporter.exception import NotYet
 
 # An abstract socket, which needs no directory that all users may write to, and ends with its
 # process. It is only bound, so nothing can connect to it.

@@ -1,18 +1,18 @@
 """Each set of disks that pools share, as three amounts that can be drawn to one scale."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from capacity_reporter.model.layout import Pool
 from capacity_reporter.model.report import Report
-from capacity_reporter.usage.ratios import ClusterUsage, PoolUsage, committed_by_pool, finite
+from capacity_reporter.usage.ratios import ClusterUsage, PoolUsage, committed_by_pool
+from capacity_reporter.usage.shared_disks import SharedDisks, shared_disks
 
 
 @dataclass(frozen=True)
-class DiskSet:
-    fsid: str
-    # The pools whose rules choose exactly these OSDs, the largest first.
+class DiskAmounts:
+    shared: SharedDisks
+    # Its pools, the largest first.
     pools: tuple[str, ...]
     # Other pools that use some of these OSDs. An estimate of their part is included.
     visitors: tuple[str, ...]
@@ -21,23 +21,18 @@ class DiskSet:
     capacity_bytes: float
     provisioned_bytes: float
     written_bytes: float
-    storage_ratio: float | None
 
 
-def disk_sets(report: Report) -> Iterator[DiskSet]:
-    layout = report.layout
-    cluster = ClusterUsage(layout, committed_by_pool(report.counts.values()))
-    by_disks = defaultdict(list)
-    for pool in layout.pools:
-        if pool.may_hold_images:
-            by_disks[layout.groups_of[pool.id]].append(pool)
-    for pools in by_disks.values():
+def disk_amounts(report: Report) -> Iterator[DiskAmounts]:
+    cluster = ClusterUsage(report.layout, committed_by_pool(report.counts.values()))
+    for shared in shared_disks(report):
+        pools = [report.layout.pools_by_name[name] for name in shared.pools]
         # A failed read is never a zero.
         if any(pool.id in report.counts for pool in pools):
-            yield _disk_set(cluster, pools)
+            yield _amounts(cluster, shared, pools)
 
 
-def _disk_set(cluster: ClusterUsage, pools: Sequence[Pool]) -> DiskSet:
+def _amounts(cluster: ClusterUsage, shared: SharedDisks, pools: Sequence[Pool]) -> DiskAmounts:
     own = sorted(map(cluster.of, pools), key=lambda usage: -usage.committed_bytes)
     names, largest = tuple(usage.pool.name for usage in own), own[0]
     raw = [(usage, _raw_bytes(usage)) for usage in own]
@@ -54,15 +49,14 @@ def _disk_set(cluster: ClusterUsage, pools: Sequence[Pool]) -> DiskSet:
     overheads = {usage.pool.overhead for usage, size in raw if size} or {largest.pool.overhead}
     overhead = overheads.pop() if len(overheads) == 1 else None
     raw_written = sum(size * _written_part(usage) for usage, size in raw if size)
-    return DiskSet(
-        fsid=cluster.layout.fsid,
+    return DiskAmounts(
+        shared=shared,
         pools=names,
         visitors=tuple(usage.pool.name for usage, _ in raw[len(own) :]),
         overhead=overhead,
         capacity_bytes=raw_capacity / (overhead or 1),
         provisioned_bytes=sum(size for _, size in raw) / (overhead or 1),
         written_bytes=raw_written / (overhead or 1),
-        storage_ratio=finite(largest.storage_ratio),
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from capacity_reporter.model.report import Location
 from capacity_reporter.placement.standing import Standing
+from capacity_reporter.settings import service_of
 from capacity_reporter.text import GIB
 
 Capabilities = Mapping[str, Any]
@@ -34,7 +35,7 @@ def location_of(backend_id: str, capabilities: Capabilities) -> Location | None:
 @functools.lru_cache(maxsize=2**14)
 def _location(backend_id: str, location_info: str) -> Location | None:
     found = _RBD_LOCATION.search(location_info)
-    return Location(backend_id.partition("#")[0], found[1], found[2]) if found else None
+    return Location(service_of(backend_id), found[1], found[2]) if found else None
 
 
 def measured(standing: Standing) -> dict[str, Any]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
-from capacity_reporter.model.cinder import Catalog, service_of
+from capacity_reporter.model.cinder import Catalog
 from capacity_reporter.model.report import Location
 from capacity_reporter.placement.capabilities import location_of
+from capacity_reporter.settings import service_of
 from capacity_reporter.survey.owners import VolumeImages
 from capacity_reporter.survey.value import BackendPool, CinderBackends, Survey
 from capacity_reporter.watch.details import Sessions, with_any_key
@@ -53,7 +54,7 @@ def read_pools(
 ) -> Iterator[BackendPool]:
     # The pool of a disabled backend may be known only by its volumes.
     named = VolumeImages(survey.images or (), survey.configuration.name_template).by_name_id
-    with_volumes = {(image.fsid, image.pool_id) for images in named.values() for image in images}
+    with_volumes = {image.pool_key for images in named.values() for image in images}
     used = set(homes.values())
     for fsid, report in survey.reports.items():
         routed, keys = {route.pool for route in report.routes}, sessions(fsid)

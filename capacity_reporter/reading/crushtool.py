@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from capacity_reporter.model.mapping import Crushtool, CrushtoolError, Osds, Question
+from capacity_reporter.model.mapping import CrushQuery, Crushtool, CrushtoolError, Osds
 
 _MOST_PROCESSES = 8
 # So that one large pool keeps every core busy.
@@ -40,7 +40,7 @@ class _Runner:
         # It would take those for its own arguments.
         self._environment = {k: v for k, v in os.environ.items() if k != "CEPH_ARGS"}
 
-    def __call__(self, questions: Sequence[Question]) -> list[list[Osds]]:
+    def __call__(self, questions: Sequence[CrushQuery]) -> list[list[Osds]]:
         threads = ThreadPoolExecutor(min(_MOST_PROCESSES, os.cpu_count() or 1))
         try:
             jobs = [
@@ -70,7 +70,7 @@ class _Runner:
             self._compiled[text] = path
         return self._compiled[text]
 
-    def _test(self, path: Path, question: Question, inputs: range) -> list[Osds]:
+    def _test(self, path: Path, question: CrushQuery, inputs: range) -> list[Osds]:
         words: list[object] = ["--infn", path, "--test", "--show-mappings", "--rule", 0]
         words += ["--num-rep", question.size, "--min-x", inputs[0], "--max-x", inputs[-1]]
         if question.pool_id is not None:

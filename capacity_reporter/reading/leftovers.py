@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
+from capacity_reporter.exception import CloudError, NotInCatalog
 from capacity_reporter.model.census import ImageRecord
-from capacity_reporter.model.cinder import CloudError, NotInCatalog
 from capacity_reporter.settings import Login
 from capacity_reporter.survey.names import Kind
 from capacity_reporter.survey.value import Addresses, Recheck, Survey

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from capacity_reporter.model.census import ImageRecord
 from capacity_reporter.survey.value import SecondLook, Survey
-from capacity_reporter.views.audit.rows import first_findings
+from capacity_reporter.views.audit.surveyed import first_findings
 from capacity_reporter.watch.details import (
     Sessions,
     read_descriptions,

@@ -8,9 +8,9 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
-from capacity_reporter.exception import CapacityReporterError
-from capacity_reporter.model.census import ImageRecord, Snapshot
-from capacity_reporter.model.cinder import Catalog, CloudError, NotInCatalog
+from capacity_reporter.exception import CapacityReporterError, CloudError, NotInCatalog
+from capacity_reporter.model.census import ImageRecord
+from capacity_reporter.model.cinder import Catalog
 from capacity_reporter.model.nova import Compute
 from capacity_reporter.reading.access import Access
 from capacity_reporter.reading.backends import locations, read_backends
@@ -140,15 +140,23 @@ class Surveyor:
         started = datetime.now(timezone.utc)
         with (self._progress if is_shown else _unshown)(self.watcher) as on_progress:
             self.watcher.walk_once(on_progress)
-        survey = survey_of(self.watcher.snapshot(with_images), configuration, started)
-        return survey if with_images else replace(survey, images=None)
+        census = self.watcher.census(with_images)
+        return Survey(
+            started,
+            configuration,
+            census.reports,
+            census.topologies,
+            census.walks,
+            census.faults,
+            images=census.images if with_images else None,
+        )
 
     def test_itself(self, survey: Survey) -> None:
         """Raise unless librbd agrees with our reading of a sample of each cluster's images."""
         for fsid, report in survey.reports.items():
             images = [image for image in survey.need(survey.images) if image.fsid == fsid]
-            verdict = self_test.check_fully(self.watcher.sessions(fsid), images)
-            if error := verdict.error({pool.id: pool.name for pool in report.layout.pools}):
+            comparison = self_test.check_fully(self.watcher.sessions(fsid), images)
+            if error := comparison.error({pool.id: pool.name for pool in report.layout.pools}):
                 raise error
 
     def _with(
@@ -219,17 +227,3 @@ def _with_type_rules(survey: Survey, cinder: "Cinder") -> Survey:
             f"Cinder failed on that of project {some_of(unknown)}; see the log of cinder-api"
         )
     return replace(survey, type_rules=rules, absences=absences)
-
-
-def survey_of(
-    snapshot: Snapshot, configuration: Configuration | None = None, taken_at: datetime | None = None
-) -> Survey:
-    return Survey(
-        taken_at or datetime.now(timezone.utc),
-        configuration or Configuration(),
-        snapshot.reports,
-        snapshot.topologies,
-        snapshot.walks,
-        snapshot.faults,
-        images=snapshot.images,
-    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from capacity_reporter.scheduler.pool_view import PoolView
+from capacity_reporter.settings import service_of
 from capacity_reporter.text import GIB
 
 Properties = Mapping[str, Any]
@@ -46,6 +47,6 @@ class Request:
 
     def added_bytes(self, view: PoolView) -> int:
         """Return what this backend's pool would gain, which is 0 for a move within the pool."""
-        if self.source and self.source.partition("#")[0] in view.backends_on_pool:
+        if self.source and service_of(self.source) in view.backends_on_pool:
             return 0
         return self.to_bytes - self.from_bytes

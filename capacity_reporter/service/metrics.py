@@ -1,19 +1,20 @@
-"""Prometheus metrics, worked out at each scrape from a snapshot of the watcher."""
+"""Prometheus metrics, worked out at each scrape from a census of the watcher."""
 
 import time
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import prometheus_client
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from capacity_reporter import __version__
-from capacity_reporter.model.census import Snapshot
+from capacity_reporter.model.census import Census
 from capacity_reporter.service import health
 from capacity_reporter.service.manager import ReporterManager
 from capacity_reporter.service.throttle import throttled_seconds
 from capacity_reporter.text import printable
-from capacity_reporter.usage.pools import pool_summaries
+from capacity_reporter.usage.pools import pool_rows_of
 from capacity_reporter.usage.ratios import INFINITY
 
 _PREFIX = "capacity_reporter_"
@@ -51,10 +52,11 @@ _POOL_GAUGES = {
 }
 
 
-def _pools(snapshot: Snapshot, max_age: float) -> Iterator[dict[str, Any]]:
-    for fsid, report in snapshot.reports.items():
-        for pool in pool_summaries(report, now=time.monotonic(), max_age=max_age):
-            count, walk = report.counts.get(pool["id"]), snapshot.walks.get((fsid, pool["id"]))
+def _pools(census: Census, max_age: float) -> Iterator[dict[str, Any]]:
+    for fsid, report in census.reports.items():
+        for row in pool_rows_of(report, now=time.monotonic(), max_age=max_age):
+            pool: dict[str, Any] = msgspec.to_builtins(row)
+            count, walk = report.counts.get(pool["id"]), census.walks.get((fsid, pool["id"]))
             if pool["placement"]:
                 pool["placement_measured"] = pool["placement"] == "measured"
             if walk:
@@ -68,10 +70,10 @@ def _pools(snapshot: Snapshot, max_age: float) -> Iterator[dict[str, Any]]:
             yield pool
 
 
-def _pool_gauges(snapshot: Snapshot, max_age: float) -> Iterator[Metric]:
+def _pool_gauges(census: Census, max_age: float) -> Iterator[Metric]:
     pools = [
         (pool, [pool["fsid"], printable(pool["name"]), str(pool["id"])])
-        for pool in _pools(snapshot, max_age)
+        for pool in _pools(census, max_age)
     ]
     for key, text in _POOL_GAUGES.items():
         gauge = GaugeMetricFamily(f"{_PREFIX}pool_{key}", text, labels=_POOL_LABELS)
@@ -81,24 +83,24 @@ def _pool_gauges(snapshot: Snapshot, max_age: float) -> Iterator[Metric]:
         yield gauge
 
 
-def _nearfull_ratio(snapshot: Snapshot) -> Metric:
+def _nearfull_ratio(census: Census) -> Metric:
     gauge = GaugeMetricFamily(
         f"{_PREFIX}nearfull_ratio",
         "The use at which an OSD or a quota is nearly full: Ceph's nearfull_ratio.",
         labels=["fsid"],
     )
-    for fsid, report in snapshot.reports.items():
+    for fsid, report in census.reports.items():
         gauge.add_metric([fsid], report.layout.nearfull_ratio)
     return gauge
 
 
-def _backend_info(snapshot: Snapshot) -> Metric:
+def _backend_info(census: Census) -> Metric:
     gauge = GaugeMetricFamily(
         f"{_PREFIX}backend_info",
         "Always 1. It joins a Cinder backend to the pool that gets its data.",
         labels=[*_POOL_LABELS, "backend", "rbd_pool"],
     )
-    for fsid, report in snapshot.reports.items():
+    for fsid, report in census.reports.items():
         for route in report.routes:
             if pool := report.layout.pools_by_name.get(route.data_pool):
                 labels = (fsid, pool.name, str(pool.id), route.backend, route.pool)
@@ -123,16 +125,16 @@ class _Collector:
         self._manager = manager
 
     def collect(self) -> Iterator[Metric]:
-        snapshot, published_at = self._manager.watcher.snapshot(), self._manager.published_at
-        yield from _pool_gauges(snapshot, self._manager.watcher.settings.max_report_age)
-        yield _nearfull_ratio(snapshot)
-        yield _backend_info(snapshot)
+        census, published_at = self._manager.watcher.census(), self._manager.published_at
+        yield from _pool_gauges(census, self._manager.watcher.settings.max_report_age)
+        yield _nearfull_ratio(census)
+        yield _backend_info(census)
         yield _version_info(self._manager.plugin_version)
         yield GaugeMetricFamily(
             f"{_PREFIX}faults",
             "The number of logins, clusters, backends and pools that cannot be read now, plus 1 "
             "while reports cannot be published.",
-            len(snapshot.faults) + bool(self._manager.publisher.fault),
+            len(census.faults) + bool(self._manager.publisher.fault),
         )
         yield GaugeMetricFamily(
             f"{_PREFIX}publish_age_seconds",

@@ -298,11 +298,11 @@ def _survey_of(pools: _Pools) -> Survey:
 def _check(survey: Survey) -> None:
     """That the parts fit each other, which the views rely on."""
     for fsid, each in survey.reports.items():
-        report._check_report(each, sent_at=math.inf)
+        report.check_report(each, sent_at=math.inf)
         if fsid not in survey.topologies:
             raise ValueError("it lacks a cluster's disks")
     counted = {(fsid, id_) for fsid, each in survey.reports.items() for id_ in each.counts}
-    if not counted.issuperset((image.fsid, image.pool_id) for image in survey.images or ()):
+    if not counted.issuperset(image.pool_key for image in survey.images or ()):
         raise ValueError("it has an image in a pool that was not counted")
     template = survey.configuration.name_template
     if template.count("%") != 1 or "%s" not in template:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from capacity_reporter.model.census import fault_lines
 from capacity_reporter.survey.value import OPTIONAL_SERVICES, Part, Survey
 from capacity_reporter.usage.problems import Problems
 
@@ -24,7 +25,7 @@ def problems_of(survey: Survey, parts: Collection[Part], pools: Collection[str] 
 def failed_reads(survey: Survey, parts: Collection[Part]) -> Iterator[str]:
     """Each with its cause. To have been given no login to OpenStack is no failure."""
     yield from survey.skipped_files
-    yield from (line for _, line in survey.snapshot.fault_lines())
+    yield from (line for _, line in fault_lines(survey.faults))
     if not survey.has(parts):
         yield from survey.problems
     yield from absences(survey, parts)

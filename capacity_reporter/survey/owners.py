@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.model.census import ImageRecord, Place
@@ -11,12 +11,11 @@ from capacity_reporter.model.cinder import Volume, VolumeSnapshot
 from capacity_reporter.model.holdings import Backup, GlanceImage
 from capacity_reporter.model.nova import Server
 from capacity_reporter.survey.names import Kind, Named, Names, backup_of
-from capacity_reporter.survey.value import Part, Survey
 from capacity_reporter.text import UUID
 
-PARTS = frozenset(
-    {Part.VOLUMES, Part.PROJECT_NAMES, Part.COMPUTE, Part.GLANCE_IMAGES, Part.BACKUPS}
-)
+if TYPE_CHECKING:
+    from capacity_reporter.survey.value import Survey
+
 Record = Volume | Server | GlanceImage | Backup
 
 
@@ -38,7 +37,7 @@ class VolumeImages:
         return [image for image in self.by_name_id.get(volume.name_id, ()) if image.place is place]
 
 
-def check_template(survey: Survey) -> None:
+def check_template(survey: "Survey") -> None:
     """Refuse a survey in which no volume has an image of the expected name, and one has another."""
     template, images = survey.configuration.name_template, survey.images or ()
     name_ids = {volume.name_id for volume in survey.volumes or ()}
@@ -80,14 +79,15 @@ def is_known_by_its_snapshots(image: ImageRecord) -> bool:
 class Owners:
     """Finds the volume, server, backup or Glance image that an RBD image belongs to.
 
-    It uses whichever of `PARTS` the survey has.
+    It uses whichever of `OWNER_PARTS` the survey has.
     """
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: "Survey") -> None:
         self.names, self._descriptions = (
             Names(survey.configuration.name_template),
             survey.descriptions or {},
         )
+        self._found: dict[ImageRecord, Owner] = {}
         self._volumes = {volume.name_id: volume for volume in survey.volumes or ()}
         self._servers = {each.id: each for each in survey.compute.servers} if survey.compute else {}
         self._glance_images = {
@@ -105,6 +105,11 @@ class Owners:
         }
 
     def of(self, image: ImageRecord) -> Owner:
+        if (owner := self._found.get(image)) is None:
+            owner = self._found[image] = self._find(image)
+        return owner
+
+    def _find(self, image: ImageRecord) -> Owner:
         named = self.names.of(image)
         # Before the names, as Cinder's template may be a bare id too.
         if not image.namespace and (glance_image := self._glance_images.get(image.name)):

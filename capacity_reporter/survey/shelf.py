@@ -38,9 +38,9 @@ class Shelf:
                     self.skipped.append(f"going on without one file: {error}")
 
     def _find(self, path: str) -> Found:
-        if path != capture.STANDARD_INPUT and Path(path).is_file():
+        if len(self._files) > 1 and path != capture.STANDARD_INPUT and Path(path).is_file():
             return Found(capture.load(path, ()), functools.partial(self._load, path))
-        # A pipe can be read only once.
+        # A pipe can be read only once, and a single file need not be read twice.
         whole = capture.load(path, self._parts)
         return Found(whole, lambda: whole)
 

@@ -1,13 +1,14 @@
 """A cloud as it was read once. Every view is a pure function of this."""
 
 import enum
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import TypeVar
 
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.model.census import ImageRecord, PoolKey, ReadFault, Snapshot, Walk
+from capacity_reporter.model.census import ImageRecord, PoolKey, ReadFault, Walk
 from capacity_reporter.model.cinder import Catalog, TypeRules, Volume, VolumeSnapshot
 from capacity_reporter.model.description import Description, PoolOptions, Ties
 from capacity_reporter.model.holdings import Backup, GlanceImage
@@ -17,6 +18,7 @@ from capacity_reporter.model.object_map import SnapshotUse
 from capacity_reporter.model.report import Report
 from capacity_reporter.model.topology import Topology
 from capacity_reporter.settings import DEFAULT_NAME_TEMPLATE
+from capacity_reporter.survey.owners import Owners
 
 T = TypeVar("T")
 # After so long, a detached volume that is unchanged is worth asking about.
@@ -43,6 +45,9 @@ class Part(enum.Enum):
 
 
 CEPH_PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.SNAPSHOT_USE, Part.MAPPINGS})
+OWNER_PARTS = frozenset(
+    {Part.VOLUMES, Part.PROJECT_NAMES, Part.COMPUTE, Part.GLANCE_IMAGES, Part.BACKUPS}
+)
 # The parts that a cloud need not have, with the service that each comes from.
 OPTIONAL_SERVICES = {Part.COMPUTE: "compute", Part.GLANCE_IMAGES: "image", Part.BACKUPS: "backup"}
 
@@ -162,8 +167,18 @@ class Survey:
         return f"<Survey of {', '.join(self.reports)} at {self.taken_at:%Y-%m-%d %H:%M:%S %Z}>"
 
     @property
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.reports, self.walks, self.faults, self.images or (), self.topologies)
+    def counted_at(self) -> datetime:
+        """`taken_at`, as the answers give it."""
+        return self.taken_at.astimezone(timezone.utc).replace(microsecond=0)
+
+    @functools.cached_property
+    def pool_names(self) -> Mapping[PoolKey, str]:
+        reports = self.reports.items()
+        return {(fsid, p.id): p.name for fsid, each in reports for p in each.layout.pools}
+
+    @functools.cached_property
+    def owners(self) -> Owners:
+        return Owners(self)
 
     def has(self, parts: Iterable[Part]) -> bool:
         return all(getattr(self, part.value) is not None for part in parts)

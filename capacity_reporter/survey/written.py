@@ -1,9 +1,5 @@
 """What images and their snapshots have written, by their object maps."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
-
 from capacity_reporter.model.census import ImageRecord
 from capacity_reporter.model.object_map import SnapshotUse
 from capacity_reporter.survey.value import Survey
@@ -39,26 +35,3 @@ class Written:
     def at_least(self, image: ImageRecord) -> int:
         """The part of `whole` that is known."""
         return (self.own(image) or 0) + (self.in_snapshots(image) or 0)
-
-
-def beside_ceph(survey: Survey, pools: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """For each counted pool among `scan`'s, what the images have in it, and Ceph's own total."""
-    written, held = Written(survey), defaultdict(list)
-    for image in survey.need(survey.images):
-        held[image.fsid, image.data_pool_id].append(image)
-
-    def row(pool: Mapping[str, Any]) -> dict[str, Any]:
-        images = held[pool["fsid"], pool["id"]]
-        ours = sum(map(written.at_least, images))
-        # Not `stored_bytes`, which counts what snapshots share once for each of them.
-        allocated = round(pool["raw_used_bytes"] / pool["overhead"])
-        return {
-            "pool": pool["name"],
-            "fsid": pool["fsid"],
-            "images_bytes": ours,
-            "unmeasured_image_count": sum(written.whole(image) is None for image in images),
-            "allocated_bytes": allocated,
-            "difference_bytes": ours - allocated,
-        }
-
-    return [row(pool) for pool in pools if pool["image_count"] is not None]

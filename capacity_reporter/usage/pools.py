@@ -1,9 +1,10 @@
 """Each pool's numbers under their public names: the rows of `scan`, and the metrics."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from capacity_reporter.model.census import PoolKey, Snapshot, Walk
+from capacity_reporter.model.census import PoolKey, Walk
 from capacity_reporter.model.report import Report
 from capacity_reporter.settings import Settings
 from capacity_reporter.text import some_of
@@ -12,19 +13,54 @@ from capacity_reporter.usage.problems import Problems
 from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool
 
 # Each of these is null for a pool that could not be read: a failed read is never a zero.
-_NEEDS_COUNT = (
-    "image_count",
-    "provisioned_bytes",
-    "trash_bytes",
-    "committed_bytes",
-    "own_ratio",
-    "storage_ratio",
-    "virtual_usage_ratio",
-    "limiting_osd",
-    "limited_by",
-    "over_allowed_ratio",
-    "available_bytes",
+_UNCOUNTED: dict[str, Any] = dict.fromkeys(
+    (
+        *("committed_bytes", "own_ratio", "storage_ratio", "virtual_usage_ratio"),
+        *("limiting_osd", "limited_by", "over_allowed_ratio", "available_bytes"),
+    )
 )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PoolRow:
+    """The counts and ratios are None for a pool that could not be read.
+
+    `docs/numbers.md` defines the fields. Their order is that of the CSV, so new ones go last.
+    """
+
+    name: str
+    id: int
+    fsid: str
+    image_count: int | None
+    provisioned_bytes: int | None
+    trash_bytes: int | None
+    committed_bytes: int | None
+    stored_bytes: int
+    raw_used_bytes: int
+    quota_bytes: int | None
+    room_bytes: int
+    overhead: float
+    osd_count: int
+    own_ratio: float | None
+    storage_ratio: float | None
+    virtual_usage_ratio: float | None
+    limiting_osd: int | None
+    limited_by: str | None
+    shares_disks_with: tuple[str, ...]
+    full: bool
+    complete: bool
+    problems: tuple[str, ...]
+    scan_seconds: float | None
+    max_avail_bytes: int
+    allowed_ratio: float | None
+    over_allowed_ratio: bool | None
+    placement: str | None
+    snapshot_bytes: int
+    available_bytes: int | None
+    fullest_osd_use: float | None
+    quota_used_bytes: int | None
+    writable_bytes: int
+    nearly_full: bool
 
 
 def _allowed_ratios(report: Report) -> dict[str, float]:
@@ -36,18 +72,15 @@ def _allowed_ratios(report: Report) -> dict[str, float]:
     return allowed
 
 
-def pool_summaries(
+def pool_rows_of(
     report: Report,
     *,
     target_ratio: float = 1.0,
     walks: Mapping[PoolKey, Walk] | None = None,
     now: float | None = None,
     max_age: float = Settings.max_report_age,
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[PoolRow]:
     """Yield the numbers of each pool that may hold images, for the commands and the metrics.
-
-    `docs/numbers.md` defines the keys, and `api.pools` gives the same rows with types. The order of
-    the keys is that of the CSV columns, so new ones go last.
 
     With `now`, on the clock of the report's own times, a count older than `max_age` seconds leaves
     every pool incomplete, as it does in the scheduler.
@@ -70,54 +103,46 @@ def pool_summaries(
             sharing[disks] = [p.name for p in on_them if p.may_hold_images]
         walk = walks and walks.get((layout.fsid, pool.id))
         allowed = allowed_ratios.get(pool.name)
-        summary = {
-            "name": pool.name,
-            "id": pool.id,
-            "fsid": layout.fsid,
-            "image_count": count and count.image_count,
-            "provisioned_bytes": count and count.provisioned_bytes,
-            "trash_bytes": count and count.trash_bytes,
-            "committed_bytes": usage.committed_bytes,
-            "stored_bytes": pool.stored_bytes,
-            "raw_used_bytes": pool.raw_used_bytes,
-            "quota_bytes": pool.quota_bytes or None,
-            "room_bytes": round(usage.room_bytes),
-            "overhead": pool.overhead,
-            "osd_count": sum(layout.groups[i].osd_count for i in disks),
+        row = PoolRow(
+            name=pool.name,
+            id=pool.id,
+            fsid=layout.fsid,
+            image_count=count.image_count if count else None,
+            provisioned_bytes=count.provisioned_bytes if count else None,
+            trash_bytes=count.trash_bytes if count else None,
+            committed_bytes=usage.committed_bytes,
+            stored_bytes=pool.stored_bytes,
+            raw_used_bytes=pool.raw_used_bytes,
+            quota_bytes=pool.quota_bytes or None,
+            room_bytes=round(usage.room_bytes),
+            overhead=pool.overhead,
+            osd_count=sum(layout.groups[i].osd_count for i in disks),
             **usage.ratios(),
-            "limiting_osd": cluster.limiting_osd(usage),
-            "limited_by": "quota" if usage.limited_by_quota else "osd",
-            "shares_disks_with": [name for name in sharing[disks] if name != pool.name],
-            "full": pool.full,
-            "complete": not problems,
-            "problems": problems,
-            "scan_seconds": walk.first_seconds if walk else None,
-            "max_avail_bytes": pool.max_avail_bytes,
-            "allowed_ratio": allowed,
-            "over_allowed_ratio": allowed is not None and usage.virtual_usage_ratio > allowed,
-            "placement": pool.placement,
-            "snapshot_bytes": pool.snapshot_bytes,
-            "available_bytes": cluster.available_bytes(pool, target_ratio),
-            "fullest_osd_use": fill.fullest_osd_use(pool),
-            "quota_used_bytes": pool.quota_used_bytes,
-            "writable_bytes": fill.writable_bytes(pool),
-            "nearly_full": layout.is_nearly_full(pool),
-        }
-        yield summary if count else summary | dict.fromkeys(_NEEDS_COUNT)
+            limiting_osd=cluster.limiting_osd(usage),
+            limited_by="quota" if usage.limited_by_quota else "osd",
+            shares_disks_with=tuple(name for name in sharing[disks] if name != pool.name),
+            full=pool.full,
+            complete=not problems,
+            problems=tuple(problems),
+            scan_seconds=walk.first_seconds if walk else None,
+            max_avail_bytes=pool.max_avail_bytes,
+            allowed_ratio=allowed,
+            over_allowed_ratio=allowed is not None and usage.virtual_usage_ratio > allowed,
+            placement=pool.placement,
+            snapshot_bytes=pool.snapshot_bytes,
+            available_bytes=cluster.available_bytes(pool, target_ratio),
+            fullest_osd_use=fill.fullest_osd_use(pool),
+            quota_used_bytes=pool.quota_used_bytes,
+            writable_bytes=fill.writable_bytes(pool),
+            nearly_full=layout.is_nearly_full(pool),
+        )
+        yield row if count else replace(row, **_UNCOUNTED)
 
 
-def pool_names(snapshot: Snapshot) -> dict[PoolKey, str]:
-    return {
-        (fsid, pool.id): pool.name
-        for fsid, report in snapshot.reports.items()
-        for pool in report.layout.pools
-    }
-
-
-def placement_line(pools: Sequence[Mapping[str, Any]]) -> str:
+def placement_line(pools: Sequence[PoolRow]) -> str:
     """Which of the two placements these summaries use."""
     measured, expected = (
-        [pool["name"] for pool in pools if pool["placement"] == placement]
+        [pool.name for pool in pools if pool.placement == placement]
         for placement in ("measured", "expected")
     )
     if not expected:

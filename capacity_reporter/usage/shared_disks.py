@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from capacity_reporter.model.layout import Layout, Pool
 from capacity_reporter.model.osd_use import osds_at, unpack_use
 from capacity_reporter.model.report import Report
-from capacity_reporter.text import human_bytes, some_of
+from capacity_reporter.text import human_bytes, pools_named, some_of
 from capacity_reporter.usage.fill import Fill
 from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool, finite
 
@@ -127,7 +127,7 @@ def _quota_use(pool: Pool) -> float:
 
 
 def _named(pools: Sequence[Pool]) -> str:
-    return f"pool{'s' * (len(pools) > 1)} {some_of([pool.name for pool in pools])}"
+    return pools_named([pool.name for pool in pools])
 
 
 def _full_first(

@@ -10,56 +10,56 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from capacity_reporter.model.answer import Answer, BackendAnswer
-from capacity_reporter.model.census import PoolKey, Snapshot
+from capacity_reporter.model.census import Census, PoolKey
 from capacity_reporter.model.report import Report, Sender
 from capacity_reporter.placement import capabilities
 from capacity_reporter.placement.ledger import Ledger
 from capacity_reporter.placement.standing import Standing
 from capacity_reporter.settings import Settings
 from capacity_reporter.text import some_of
-from capacity_reporter.usage.pools import pool_summaries
+from capacity_reporter.usage.pools import pool_rows_of
 
 _OPTION = "max_over_subscription_ratio"
 
 
-class Verdict(NamedTuple):
+class Allowance(NamedTuple):
     is_warning: bool
     text: str
 
 
-def by_all_pools(report: Report, filter_enabled: bool) -> Iterator[Verdict]:
+def by_all_pools(report: Report, filter_enabled: bool) -> Iterator[Allowance]:
     """Our own account, with the values that the report's routes were configured with."""
     alike = defaultdict(list)
-    for pool in pool_summaries(report):
-        if pool["over_allowed_ratio"] is not None and pool["allowed_ratio"] is not None:
-            alike[pool["over_allowed_ratio"], pool["allowed_ratio"]].append(pool)
+    for pool in pool_rows_of(report):
+        if pool.over_allowed_ratio is not None and pool.allowed_ratio is not None:
+            alike[pool.over_allowed_ratio, pool.allowed_ratio].append(pool)
     for (is_over, allowed), pools in sorted(alike.items(), reverse=True):
-        ratios = [pool["virtual_usage_ratio"] for pool in pools]
-        highest = "infinite" if None in ratios else f"{max(ratios):.2f}x"
+        ratios = [pool.virtual_usage_ratio for pool in pools]
+        highest = "infinite" if None in ratios else f"{max(r or 0 for r in ratios):.2f}x"
         if not filter_enabled:
             enforced = "Nothing enforces that, as VirtualUsageFilter is not enabled"
         elif is_over:
             enforced = "With that value, VirtualUsageFilter refuses creates and extends there"
         else:
             enforced = "VirtualUsageFilter enforces that"
-        yield Verdict(
+        yield Allowance(
             is_over,
             f"Counting every pool on the same disks, the ratio of "
-            f"{some_of([pool['name'] for pool in pools])} is {'up to ' * (len(pools) > 1)}"
+            f"{some_of([pool.name for pool in pools])} is {'up to ' * (len(pools) > 1)}"
             f"{highest}, {'above' if is_over else 'within'} this file's {_OPTION} of {allowed:g}. "
             f"{enforced}",
         )
 
 
-def by_own_total(answer: Answer, snapshot: Snapshot, settings: Settings) -> Iterator[Verdict]:
+def by_own_total(answer: Answer, census: Census, settings: Settings) -> Iterator[Allowance]:
     """Cinder's account of each backend: with the running value, and the file's if that differs."""
     ledger, sender = Ledger(settings), Sender()
-    for report in snapshot.reports.values():
+    for report in census.reports.values():
         ledger.receive(sender.message(report=report))
     # A snapshot or a clone asks `CapacityFilter` for as much as its volume's size.
     largest: dict[PoolKey, int] = {}
-    for image in snapshot.images:
-        pool = (image.fsid, image.pool_id)
+    for image in census.images:
+        pool = image.pool_key
         largest[pool] = max(largest.get(pool, 1), image.size_bytes)
     for backend in answer.backends:
         location = capabilities.location_of(backend.name, backend.capabilities)
@@ -70,7 +70,7 @@ def by_own_total(answer: Answer, snapshot: Snapshot, settings: Settings) -> Iter
         if not capabilities.has_known_size(merged):
             continue
         needed = capabilities.whole_gib(largest.get((location.fsid, standing.image_pool.id), 1))
-        running = _verdict(location.backend, merged, "the running", needed, standing)
+        running = _allowance(location.backend, merged, "the running", needed, standing)
         if not answer.scheduler:
             running = running._replace(text=running.text + _without_plugin(backend))
         elif answer.observe_only:
@@ -82,16 +82,16 @@ def by_own_total(answer: Answer, snapshot: Snapshot, settings: Settings) -> Iter
             # The plugin shows `auto` as the number that it came to a moment ago.
             tolerance = 0.05 if allowed is None else 1e-9
             if not math.isclose(_ratio(in_file), _ratio(merged), rel_tol=tolerance):
-                yield _verdict(location.backend, in_file, "this file's", needed, standing)
+                yield _allowance(location.backend, in_file, "this file's", needed, standing)
 
 
 def _ratio(reported: Mapping[str, Any]) -> float:
     return capabilities.over_subscription_ratio(reported, reported[_OPTION])
 
 
-def _verdict(
+def _allowance(
     name: str, reported: Mapping[str, Any], whose: str, needed_gb: int, standing: Standing
-) -> Verdict:
+) -> Allowance:
     headroom = capabilities.headroom_gb(reported)
     value = "auto" if reported[_OPTION] == "auto" else f"{_ratio(reported):g}"
     facts = (
@@ -101,11 +101,11 @@ def _verdict(
     if headroom >= needed_gb:
         allows = f"{facts} allows {math.floor(headroom)} GiB more"
         if standing.is_nearly_full:
-            return Verdict(True, f"{allows}, although the pool is nearly full of written data")
-        return Verdict(False, f"{allows}, which is not free space")
+            return Allowance(True, f"{allows}, although the pool is nearly full of written data")
+        return Allowance(False, f"{allows}, which is not free space")
     refused = "all" if headroom < 1 else f"those over {math.floor(headroom)} GiB"
     remedy = "add capacity" + f", or raise its {_OPTION}" * (not standing.is_nearly_full)
-    return Verdict(True, f"{facts} refuses creates, extends and snapshots ({refused}); {remedy}")
+    return Allowance(True, f"{facts} refuses creates, extends and snapshots ({refused}); {remedy}")
 
 
 def _without_plugin(backend: BackendAnswer) -> str:

@@ -7,17 +7,17 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from capacity_reporter.model.layout import Layout
-from capacity_reporter.text import human_bytes
+from capacity_reporter.text import human_bytes, pools_named
 from capacity_reporter.views.forecast import words
 from capacity_reporter.views.forecast.cluster import ClusterForecast, Options, Outlook, soonest
 from capacity_reporter.views.forecast.history import Reading, histories
 from capacity_reporter.views.forecast.rows import QuotaRow
-from capacity_reporter.views.losses import rows
 from capacity_reporter.views.losses import words as loss_words
 from capacity_reporter.views.losses.aftermath import Outcome
 from capacity_reporter.views.losses.by_rules import Changes
-from capacity_reporter.views.losses.words import pools_named
-from capacity_reporter.views.reclaim import Reclaimable
+from capacity_reporter.views.losses.rows import WhatIfRow
+from capacity_reporter.views.losses.what_if import Studies, what_if_of
+from capacity_reporter.views.reclaim.finding import Reclaimable
 
 # About as long as it takes to buy hosts.
 _SOON = timedelta(days=90)
@@ -39,11 +39,11 @@ class Concern(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class DisksVerdict:
     """One set of disks."""
 
     outlook: Outlook
-    losses: Sequence[loss_words.Verdict]
+    losses: Sequence[loss_words.Fate]
     # None if it was not looked for.
     freeable: str | None
     # The worst first.
@@ -60,15 +60,15 @@ class Verdict:
     headline: str
     actions: Sequence[str]
     # The worst first.
-    disks: Sequence[Standing]
+    disks: Sequence[DisksVerdict]
     quotas: Sequence[QuotaRow]
     # The rows of `what-if`.
-    losses: Sequence[rows.Row]
+    losses: Sequence[WhatIfRow]
     notes: Sequence[str]
 
 
 def verdict_of(
-    studies: rows.Studies,
+    studies: Studies,
     readings: Sequence[Reading],
     options: Options,
     reclaimable: Reclaimable | None = None,
@@ -77,9 +77,9 @@ def verdict_of(
 
     It covers the clusters of the survey that `studies` has, which is the latest of the `readings`.
     """
-    survey, answer = studies.survey, rows.answer(studies, Changes())
+    survey, answer = studies.survey, what_if_of(studies, Changes())
     standings, quotas, concerns, is_complete = (
-        list[Standing](),
+        list[DisksVerdict](),
         list[QuotaRow](),
         list[Concern](),
         True,
@@ -88,10 +88,8 @@ def verdict_of(
         if report := survey.reports.get(fsid):
             cluster = ClusterForecast(history, studies, options)
             for outlook in cluster.outlooks():
-                own = [
-                    r for r in answer.rows if r["fsid"] == fsid and r["name"] in outlook.row.pools
-                ]
-                losses = list(loss_words.verdicts(own, survey.topologies, Changes()))
+                own = [r for r in answer.pools if r.fsid == fsid and r.name in outlook.row.pools]
+                losses = list(loss_words.fates(own, survey.topologies, Changes()))
                 standings.append(_standing(outlook, report.layout, losses, reclaimable))
             quotas += (own_quotas := list(cluster.quotas()))
             concerns += _of_pools(report.layout, own_quotas)
@@ -120,12 +118,12 @@ def verdict_of(
         list(dict.fromkeys(actions)),
         standings,
         quotas,
-        answer.rows,
+        answer.pools,
         answer.notes,
     )
 
 
-def _all_clear(standings: Sequence[Standing]) -> Concern:
+def _all_clear(standings: Sequence[DisksVerdict]) -> Concern:
     use = max(each.outlook.row.fullest_osd_use or 0 for each in standings)
     recovers = ", and Ceph would recover from the worst loss" * all(s.losses for s in standings)
     row = standings[0].outlook.row
@@ -153,9 +151,9 @@ def _of_pools(layout: Layout, quotas: Sequence[QuotaRow]) -> Iterator[Concern]:
 def _standing(
     outlook: Outlook,
     layout: Layout,
-    losses: Sequence[loss_words.Verdict],
+    losses: Sequence[loss_words.Fate],
     reclaimable: Reclaimable | None,
-) -> Standing:
+) -> DisksVerdict:
     row = outlook.row
     freeable, to_free = _freeable(outlook, reclaimable)
     concerns = [*_of_room(outlook, layout, (*to_free, *_to_buy(outlook))), *_of_losses(losses)]
@@ -164,14 +162,14 @@ def _standing(
         and row.safe_ratio_working
         and row.safe_ratio_working.ratio_now > row.safe_ratio
     ):
-        safe = words.ratio_text(row.safe_ratio)
+        safe = words.limit_text(row.safe_ratio)
         headline = f"More is provisioned on the disks of {pools_named(row.pools)} than is safe."
         action = (
             f"Provision no more in {pools_named(row.pools)}: the ratio is "
             f"{row.safe_ratio_working.ratio_now:.2f}x, and the safe one is about {safe}."
         )
         concerns.append(Concern(Urgency.SOON, headline, (action,)))
-    return Standing(outlook, losses, freeable, sorted(concerns, key=lambda each: each.urgency))
+    return DisksVerdict(outlook, losses, freeable, sorted(concerns, key=lambda each: each.urgency))
 
 
 def _of_room(outlook: Outlook, layout: Layout, actions: tuple[str, ...]) -> Iterator[Concern]:
@@ -199,7 +197,7 @@ def _of_room(outlook: Outlook, layout: Layout, actions: tuple[str, ...]) -> Iter
         yield Concern(Urgency.SOON, f"{disks} {use:.0%} full. Ceph warns at {limit}.", actions)
 
 
-def _of_losses(losses: Sequence[loss_words.Verdict]) -> Iterator[Concern]:
+def _of_losses(losses: Sequence[loss_words.Fate]) -> Iterator[Concern]:
     for loss in losses:
         pools = pools_named(loss.pools)
         urgency, result, action = {

@@ -12,7 +12,7 @@ import stevedore
 
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.model.census import Place
-from capacity_reporter.model.description import Description, PoolOptions, Reading, Ties
+from capacity_reporter.model.description import Description, LibrbdReading, PoolOptions, Ties
 from capacity_reporter.model.layout import Layout
 from capacity_reporter.model.mapping import ClusterMapping
 from capacity_reporter.model.object_map import SnapshotUse
@@ -110,7 +110,7 @@ class Session(Protocol):
 
     def ask_librbd(
         self, pool_id: int, namespace: str, image_id: str, is_full: bool
-    ) -> Reading | None:
+    ) -> LibrbdReading | None:
         """librbd's own reading: the size, and the rest if `is_full`. None if it gives none."""
 
     def ceph_release(self) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from capacity_reporter.exception import AccessDenied, CapacityReporterError
 from capacity_reporter.fault import Fault
 from capacity_reporter.model.census import ImageRecord, Place
-from capacity_reporter.model.description import Description, Reading
+from capacity_reporter.model.description import Description, LibrbdReading
 from capacity_reporter.watch.details import read_descriptions, with_any_key
 from capacity_reporter.watch.driver import Session, Unreadable
 from capacity_reporter.watch.inventory import Inventory
@@ -27,13 +27,13 @@ _MOST_WAIT_SECONDS = 10
 
 class Difference(NamedTuple):
     image: ImageRecord
-    # One of `Reading`'s fields.
+    # One of `LibrbdReading`'s fields.
     field: str
     ours: object
     librbd_s: object
 
 
-class Verdict(NamedTuple):
+class Comparison(NamedTuple):
     compared: int
     differences: tuple[Difference, ...]
     # Asked for only if something differs.
@@ -56,7 +56,7 @@ class Verdict(NamedTuple):
         )
 
 
-def check_fully(sessions: Sequence[Session], images: Sequence[ImageRecord]) -> Verdict:
+def check_fully(sessions: Sequence[Session], images: Sequence[ImageRecord]) -> Comparison:
     """Sizes, parents, snapshots and written bytes, of one cluster. Raises `CephError`."""
     listed = [image for image in images if image.place is Place.LISTED]
     found = read_descriptions(lambda _: sessions, _spread(listed, _CANDIDATES))
@@ -68,8 +68,8 @@ def check_fully(sessions: Sequence[Session], images: Sequence[ImageRecord]) -> V
     while True:
         for _ in comparison.look(sessions):
             pass
-        if comparison.verdict:
-            return comparison.verdict
+        if comparison.comparison:
+            return comparison.comparison
         time.sleep(_PAUSE_SECONDS)
 
 
@@ -81,7 +81,7 @@ class SizeTest:
         self._job = Job(f"the self-test of cluster {fsid}", runner)
         self._comparison: _Comparison | None = None
         self._began_at: float | None = None
-        self._verdict: Verdict | None = None
+        self._verdict: Comparison | None = None
         self.fault = Fault(f"cluster {fsid}")
 
     @property
@@ -100,11 +100,11 @@ class SizeTest:
     ) -> None:
         if self._job.running:
             return
-        if self._comparison and (verdict := self._comparison.verdict):
-            self._comparison, self._verdict = None, verdict
-            if error := verdict.error(pool_names):
+        if self._comparison and (comparison := self._comparison.comparison):
+            self._comparison, self._verdict = None, comparison
+            if error := comparison.error(pool_names):
                 self.fault.begin(error)
-            elif verdict.compared:
+            elif comparison.compared:
                 self.fault.end()
         if self._job.is_due(self._interval()):
             self._began_at = self._began_at or time.monotonic()
@@ -130,7 +130,7 @@ class _Comparison:
         self._images, self._is_full = sorted(images, key=lambda image: image[:4]), is_full
         self._differences: list[Difference] = []
         self._looks = self._compared = 0
-        self.verdict: Verdict | None = None
+        self.comparison: Comparison | None = None
 
     def look(self, sessions: Sequence[Session]) -> Work:
         found: list[Difference] = []
@@ -148,19 +148,19 @@ class _Comparison:
         self._images = list(dict.fromkeys(each.image for each in self._differences))
         self._looks += 1
         if not self._differences:
-            self.verdict = Verdict(self._compared, ())
+            self.comparison = Comparison(self._compared, ())
         elif self._looks == _LOOKS:
             release = with_any_key(sessions, lambda session: session.ceph_release())
-            self.verdict = Verdict(self._compared, tuple(self._differences), release)
+            self.comparison = Comparison(self._compared, tuple(self._differences), release)
 
     def _both_readings(
         self, image: ImageRecord
-    ) -> Callable[[Session], tuple[Reading, Reading | None]]:
-        def read(session: Session) -> tuple[Reading, Reading | None]:
+    ) -> Callable[[Session], tuple[LibrbdReading, LibrbdReading | None]]:
+        def read(session: Session) -> tuple[LibrbdReading, LibrbdReading | None]:
             where = image.pool_id, image.namespace
             with session.open_pool(image.pool_id) as reader:
                 [header] = reader.headers(image.namespace, [image.id], 1)
-            ours = Reading(None if isinstance(header, Unreadable) else header[0])
+            ours = LibrbdReading(None if isinstance(header, Unreadable) else header[0])
             if self._is_full:
                 ours = _with_details(ours, *session.describe(*where, [image.id]))
             return ours, session.ask_librbd(*where, image.id, self._is_full)
@@ -168,7 +168,7 @@ class _Comparison:
         return read
 
 
-def _with_details(ours: Reading, found: Description | None) -> Reading:
+def _with_details(ours: LibrbdReading, found: Description | None) -> LibrbdReading:
     if not found:
         return ours
     parent = found.parent if found.parent_overlap_bytes else None
@@ -179,8 +179,10 @@ def _with_details(ours: Reading, found: Description | None) -> Reading:
     )
 
 
-def _differences(image: ImageRecord, ours: Reading, theirs: Reading) -> Iterator[Difference]:
-    for field, our_value, their_value in zip(Reading._fields, ours, theirs, strict=True):
+def _differences(
+    image: ImageRecord, ours: LibrbdReading, theirs: LibrbdReading
+) -> Iterator[Difference]:
+    for field, our_value, their_value in zip(LibrbdReading._fields, ours, theirs, strict=True):
         if their_value is not None and our_value != their_value:
             yield Difference(image, field, our_value, their_value)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.fault import Fault
-from capacity_reporter.model.census import FaultKind, ReadFault, Snapshot
+from capacity_reporter.model.census import Census, FaultKind, ReadFault
 from capacity_reporter.model.report import Report, Route
 from capacity_reporter.model.topology import Topology
 from capacity_reporter.settings import Backend, Login, Settings
@@ -165,7 +165,7 @@ class Watcher:
             if (session := self._links[login].session)
         }
 
-    def snapshot(self, with_images: bool = False) -> Snapshot:
+    def census(self, with_images: bool = False) -> Census:
         """Return all that is known now, as a value that never changes. Any thread may call this."""
         pools = {
             (fsid, pool_id): pool
@@ -182,7 +182,7 @@ class Watcher:
         ready = list(self._ready_clusters())
         reports = {fsid: report for fsid, report, _ in ready}
         topologies = {fsid: topology for fsid, _, topology in ready if topology}
-        return Snapshot(reports, walks, tuple(self._read_faults()), tuple(images), topologies)
+        return Census(reports, walks, tuple(self._read_faults()), tuple(images), topologies)
 
     def _read_faults(self) -> Iterator[ReadFault]:
         for login, link in self._links.items():

@@ -5,13 +5,13 @@ from typing import Any
 
 import rbd
 
-from capacity_reporter.model.description import Reading
+from capacity_reporter.model.description import LibrbdReading
 
 # librbd calls back into Python once for each written object.
 _MOST_OBJECTS = 2**18
 
 
-def read(ioctx: Any, image_id: str, is_full: bool) -> Reading | None:
+def read(ioctx: Any, image_id: str, is_full: bool) -> LibrbdReading | None:
     """Open an image with librbd, and read its size and, if `is_full`, the rest.
 
     It is None if the image is gone, is part of an RBD migration, or is more than this librbd can
@@ -25,10 +25,10 @@ def read(ioctx: Any, image_id: str, is_full: bool) -> Reading | None:
         if image.features() & rbd.RBD_FEATURE_MIGRATING:
             return None
         if not is_full:
-            return Reading(image.size())
+            return LibrbdReading(image.size())
         snapshots = tuple((each["id"], each["name"], each["size"]) for each in image.list_snaps())
         parent = (image.parent_id(), image.overlap()) if image.overlap() else ()
-        return Reading(image.size(), parent, snapshots, _written_bytes(image))
+        return LibrbdReading(image.size(), parent, snapshots, _written_bytes(image))
     return None
 
 

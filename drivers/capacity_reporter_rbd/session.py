@@ -8,7 +8,7 @@ import rados
 import rbd
 
 from capacity_reporter.exception import CephError, ConfigurationError
-from capacity_reporter.model.description import Description, PoolOptions, Reading, Ties
+from capacity_reporter.model.description import Description, LibrbdReading, PoolOptions, Ties
 from capacity_reporter.model.layout import Layout
 from capacity_reporter.model.mapping import ClusterMapping
 from capacity_reporter.model.object_map import SnapshotUse
@@ -103,7 +103,7 @@ class RbdSession:
 
     def ask_librbd(
         self, pool_id: int, namespace: str, image_id: str, is_full: bool
-    ) -> Reading | None:
+    ) -> LibrbdReading | None:
         with self._namespace(pool_id, namespace) as ioctx:
             return librbd.read(ioctx, image_id, is_full)
 

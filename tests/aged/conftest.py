@@ -14,7 +14,7 @@ import itertools
 
 import pytest
 
-from tests.aged.live import LiveSite
+from tests.support.live_site import LiveSite
 from tools.sandbox.aged.cloud import AgedCloud
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.openstack.stack import OpenStack

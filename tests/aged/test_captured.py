@@ -7,7 +7,7 @@ import re
 import subprocess
 import time
 
-from tests.moving import environment
+from tests.support.volume_site import environment
 from tools.sandbox.cloud import BIN
 
 COMMANDS = (

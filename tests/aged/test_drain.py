@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 
-from tests.aged.live import LIVE, LiveSite
+from tests.support.live_site import LIVE, LiveSite
 from tools.sandbox.openstack.content import checksum, expected_checksum
 
 FLAGS = ("--drain=fast", "--retype=fast=standard", "--allow-full-copies")

@@ -3,7 +3,7 @@
 import pytest
 import rbd
 
-from tests.reclaiming import Operator
+from tests.support.operator import Operator
 from tools.sandbox.openstack.content import MIB, Write
 from tools.sandbox.processes import wait_until
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.looking import comes_to
+from tests.support.commands import comes_to
 from tools.sandbox.openstack.isolation import Host
 from tools.sandbox.processes import run
 

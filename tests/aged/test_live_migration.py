@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.looking import comes_to
+from tests.support.commands import comes_to
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB

@@ -12,9 +12,9 @@ from capacity_reporter.cloud import nova as nova_client
 from capacity_reporter.reading.access import Access
 from capacity_reporter.reading.servers import read_compute
 from capacity_reporter.reading.surveyor import Surveyor
-from tests.aged.live import DATA, LIVE, ended
-from tests.looking import cli, comes_to
-from tests.moving import left, reasons
+from tests.support.commands import cli, comes_to
+from tests.support.live_site import DATA, LIVE, ended
+from tests.support.volume_site import left, reasons
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.cloud import PLUGIN
 from tools.sandbox.openstack.stack import READER

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.looking import by_name, cli, comes_to
+from tests.support.commands import by_name, cli, comes_to
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.openstack.content import MIB, Write, checksum, expected_checksum

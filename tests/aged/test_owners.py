@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.reclaiming import Operator, path_of
+from tests.support.operator import Operator, path_of
 from tools.sandbox.aged.record import Rbd
 
 

@@ -14,8 +14,8 @@ import pytest
 import rados
 import rbd
 
-from tests.looking import cli
-from tests.reclaiming import Operator, paste, path_of
+from tests.support.commands import cli
+from tests.support.operator import Operator, paste, path_of
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.openstack.content import MIB, Write, checksum, expected_checksum, render

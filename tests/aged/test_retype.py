@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from tests.aged.live import DATA, LIVE, ended
-from tests.moving import left, reasons
+from tests.support.live_site import DATA, LIVE, ended
+from tests.support.volume_site import left, reasons
 from tools.sandbox.ceph import GIB
 from tools.sandbox.processes import wait_until
 

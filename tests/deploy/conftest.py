@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.deploy.manual import block_after
-from tests.deploy.site import CONF, Site
+from tests.support.debian_site import CONF, Site
+from tests.support.manual import block_after
 from tools.sandbox.processes import LOOPBACK, Sandbox
 
 INSTALL = "docs/install.md"

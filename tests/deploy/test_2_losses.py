@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.deploy.site import POOLS
-from tests.looking import assert_equal_to_ceph, comes_to
+from tests.support.commands import assert_equal_to_ceph, comes_to
+from tests.support.debian_site import POOLS
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB

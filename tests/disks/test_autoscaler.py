@@ -8,7 +8,7 @@ import pytest
 from capacity_reporter.settings import Login
 from capacity_reporter.usage.autoscaler import pg_num_targets, roots
 from capacity_reporter_rbd.session import RbdSession
-from tests.looking import comes_to, scan
+from tests.support.commands import comes_to, scan
 from tools.sandbox import fill, images
 from tools.sandbox.ceph import Ceph, Osd
 from tools.sandbox.processes import Sandbox, run, wait_until

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.looking import by_name, cli, scan
+from tests.support.commands import by_name, cli, scan
 from tools.sandbox import fill, images
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.fill import balance, fullest

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from tests.looking import by_name, cli
-from tests.recovering import at_rest, groups, protect_the_manager_s_pool
+from tests.support.commands import by_name, cli
+from tests.support.recovery import at_rest, groups, protect_the_manager_s_pool
 from tools.sandbox import images
 from tools.sandbox.ceph import Ceph, Osd
 from tools.sandbox.fill import SMALL_OBJECTS, settled_use

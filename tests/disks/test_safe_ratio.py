@@ -5,8 +5,8 @@ import json
 import pytest
 import rbd
 
-from tests.looking import cli, scan
-from tests.recovering import at_rest, protect_the_manager_s_pool
+from tests.support.commands import cli, scan
+from tests.support.recovery import at_rest, protect_the_manager_s_pool
 from tools.sandbox import images
 from tools.sandbox.ceph import Ceph, Osd
 from tools.sandbox.fill import SMALL_OBJECTS, settled_use

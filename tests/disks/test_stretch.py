@@ -1,7 +1,7 @@
 """`what-if` on a cluster in stretch mode, where `min_size` is not all that a group needs."""
 
-from tests.looking import by_name, cli
-from tests.recovering import at_rest, groups
+from tests.support.commands import by_name, cli
+from tests.support.recovery import at_rest, groups
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.processes import Sandbox, run, wait_until
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.looking import by_name, cli, comes_to, only_line, scan
+from tests.support.commands import by_name, cli, comes_to, only_line, scan
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.processes import Sandbox

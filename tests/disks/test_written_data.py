@@ -12,7 +12,7 @@ from capacity_reporter.service.manager import ReporterManager
 from capacity_reporter.service.metrics import _Collector
 from capacity_reporter.settings import Login, Settings
 from capacity_reporter.watch.watcher import Watcher
-from tests.looking import cli, comes_to, scan
+from tests.support.commands import cli, comes_to, scan
 from tools.sandbox import fill, images
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.processes import Sandbox, run, wait_until

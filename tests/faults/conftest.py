@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.fixtures import *  # noqa: F403
+from tests.support.fixtures import *  # noqa: F403
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB, Ceph, Osd
 from tools.sandbox.cloud import rbd_backend

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.tap import tap
-from tests.looking import capability, cli, comes_to, only_line, show
+from tests.support.broker_tap import tap
+from tests.support.commands import capability, cli, comes_to, only_line, show
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import (

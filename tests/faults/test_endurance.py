@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import rbd
 
-from tests.looking import assert_equal_to_ceph, capability, comes_to
+from tests.support.commands import assert_equal_to_ceph, capability, comes_to
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.processes import wait_until

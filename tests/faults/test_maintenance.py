@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.looking import cli, comes_to
-from tests.maintenance import Maintenance, Stop, metric, seeded_stops
+from tests.support.commands import cli, comes_to
+from tests.support.maintenance import Maintenance, Stop, metric, seeded_stops
 from tools.sandbox.cloud import PLUGIN
 from tools.sandbox.processes import free_port, is_listening, wait_until
 

@@ -8,8 +8,8 @@ import pytest
 from oslo_config import cfg
 
 from capacity_reporter.model import report
-from tests.faults.tap import tap
-from tests.looking import assert_equal_to_ceph, capability, cli, comes_to, only_line
+from tests.support.broker_tap import tap
+from tests.support.commands import assert_equal_to_ceph, capability, cli, comes_to, only_line
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.processes import wait_until

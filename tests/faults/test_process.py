@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.tap import tap
-from tests.looking import assert_equal_to_ceph, capability, comes_to
+from tests.support.broker_tap import tap
+from tests.support.commands import assert_equal_to_ceph, capability, comes_to
 from tools.sandbox import burst, images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import PLUGIN

@@ -7,10 +7,9 @@ import os
 import pytest
 
 from capacity_reporter import api
-from tests.looking import cli, only_line
-from tests.moving import MIB, Site, left, reasons
-from tests.stack.test_choices import OTHER
-from tests.stack.test_self_test import MISREAD
+from tests.support.commands import cli, only_line
+from tests.support.planted import MISREAD, OTHER
+from tests.support.volume_site import MIB, Site, left, reasons
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import rbd_backend, write_conf
 from tools.sandbox.processes import wait_until

@@ -12,7 +12,7 @@ import pytest
 import rbd
 
 from capacity_reporter.views.rebalance.rules import TESTED_FEATURES
-from tests.moving import MIB, Site, between, left, reasons
+from tests.support.volume_site import MIB, Site, between, left, reasons
 from tools.sandbox.api import CinderApi
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import OUR_VOLUME_DRIVER, rbd_backend
@@ -22,7 +22,7 @@ APPLY = ("--apply", "--yes")
 ENVIRONMENT = {
     "OS_KEY_MANAGER__BACKEND": "cinder.keymgr.conf_key_mgr.ConfKeyManager",
     "OS_KEY_MANAGER__FIXED_KEY": "0" * 64,
-    "PYTHONPATH": str(Path(__file__).parent),
+    "PYTHONPATH": str(Path("tests/support/drivers").absolute()),
 }
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 import rbd
 
-from tests.moving import Site, reasons
+from tests.support.volume_site import Site, reasons
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import rbd_backend
 from tools.sandbox.processes import wait_until

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from tests.looking import assert_equal_to_ceph, scan
-from tests.moving import Site, environment, ratios, reasons
+from tests.support.commands import assert_equal_to_ceph, scan
+from tests.support.volume_site import Site, environment, ratios, reasons
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import BIN, OUR_FILTER, PLUGIN, rbd_backend
 

@@ -9,8 +9,8 @@ import yaml
 
 from capacity_reporter import api
 from capacity_reporter.cloud import cinder
-from tests.looking import only_line
-from tests.moving import Site, environment, reasons
+from tests.support.commands import only_line
+from tests.support.volume_site import Site, environment, reasons
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import BIN, rbd_backend
 from tools.sandbox.keystone import REGION, Keystone

@@ -3,7 +3,7 @@
 import os
 
 from capacity_reporter.cloud import cinder
-from tests.looking import by_name, cli
+from tests.support.commands import by_name, cli
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import rbd_backend
 from tools.sandbox.keystone import Keystone

@@ -4,8 +4,8 @@ import json
 
 import rbd
 
-from tests.looking import cli, comes_to
-from tests.moving import Site
+from tests.support.commands import cli, comes_to
+from tests.support.volume_site import Site
 from tools.sandbox.cloud import rbd_backend
 
 

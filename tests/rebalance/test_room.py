@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.moving import MIB, Site, between, left, watching_quota
-from tests.rebalance.crowd import Crowd
+from tests.support.crowd import Crowd
+from tests.support.volume_site import MIB, Site, between, left, watching_quota
 from tools.sandbox.cloud import rbd_backend
 
 APPLY = ("--apply", "--yes")

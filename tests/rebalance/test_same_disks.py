@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tests.moving import Site
-from tests.unit.test_rebalance import planned, with_quotas
+from tests.support.plans import planned, with_quotas
+from tests.support.volume_site import Site
 from tools.generated_clouds import Described
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.cloud import rbd_backend

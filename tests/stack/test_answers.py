@@ -7,8 +7,8 @@ import os
 import pytest
 
 from capacity_reporter import api
-from tests.looking import cli, only_line
-from tests.moving import Site, between
+from tests.support.commands import cli, only_line
+from tests.support.volume_site import Site, between
 from tools.sandbox.api import HEADERS
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import rbd_backend

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import rbd
 
-from tests.looking import cli, only_line, scan
+from tests.support.commands import cli, only_line, scan
 from tools.sandbox import images
 from tools.sandbox.api import HEADERS, backend_of
 from tools.sandbox.ceph import GIB

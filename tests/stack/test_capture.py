@@ -11,7 +11,7 @@ import pytest
 from capacity_reporter import api
 from capacity_reporter.settings import Login, Settings
 from capacity_reporter.watch.watcher import Watcher
-from tests.looking import by_name, cli, scan
+from tests.support.commands import by_name, cli, scan
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import BIN, rbd_backend, write_conf
@@ -31,7 +31,7 @@ def test_reading_twice_gives_new_numbers(ceph):
     images.create(ceph, "p", "second", GIB)
     ceph.rbd("resize", "p/first", "--size=3G")
     watcher.walk_once()
-    assert sorted(image.size_bytes for image in watcher.snapshot(True).images) == [GIB, 3 * GIB]
+    assert sorted(image.size_bytes for image in watcher.census(True).images) == [GIB, 3 * GIB]
     assert [pool.provisioned_bytes for pool in api.pools(api.read(ceph_conf=ceph.conf))] == [
         4 * GIB
     ]

@@ -7,14 +7,14 @@ import re
 
 import pytest
 
-from tests.looking import capability, cli, comes_to, only_line, show
+from tests.support.commands import capability, cli, comes_to, only_line, show
+from tests.support.planted import OTHER
 from tools.sandbox import burst, images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB, TIB, Osd
 from tools.sandbox.cloud import OUR_FILTER, PLUGIN, rbd_backend
 
 MIB = 2**20
-OTHER = {"volume_driver": "tests.stack.other_driver.OtherDriver"}
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from capacity_reporter.placement import capabilities
-from tests.cinder_confs import CASES
+from tests.support.cinder_confs import CASES
 from tools.sandbox.processes import run
 
 pytestmark = pytest.mark.every_release
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.every_release
 def test_cinder_finds_the_backends_that_we_expect(tmp_path):
     for name, (text, _) in CASES.items():
         (tmp_path / name).write_bytes(text.encode())
-    output = run(sys.executable, "-m", "tests.stack.ask_cinder", *(tmp_path / n for n in CASES))
+    output = run(sys.executable, "-m", "tests.support.ask_cinder", *(tmp_path / n for n in CASES))
     found = [{k: tuple(v) for k, v in json.loads(line).items()} for line in output.splitlines()]
     assert dict(zip(CASES, found, strict=True)) == {name: case[1] for name, case in CASES.items()}
 

@@ -12,7 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from capacity_reporter import __version__
-from tests.looking import assert_equal_to_ceph, cli, comes_to, only_line, show
+from tests.support.commands import assert_equal_to_ceph, cli, comes_to, only_line, show
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB, TIB

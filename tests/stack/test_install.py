@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.looking import assert_equal_to_ceph, by_name, cli, only_line
+from tests.support.commands import assert_equal_to_ceph, by_name, cli, only_line
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend

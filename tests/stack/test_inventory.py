@@ -13,13 +13,13 @@ import rbd
 from capacity_reporter.exception import CephError
 from capacity_reporter.settings import Login, Settings
 from capacity_reporter.usage.fill import Fill
-from capacity_reporter.usage.pools import pool_summaries
+from capacity_reporter.usage.pools import pool_rows_of
 from capacity_reporter.watch.inventory import Inventory
 from capacity_reporter.watch.listing import WHOLE_LISTING_IMAGES, listing_seconds
 from capacity_reporter.watch.watcher import Watcher
 from capacity_reporter_rbd.map_reader import MapReader
 from capacity_reporter_rbd.session import RbdSession
-from tests.looking import comes_to
+from tests.support.commands import comes_to
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.processes import wait_until
@@ -205,7 +205,7 @@ def test_a_large_pool_that_many_clients_change_is_exact_within_the_stated_bound(
     comes_to([(*totals, ())], counted, listing_seconds(WHOLE_LISTING_IMAGES + 1000))
     held = (
         image
-        for image in watcher.snapshot(with_images=True).images
+        for image in watcher.census(with_images=True).images
         if image.name.startswith("image-")
     )
     assert sorted(image.size_bytes for image in held) == sorted(size for _, size, _ in truth)
@@ -244,9 +244,9 @@ def test_a_pg_dump_that_keeps_failing_is_a_named_problem(ceph, ioctx, monkeypatc
 
     def pool():
         watcher.poll()
-        rows = (row for report in watcher.reports().values() for row in pool_summaries(report))
+        rows = (row for report in watcher.reports().values() for row in pool_rows_of(report))
         row = next(rows, None)
-        return row and (row["placement"], len(row["problems"]), row["quota_used_bytes"] is None)
+        return row and (row.placement, len(row.problems), row.quota_used_bytes is None)
 
     def refused(self, prefix, *arguments, **options):
         if prefix == "pg dump":

@@ -1,4 +1,4 @@
-"""`tests/layouts.py` describes the cluster, and holds the right values."""
+"""`tests/support/layouts.py` describes the cluster, and holds the right values."""
 
 import json
 import re
@@ -9,10 +9,10 @@ import pytest
 
 from capacity_reporter.disks.placing import placed
 from capacity_reporter.settings import Login, Settings
-from capacity_reporter.usage.pools import pool_summaries
+from capacity_reporter.usage.pools import pool_rows_of
 from capacity_reporter.watch.watcher import Watcher
-from tests.layouts import EXPECTED, GIB, MIB, TIB, assert_as_expected
-from tests.looking import cli, comes_to, scan
+from tests.support.commands import cli, comes_to, scan
+from tests.support.layouts import EXPECTED, GIB, MIB, TIB, as_json, assert_as_expected
 from tools.sandbox import images
 from tools.sandbox.ceph import Ceph, Osd
 from tools.sandbox.fill import HYBRID_RULE
@@ -101,10 +101,10 @@ def quotas(ceph):
 def with_expected_placement(ceph):
     watcher = Watcher(Settings(), logins=[Login(str(ceph.conf))])
     watcher.walk_once()
-    snapshot = watcher.snapshot()
-    report, topology = snapshot.reports[ceph.fsid], snapshot.topologies[ceph.fsid]
+    census = watcher.census()
+    report, topology = census.reports[ceph.fsid], census.topologies[ceph.fsid]
     layout = placed(report.layout, replace(topology, splitting=frozenset(topology.rules)))
-    return {pool["name"]: pool for pool in pool_summaries(replace(report, layout=layout))}
+    return {pool.name: as_json(pool) for pool in pool_rows_of(replace(report, layout=layout))}
 
 
 def capture(ceph, pools, path):
@@ -123,7 +123,7 @@ def test_a_real_layout(ceph, layout, request):
     [small] = (node for node in ceph.command("osd df")["nodes"] if node["id"] == 4)
     assert_as_expected(layout, pools, small["kb_used_meta"] / 1024)
     if request.config.getoption("--capture-maps"):
-        capture(ceph, pools, Path(f"tests/unit/maps/{layout}.json"))
+        capture(ceph, pools, Path(f"tests/data/maps/{layout}.json"))
 
 
 def test_the_table_says_who_shares_disks_and_what_limits_each(ceph):

@@ -1,4 +1,4 @@
-from tests.maintenance import Maintenance, Stop, seeded_stops
+from tests.support.maintenance import Maintenance, Stop, seeded_stops
 
 
 def test_the_true_numbers_are_back_soon_after_each_server_s_stop(cloud, ceph):

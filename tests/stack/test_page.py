@@ -2,24 +2,22 @@
 
 import random
 import re
-from datetime import datetime, timezone
+from dataclasses import replace
 
 import pytest
 
 from capacity_reporter.model.census import ImageRecord, Place
 from capacity_reporter.model.cinder import Volume
-from capacity_reporter.page.render import CinderFacts, render
-from capacity_reporter.views.audit import compare, words
-from capacity_reporter.views.forecast.cluster import Options
-from capacity_reporter.views.forecast.history import readings_of
-from capacity_reporter.views.holdings.rows import project_rows
-from capacity_reporter.views.losses.rows import Studies
+from capacity_reporter.page.render import render
+from capacity_reporter.views.audit import compare
+from capacity_reporter.views.audit.rows import audit_from
+from capacity_reporter.views.holdings.groups import project_rows
+from capacity_reporter.views.overview import CinderFacts
 from capacity_reporter.views.rebalance.plan import Figures, Move, Plan, PoolChange
-from capacity_reporter.views.verdict import verdict_of
-from tests.unit.builders import volume_id
-from tests.unit.clusters import GIB, TIB, on_hosts, with_ratios
-from tests.unit.growing import cluster, daily
-from tests.unit.surveys import Cloud
+from tests.support.clusters import GIB, TIB, on_hosts, overview_on, with_ratios
+from tests.support.histories import cluster, daily
+from tests.support.scheduling import volume_id
+from tests.support.surveys import Cloud
 from tools.browser import chromium
 
 WIDTHS = {"desktop": 1280, "phone": 360}
@@ -50,8 +48,7 @@ def cinder_facts(names):
         for n in range(len(names) + 1)
     ]
     findings = compare.compare(images, volumes, {f"h@{n}": ("f", n) for _, n in pools}, "volume-%s")
-    counts = {"checked_volume_count": len(names), "busy_volume_count": 1, "other_volume_count": 0}
-    rows = words.rows_by_kind(findings, pools, "volume-%s", dict.fromkeys(images, 0), 1e7)
+    audit = audit_from(findings, pools, "volume-%s", dict.fromkeys(images, 0), 1e7, {}, ())
     changes = (
         PoolChange(name, "f", Figures(1, 1, 1, 1.2 / n), Figures(2, 1, 1, 0.8), ())
         for n, name in enumerate(names, start=1)
@@ -61,8 +58,8 @@ def cinder_facts(names):
     for name in names:
         owners.volume(512, project_id=name)
     return CinderFacts(
-        project_rows(survey := owners.survey(), survey.images, with_written=True),
-        rows | counts,
+        project_rows(survey := owners.survey(), survey.images),
+        replace(audit, busy_volume_count=1),
         Plan(
             1,
             (move,),
@@ -79,9 +76,8 @@ def html_of(ratios, faults=()):
     report = with_ratios(ratios, allowed=dict.fromkeys(ratios, 2))
     # A host's name is a user's text too.
     hosts = {next(iter(ratios)): 2 * len(ratios) * TIB, "other": len(ratios) * TIB}
-    return render(
-        on_hosts(report, hosts), datetime.now(timezone.utc), faults, cinder_facts(list(ratios))
-    )
+    overview = overview_on(on_hosts(report, hosts))
+    return render(replace(overview, cinder=cinder_facts(list(ratios)), failures=faults))
 
 
 def many_pools(count):
@@ -128,10 +124,8 @@ def test_it_fits_the_screen_and_lists_every_pool_highest_first(show, width, coun
 
 @pytest.mark.parametrize("width", WIDTHS.values(), ids=WIDTHS)
 def test_the_verdict_comes_first_and_the_trend_fits_the_screen(show, width):
-    [*_, survey] = history = daily(cluster(), days=30, a_day=60 * GIB)
-    readings = [reading for each in history for reading in readings_of(each)]
-    verdict = verdict_of(Studies(survey, None), readings, Options(fill=0.5))
-    page = show(render(survey.snapshot, survey.taken_at, verdict=verdict), width)
+    history = daily(cluster(), days=30, a_day=60 * GIB)
+    page = show(render(overview_on(*history, fill=0.5)), width)
     assert page.locator(".headline").bounding_box()["y"] < 250
     frame = page.locator(".trend > svg").bounding_box()
     assert frame["width"] > min(width, 992) * 0.8

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.looking import assert_equal_to_ceph, capability, cli, comes_to, show
+from tests.support.commands import assert_equal_to_ceph, capability, cli, comes_to, show
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB, TIB

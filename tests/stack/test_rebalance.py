@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from capacity_reporter.model.extra_specs import satisfies
-from tests.looking import scan
-from tests.moving import MIB, Site, ratios, reasons
+from tests.support.commands import scan
+from tests.support.volume_site import MIB, Site, ratios, reasons
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import rbd_backend

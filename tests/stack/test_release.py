@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.looking import assert_equal_to_ceph, capability, cli, comes_to, only_line, show
+from tests.support.commands import assert_equal_to_ceph, capability, cli, comes_to, only_line, show
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend, write_conf

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.looking import assert_equal_to_ceph, capability, cli, show
+from tests.support.commands import assert_equal_to_ceph, capability, cli, show
 from tools.sandbox import images, released
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.looking import assert_equal_to_ceph, capability, comes_to
+from tests.support.commands import assert_equal_to_ceph, capability, comes_to
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend, write_conf

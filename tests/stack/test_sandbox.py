@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from tests.looking import comes_to
+from tests.support.commands import comes_to
 from tools.sandbox.processes import wait_until
 
 

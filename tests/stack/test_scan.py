@@ -9,7 +9,7 @@ import subprocess
 import pytest
 import rados
 
-from tests.looking import by_name, cli, comes_to, only_line, scan
+from tests.support.commands import by_name, cli, comes_to, only_line, scan
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import BIN, rbd_backend, write_conf

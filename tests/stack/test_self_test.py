@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import rbd
 
-from tests.looking import capability, cli, comes_to
+from tests.support.commands import capability, cli, comes_to
+from tests.support.planted import MISREAD
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend, write_conf
@@ -19,12 +20,6 @@ MISREAD_SIZES = """
 from capacity_reporter_rbd.pool_reader import RbdPoolReader as Reader
 headers = Reader.headers
 Reader.headers = lambda *given: ((2 * size, pool) for size, pool in headers(*given))
-"""
-MISREAD = """
-import dataclasses
-from capacity_reporter_rbd import _header
-description = _header.description
-_header.description = lambda *given: dataclasses.replace(description(*given), {})
 """
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.looking import cli, comes_to
+from tests.support.commands import cli, comes_to
 from tools.sandbox.cloud import PLUGIN, rbd_backend
 
 pytestmark = pytest.mark.slow

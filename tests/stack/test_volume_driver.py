@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.looking import assert_equal_to_ceph, capability, comes_to
+from tests.support.commands import assert_equal_to_ceph, capability, comes_to
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB, TIB

@@ -10,7 +10,7 @@ import rbd
 from capacity_reporter.settings import Login, Settings
 from capacity_reporter.watch.details import read_descriptions
 from capacity_reporter.watch.watcher import Watcher
-from tests.looking import cli
+from tests.support.commands import cli
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB
 from tools.sandbox.processes import run
@@ -21,7 +21,7 @@ MIB = 2**20
 def counted(ceph, *users):
     watcher = Watcher(Settings(), logins=[Login(str(ceph.conf), u) for u in users or ["admin"]])
     watcher.walk_once()
-    return watcher.sessions, watcher.snapshot(with_images=True).images
+    return watcher.sessions, watcher.census(with_images=True).images
 
 
 def written_bytes(sessions, found):

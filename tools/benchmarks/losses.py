@@ -12,7 +12,7 @@ from pathlib import Path
 from capacity_reporter import api
 from capacity_reporter.reading.crushtool import crushtool
 from capacity_reporter.survey.value import Survey
-from capacity_reporter.views.losses.aftermath import Outcome, Result
+from capacity_reporter.views.losses.aftermath import Outcome, PoolEffect
 from capacity_reporter.views.losses.study import Study
 from tools.generated_crush import CHUNKS_BY_HOST, PoolOn, survey_on
 from tools.sandbox.cloud import BIN
@@ -33,7 +33,7 @@ _RULES = {
 }
 
 
-def compared(survey: Survey, most_osds: int = 12) -> Iterator[tuple[Result, Result]]:
+def compared(survey: Survey, most_osds: int = 12) -> Iterator[tuple[PoolEffect, PoolEffect]]:
     """The estimate and crushtool's answer, for the loss of each host and of some OSDs."""
     [fsid] = survey.reports
     with crushtool() as tool:
@@ -51,10 +51,10 @@ def compared(survey: Survey, most_osds: int = 12) -> Iterator[tuple[Result, Resu
             )
             for osds_of_pool, id_ in largest_on_disks.items():
                 if not osds_of_pool.isdisjoint(theirs[0].lost):
-                    yield Result.of(id_, *ours), Result.of(id_, *theirs)
+                    yield PoolEffect.of(id_, *ours), PoolEffect.of(id_, *theirs)
 
 
-def summary(pairs: list[tuple[Result, Result]]) -> str:
+def summary(pairs: list[tuple[PoolEffect, PoolEffect]]) -> str:
     errors = [100 * ((a.fullest.use or 0) - (b.fullest.use or 0)) for a, b in pairs]
     past = sum((b.fullest.use or 0) > a.fullest.at_most + 1e-9 for a, b in pairs)
     wrong = sum(a.outcome is Outcome.RECOVERS is not b.outcome for a, b in pairs)

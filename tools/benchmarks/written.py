@@ -34,7 +34,7 @@ def _count(ceph: Ceph) -> tuple[dict[str, int | None], float, float]:
     started = time.perf_counter()
     watcher = Watcher(Settings(), logins=[Login(str(ceph.conf))])
     watcher.walk_once()
-    listed, listed_at = watcher.snapshot(with_images=True).images, time.perf_counter()
+    listed, listed_at = watcher.census(with_images=True).images, time.perf_counter()
     found = read_descriptions(watcher.sessions, listed)
     ended = time.perf_counter()
     sizes = {image.name: each.written_bytes if each else None for image, each in found.items()}

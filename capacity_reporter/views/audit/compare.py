@@ -71,12 +71,12 @@ def compare(
     """
     named = VolumeImages(images, name_template).by_name_id
     at_rest = [volume for volume in volumes if _is_at_rest(volume)]
-    placed = {volume: home for volume in at_rest if (home := homes.get(_backend(volume)))}
+    placed = {volume: home for volume in at_rest if (home := homes.get(volume.service))}
     own_images = {
         volume: image
         for volume, home in placed.items()
         for image in named.get(volume.name_id, ())
-        if _pool(image) == home and image.place is Place.LISTED
+        if image.pool_key == home and image.place is Place.LISTED
     }
     return Findings(
         orphans=frozenset(_orphans(named, volumes, own_images, set(homes.values()))),
@@ -90,14 +90,6 @@ def compare(
         busy_count=len(volumes) - len(at_rest),
         elsewhere_count=len(at_rest) - len(placed),
     )
-
-
-def _pool(image: ImageRecord) -> PoolKey:
-    return image.fsid, image.pool_id
-
-
-def _backend(volume: Volume) -> str:
-    return (volume.backend or "").partition("#")[0]
 
 
 def _is_at_rest(volume: Volume) -> bool:
@@ -120,7 +112,7 @@ def _orphans(
         for image in images:
             if name_id in busy or image.place is not Place.LISTED:
                 continue
-            if _pool(image) not in cinder_pools:
+            if image.pool_key not in cinder_pools:
                 continue
             if volume is None:
                 yield Orphan(image)

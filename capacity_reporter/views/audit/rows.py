@@ -1,83 +1,110 @@
-"""The audit of a survey."""
+"""An audit's findings, under the names that its JSON has."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
-from capacity_reporter.model.census import ImageRecord, PoolKey
-from capacity_reporter.survey.gaps import problems_of
-from capacity_reporter.survey.owners import check_template
-from capacity_reporter.survey.value import Part, SecondLook, Survey
-from capacity_reporter.survey.written import Written
-from capacity_reporter.text import some_of
-from capacity_reporter.usage.pools import pool_names
-from capacity_reporter.views.audit import compare, words
-
-PARTS = frozenset({Part.IMAGES, Part.VOLUMES, Part.BACKENDS, Part.SECOND_LOOK})
-# By `host@section`: a cluster's fsid and a pool's name.
-_Homes = Mapping[str, tuple[str, str]]
+from capacity_reporter.model.census import ImageRecord, Place, PoolKey
+from capacity_reporter.model.cinder import Volume
+from capacity_reporter.text import human_bytes
+from capacity_reporter.views.audit.compare import Findings, Mismatched, Missing, Orphan
 
 
-def first_findings(survey: Survey) -> compare.Findings:
-    """Those that a second look has yet to confirm."""
-    return _compare(survey, _counted(survey.need(survey.backends).homes, survey))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AuditRow:
+    pool: str
+    name: str
+    size_bytes: int
+    age_seconds: int | None
+    volume_id: str | None
+    volume_size_bytes: int | None
+    project_id: str | None
+    detail: str | None
+    fsid: str
+    # With its snapshots. None if it is missing, or has no valid object map.
+    written_bytes: int | None
 
 
-def audit_document(survey: Survey) -> dict[str, Any]:
-    """`audit`'s JSON document."""
-    template, second = survey.configuration.name_template, survey.need(survey.second_look)
-    homes = _counted_twice(survey)
-    findings, created, written = _compare(survey, homes), {}, {}
-    if later := second.survey:
-        findings = findings.confirmed_by(_compare(later, homes))
-        described = later.need(later.descriptions).items()
-        created = {image: found.created_at if found else None for image, found in described}
-        written = {image: Written(later).whole(image) for image in created}
-    # Glance too names its images by a bare id.
-    if template == "%s":
-        others = (o for o in findings.orphans if not _may_be_glance_s(o.image, second))
-        findings = replace(findings, orphans=frozenset(others))
-    names, now = pool_names(survey.snapshot), (later or survey).taken_at.timestamp()
-    return {
-        **words.rows_by_kind(findings, names, template, created, now, written),
-        "checked_volume_count": findings.checked_count,
-        "busy_volume_count": findings.busy_count,
-        "other_volume_count": findings.elsewhere_count,
-        "problems": (problems := [*unchecked(survey), *problems_of(survey, PARTS)]),
-        "complete": not problems,
-    }
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    orphans: tuple[AuditRow, ...]
+    missing: tuple[AuditRow, ...]
+    mismatched: tuple[AuditRow, ...]
+    checked_volume_count: int
+    busy_volume_count: int
+    other_volume_count: int
+    problems: tuple[str, ...]
+    complete: bool
+
+    @property
+    def by_kind(self) -> list[tuple[str, AuditRow]]:
+        """Missing images come first, since they are what a user will notice."""
+        kinds = {"missing": self.missing, "mismatched": self.mismatched, "orphan": self.orphans}
+        return [(kind, row) for kind, rows in kinds.items() for row in rows]
 
 
-def _compare(survey: Survey, homes: Mapping[str, PoolKey]) -> compare.Findings:
-    images, volumes = survey.need(survey.images), survey.need(survey.volumes)
-    check_template(survey)
-    return compare.compare(images, volumes, homes, survey.configuration.name_template)
+def audit_from(
+    findings: Findings,
+    pool_names: Mapping[PoolKey, str],
+    name_template: str,
+    created_at: Mapping[ImageRecord, int | None],
+    now: float,
+    written: Mapping[ImageRecord, int | None],
+    problems: tuple[str, ...],
+) -> Audit:
+    def row(
+        pool: PoolKey, name: str, size: int, volume: Volume | None, detail: str | None
+    ) -> AuditRow:
+        made = volume.created_at if volume else None
+        return AuditRow(
+            pool=pool_names[pool],
+            name=name,
+            size_bytes=size,
+            age_seconds=age(made.timestamp() if made else None),
+            volume_id=volume.id if volume else None,
+            volume_size_bytes=volume.size_bytes if volume else None,
+            project_id=volume.project_id if volume else None,
+            detail=detail,
+            fsid=pool[0],
+            written_bytes=None,
+        )
+
+    def age(made_at: float | None) -> int | None:
+        return None if made_at is None else max(0, round(now - made_at))
+
+    def of_orphan(orphan: Orphan) -> AuditRow:
+        image, volume = orphan
+        detail = f"a second copy: the volume is on {volume.backend}" if volume else None
+        found = row(image.pool_key, image.name, image.size_bytes, volume, detail)
+        return replace(found, age_seconds=age(created_at[image]), written_bytes=written.get(image))
+
+    def of_missing(missing: Missing) -> AuditRow:
+        volume, pool, found = missing
+        detail = None
+        if found:
+            where = "pool" if found.place is Place.LISTED else "the trash of pool"
+            detail = f"an image of this name is in {where} {pool_names[found.pool_key]}"
+        return row(pool, name_template % volume.name_id, volume.size_bytes, volume, detail)
+
+    def of_mismatched(mismatched: Mismatched) -> AuditRow:
+        volume, image = mismatched
+        excess = image.size_bytes - volume.size_bytes
+        detail = (
+            f"{human_bytes(abs(excess))} {'larger' if excess > 0 else 'smaller'} than in Cinder"
+        )
+        found = row(image.pool_key, image.name, image.size_bytes, volume, detail)
+        return replace(found, written_bytes=written.get(image))
+
+    return Audit(
+        orphans=_largest_first(map(of_orphan, findings.orphans)),
+        missing=_largest_first(map(of_missing, findings.missing)),
+        mismatched=_largest_first(map(of_mismatched, findings.mismatched)),
+        checked_volume_count=findings.checked_count,
+        busy_volume_count=findings.busy_count,
+        other_volume_count=findings.elsewhere_count,
+        problems=problems,
+        complete=not problems,
+    )
 
 
-def _counted(pools: _Homes, survey: Survey) -> dict[str, PoolKey]:
-    keys = {
-        (fsid, name): (fsid, id_)
-        for (fsid, id_), name in pool_names(survey.snapshot).items()
-        if id_ in survey.reports[fsid].counts
-    }
-    return {backend: keys[pool] for backend, pool in pools.items() if pool in keys}
-
-
-def _counted_twice(survey: Survey) -> dict[str, PoolKey]:
-    pools, later = survey.need(survey.backends).homes, survey.need(survey.second_look).survey
-    return dict(_counted(pools, survey).items() & _counted(pools, later or survey).items())
-
-
-def unchecked(survey: Survey) -> Iterator[str]:
-    """Why volumes could not be compared with their images."""
-    pools, homes = survey.need(survey.backends).homes, _counted_twice(survey)
-    if not pools:
-        yield "no running backend of this Cinder uses the Ceph cluster that was counted"
-    if unread := sorted({name for backend, (_, name) in pools.items() if backend not in homes}):
-        yield f"{some_of(unread)} could not be counted, so the volumes there were not checked"
-
-
-def _may_be_glance_s(image: ImageRecord, second: SecondLook) -> bool:
-    """Glance keeps an image open during the upload, and then gives it a snapshot of this name."""
-    found = second.survey.need(second.survey.descriptions).get(image) if second.survey else None
-    return not found or image in second.watched or any(s.name == "snap" for s in found.snapshots)
+def _largest_first(rows: Iterable[AuditRow]) -> tuple[AuditRow, ...]:
+    return tuple(sorted(rows, key=lambda row: (-row.size_bytes, row.name, row.pool)))

@@ -7,35 +7,35 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
+from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.model.layout import Pool
-from capacity_reporter.survey import owners
 from capacity_reporter.survey.gaps import problems_of
-from capacity_reporter.survey.value import Part, Survey
+from capacity_reporter.survey.value import OWNER_PARTS, Part, Survey
 from capacity_reporter.usage.problems import Problems
 from capacity_reporter.usage.ratios import committed_by_pool
 from capacity_reporter.usage.shared_disks import shared_disks
 from capacity_reporter.views.forecast import projects
 from capacity_reporter.views.forecast.history import History, Reading, histories
 from capacity_reporter.views.forecast.hosts import Purchase, hosts_to_add
+from capacity_reporter.views.forecast.image_sums import OLD, Holdings, ImageSums
 from capacity_reporter.views.forecast.ratio import (
     LEAST_OLD_IMAGES,
-    OLD,
     ImageFill,
     SafeRatios,
     fill_of_old_images,
 )
-from capacity_reporter.views.forecast.room import DiskSet
+from capacity_reporter.views.forecast.room import DiskRoom
 from capacity_reporter.views.forecast.rows import DisksRow, Forecast, LargestProject, QuotaRow
 from capacity_reporter.views.forecast.trend import Pace, Point, Trend, trend_of
 from capacity_reporter.views.forecast.words import ENFORCED_BY, HOW_TO_GET_DATES
 from capacity_reporter.views.losses import words
 from capacity_reporter.views.losses.aftermath import Aftermath, Amounts
-from capacity_reporter.views.losses.rows import Studies
-from capacity_reporter.views.losses.worst import Candidate
+from capacity_reporter.views.losses.what_if import Studies
+from capacity_reporter.views.losses.worst import Domain
 
 # What is read. Without a login, the projects are left out.
 WITHOUT_LOGIN = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.MAPPINGS})
-PARTS = WITHOUT_LOGIN | owners.PARTS
+PARTS = WITHOUT_LOGIN | OWNER_PARTS
 DAYS_A_MONTH = 365.25 / 12
 _NO_GROUPS = "the placement groups were not read"
 
@@ -48,6 +48,11 @@ class Options:
     # The part of its size that an image comes to write. None takes that of the old ones.
     fill: float | None = None
 
+    def __post_init__(self) -> None:
+        is_a_part = self.fill is None or 0 < self.fill <= 1
+        if self.months < 1 or (self.growth_bytes or 0) < 0 or not is_a_part:
+            raise ConfigurationError("give months from 1, growth_bytes from 0, and a fill up to 1")
+
 
 @dataclass(frozen=True)
 class Outlook:
@@ -58,7 +63,7 @@ class Outlook:
     trend: Trend | None
 
 
-def forecast(
+def forecast_of(
     readings: Iterable[Reading], studies_of: Callable[[Survey], Studies], options: Options
 ) -> Forecast:
     disks, quotas, notes, problems = list[DisksRow](), list[QuotaRow](), list[str](), list[str]()
@@ -95,7 +100,7 @@ class ClusterForecast:
         self._report, self._study = self._survey.reports[self._fsid], studies.of(self._fsid)
         self._layout, self._today = self._report.layout, history.latest.taken_at.date()
         self._problems = Problems(self._layout, self._report.counts)
-        every = (DiskSet(self._layout, each) for each in shared_disks(self._report))
+        every = (DiskRoom(self._layout, each) for each in shared_disks(self._report))
         self._sets = [disks for disks in every if disks.osds]
 
     @property
@@ -121,7 +126,7 @@ class ClusterForecast:
         growth = self._growth(pool.name, pool.counted_bytes, room, trend, len(points))
         return QuotaRow(**growth, quota_bytes=pool.quota_bytes)
 
-    def _outlook(self, disks: DiskSet) -> Outlook:
+    def _outlook(self, disks: DiskRoom) -> Outlook:
         points = self._history.points(lambda reading: disks.size_of(reading.stored_bytes))
         trend, mix = self._trend(points, disks.size_of(self._given)), self._mix(disks)
         used, loss, room = points[-1].size_bytes, self._worst_loss(disks), math.inf
@@ -182,7 +187,7 @@ class ClusterForecast:
 
         return {pool.id: rate(pool.id) for pool in self._layout.pools}
 
-    def _mix(self, disks: DiskSet) -> Amounts:
+    def _mix(self, disks: DiskRoom) -> Amounts:
         """Which pools the growth goes to, since each spreads over the OSDs in its own way."""
         mixes = self._pool_rates, self._history.latest.stored_bytes, {disks.largest.id: 1}
         return next(mix for mix in mixes if disks.size_of(mix) > 0)
@@ -222,7 +227,7 @@ class ClusterForecast:
             for key, count in zip(("date", "earliest", "latest"), days, strict=True)
         }
 
-    def _worst_loss(self, disks: DiskSet) -> tuple[Candidate, Aftermath] | None:
+    def _worst_loss(self, disks: DiskRoom) -> tuple[Domain, Aftermath] | None:
         backfilled = self._studies.worst(self._study).backfilled if self._study else {}
         return next((backfilled[pool.id] for pool in disks.pools if pool.id in backfilled), None)
 
@@ -230,10 +235,10 @@ class ClusterForecast:
     def _safe_ratios(self) -> SafeRatios | None:
         return SafeRatios(self._study, self._sets, self._studies.progress) if self._study else None
 
-    def _safe_ratio(self, disks: DiskSet) -> dict[str, Any]:
+    def _safe_ratio(self, disks: DiskRoom) -> dict[str, Any]:
         fill, found, why = ImageFill(self._options.fill), None, None
         if fill.part is None:
-            fill = fill_of_old_images(self._survey, self._fsid, {pool.id for pool in disks.pools})
+            fill = fill_of_old_images(self._sums, {pool.id for pool in disks.pools})
         if unread := [line for pool in disks.pools for line in self._problems.of(pool)]:
             why = unread[0]
         elif fill.part is None:
@@ -251,40 +256,34 @@ class ClusterForecast:
         return {"safe_ratio": ratio, "safe_ratio_working": working, "why_no_safe_ratio": why}
 
     @functools.cached_property
-    def _holdings(self) -> projects.Holdings:
-        return projects.holdings(self._survey, self._fsid) or {}
+    def _sums(self) -> ImageSums:
+        return self._history.latest.image_sums()
 
     @functools.cached_property
-    def _earlier_holdings(self) -> tuple[projects.Holdings, date, bool]:
+    def _earlier_holdings(self) -> tuple[Holdings, date, bool]:
         """Those of the oldest capture or else, as the next best, today's old images."""
-        oldest = self._history.readings[0]
-        if oldest is not self._history.latest:
-            found = projects.holdings(oldest.open(), self._fsid)
-            if found is not None:
-                return found, oldest.taken_at.date(), True
-        since = self._history.latest.taken_at - OLD
-        return projects.holdings(self._survey, self._fsid, since) or {}, since.date(), False
+        oldest, latest = self._history.readings[0], self._history.latest
+        if oldest is not latest and (found := oldest.image_sums().holdings) is not None:
+            return found, oldest.taken_at.date(), True
+        return self._sums.old_holdings, (latest.taken_at - OLD).date(), False
 
-    def _projects(self, disks: DiskSet) -> dict[str, Any]:
-        before, since, are_compared = (
-            self._earlier_holdings if self._holdings else ({}, None, False)
-        )
-        ids = [pool.id for pool in disks.pools]
+    def _projects(self, disks: DiskRoom) -> dict[str, Any]:
+        now, names = self._sums.holdings or {}, self._survey.project_names or {}
+        before, since, are_compared = self._earlier_holdings if now else ({}, None, False)
         return {
-            "projects": projects.grown_most(self._holdings, before, ids, self._survey),
+            "projects": projects.fastest_growing(now, before, [p.id for p in disks.pools], names),
             "projects_since": since,
             "projects_are_compared": are_compared,
         }
 
-    def _largest_project(self, disks: DiskSet, loss: Aftermath | None) -> LargestProject | None:
+    def _largest_project(self, disks: DiskRoom, loss: Aftermath | None) -> LargestProject | None:
         ids = [pool.id for pool in disks.pools]
-        sizes = {
-            id_: sum(h.provisioned[i] for i in ids) for id_, h in sorted(self._holdings.items())
-        }
+        holdings = self._sums.holdings or {}
+        sizes = {p: projects.held_in(holdings[p], ids).provisioned_bytes for p in sorted(holdings)}
         if not self._study or not any(sizes.values()):
             return None
-        held = self._holdings[largest := max(sizes, key=sizes.__getitem__)]
-        unwritten = {id_: max(0, held.provisioned[id_] - held.written[id_]) for id_ in ids}
+        held = holdings[largest := max(sizes, key=sizes.__getitem__)].items()
+        unwritten = {i: max(0, h.provisioned_bytes - h.written_bytes) for i, h in held if i in ids}
         data = self._study.data_with(unwritten)
         return LargestProject(
             name=(self._survey.project_names or {}).get(largest, largest),

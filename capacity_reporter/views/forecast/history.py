@@ -1,11 +1,18 @@
 """Captures, sorted into one history for each cluster."""
 
+import functools
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
+from typing import Any
 
-from capacity_reporter.survey.value import Survey
+import msgspec
+
+from capacity_reporter.model.nova import Compute
+from capacity_reporter.survey.value import Part, Survey
+from capacity_reporter.views.forecast.image_sums import ImageSums, image_sums
 from capacity_reporter.views.forecast.trend import Point
 
 _DAY = timedelta(days=1)
@@ -24,21 +31,62 @@ class Reading:
     # Both by pool id. They are before replication, so new disks and recovery leave them alone.
     stored_bytes: Mapping[int, int]
     quota_used_bytes: Mapping[int, int | None]
-    # Gives the whole survey.
+    # The first is called only for a cluster's latest reading, and the second for its oldest too.
     open: Callable[[], Survey]
+    image_sums: Callable[[], ImageSums]
 
 
-def readings_of(survey: Survey, open_: Callable[[], Survey] | None = None) -> list[Reading]:
+def readings_of(survey: Survey, reopen: Callable[[], Survey] | None = None) -> list[Reading]:
+    """With `reopen`, which gives the survey with its images, they do not keep it in memory."""
+    whole = reopen or (lambda: survey)
+
+    def sums(fsid: str) -> ImageSums:
+        return image_sums(whole(), fsid)
+
     return [
         Reading(
             fsid,
             survey.taken_at.astimezone(timezone.utc),
             {pool.id: pool.stored_bytes for pool in report.layout.pools},
             {pool.id: pool.quota_used_bytes for pool in report.layout.pools},
-            open_ or (lambda: survey),
+            whole,
+            functools.partial(sums, fsid),
         )
         for fsid, report in survey.reports.items()
     ]
+
+
+def readings_in_one_pass(surveys: Iterable[Survey]) -> list[Reading]:
+    """For surveys that cannot be opened again. Only one at a time is in memory."""
+    latest: dict[str, Survey] = {}
+    readings = []
+    for survey in surveys:
+        for fsid in survey.reports:
+            if fsid not in latest or survey.taken_at > latest[fsid].taken_at:
+                latest[fsid] = _without_records(survey)
+        readings += [_packed(reading, latest) for reading in readings_of(survey)]
+        del survey
+    return readings
+
+
+def _packed(reading: Reading, latest: Mapping[str, Survey]) -> Reading:
+    packed, fsid = zlib.compress(msgspec.msgpack.encode(reading.image_sums())), reading.fsid
+    return replace(
+        reading,
+        open=lambda: latest[fsid],
+        image_sums=lambda: msgspec.msgpack.decode(zlib.decompress(packed), type=ImageSums),
+    )
+
+
+def _without_records(survey: Survey) -> Survey:
+    """Each is emptied, not dropped, so that it is still known which parts were read."""
+    empty: dict[str, Any] = {
+        **dict.fromkeys(("images", "volumes", "volume_snapshots", "glance_images", "backups"), ()),
+        "descriptions": {},
+        "compute": Compute((), ()),
+    }
+    emptied = {part: value for part, value in empty.items() if survey.has([Part(part)])}
+    return replace(survey, **emptied, snapshot_use=None, second_look=None, recheck=None)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from capacity_reporter.disks.edits import plain_name
-from capacity_reporter.views.forecast.room import DiskSet
+from capacity_reporter.views.forecast.room import DiskRoom
 from capacity_reporter.views.losses.aftermath import Aftermath, Amounts, Use
 from capacity_reporter.views.losses.study import Study
 
@@ -24,7 +24,7 @@ class Purchase(NamedTuple):
     why_none: str | None = None
 
 
-def hosts_to_add(study: Study, disks: DiskSet, written: Amounts, loss: str | None) -> Purchase:
+def hosts_to_add(study: Study, disks: DiskRoom, written: Amounts, loss: str | None) -> Purchase:
     """Enough to take what is `written`, stay under nearfull, and still recover from a loss."""
     data, hosts = study.data_with(written), _hosts(study, disks)
     limits = study.report.layout.nearfull_ratio, study.topology.backfillfull_ratio
@@ -74,7 +74,7 @@ def _first(is_enough: Callable[[int], bool], least: int, most: int) -> int | Non
     return high
 
 
-def _hosts(study: Study, disks: DiskSet) -> list[int]:
+def _hosts(study: Study, disks: DiskRoom) -> list[int]:
     """Those that have some of these disks, the smallest first."""
     topology, weights = study.topology, study.disks.weights
     takes = topology.rules[disks.largest.id].takes

@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Collection, Sequence
-from datetime import timedelta
 from typing import NamedTuple
 
-from capacity_reporter.model.census import Place
 from capacity_reporter.model.layout import Pool
-from capacity_reporter.survey.value import Survey
 from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool
-from capacity_reporter.views.forecast.room import DiskSet
+from capacity_reporter.views.forecast.image_sums import ImageSums
+from capacity_reporter.views.forecast.room import DiskRoom
 from capacity_reporter.views.forecast.rows import RatioWorking
 from capacity_reporter.views.losses.aftermath import Amounts
 from capacity_reporter.views.losses.study import Study
 from capacity_reporter.views.losses.words import loss_name
 from capacity_reporter.views.losses.worst import WORK, Progress, Worst, worst_losses
 
-OLD = timedelta(days=90)
 LEAST_OLD_IMAGES = 10
 # Of what is provisioned. A few small old images say nothing of many large new ones.
 _LEAST_OLD_PART = 0.05
@@ -33,16 +30,12 @@ class ImageFill(NamedTuple):
     old_image_count: int | None = None
 
 
-def fill_of_old_images(survey: Survey, fsid: str, pool_ids: Collection[int]) -> ImageFill:
-    """What they have written over what they have provisioned, if they have a valid object map."""
-    born_by = (survey.taken_at - OLD).timestamp()
-    count = size = written = every_size = 0
-    for image, found in (survey.descriptions or {}).items():
-        if image.fsid == fsid and image.data_pool_id in pool_ids and image.place is Place.LISTED:
-            every_size += image.size_bytes
-            if found and found.written_bytes is not None and 0 < (found.created_at or 0) <= born_by:
-                count, size = count + 1, size + found.size_bytes
-                written += min(found.written_bytes, found.size_bytes)
+def fill_of_old_images(sums: ImageSums, pool_ids: Collection[int]) -> ImageFill:
+    """What they have written over what they have provisioned."""
+    own = [old for id_, old in sums.old_images.items() if id_ in pool_ids]
+    count, size = sum(old.count for old in own), sum(old.size_bytes for old in own)
+    written = sum(old.written_bytes for old in own)
+    every_size = sum(old.every_size_bytes for old in own)
     tells = count >= LEAST_OLD_IMAGES and size >= _LEAST_OLD_PART * every_size and written
     return ImageFill(written / size if tells else None, count)
 
@@ -50,7 +43,7 @@ def fill_of_old_images(survey: Survey, fsid: str, pool_ids: Collection[int]) -> 
 class SafeRatios:
     """For the sets of disks of one cluster. Each grows as it is provisioned today."""
 
-    def __init__(self, study: Study, sets: Sequence[DiskSet], progress: Progress) -> None:
+    def __init__(self, study: Study, sets: Sequence[DiskRoom], progress: Progress) -> None:
         self._study, self._layout = study, study.report.layout
         self._committed = committed_by_pool(study.report.counts.values())
         self._mix = dict(self._committed)
@@ -70,7 +63,7 @@ class SafeRatios:
         self._worst: Worst = worst_losses(study, progress, data, True, WORK // 2)
 
     def of(
-        self, disks: DiskSet, fill: float, count: int | None
+        self, disks: DiskRoom, fill: float, count: int | None
     ) -> tuple[float, RatioWorking] | None:
         """None if one of the disks has no usable capacity."""
         ratio = self._usage.of(disks.largest).storage_ratio
@@ -92,7 +85,7 @@ class SafeRatios:
             ratio_now=0.0 if is_nominal else ratio,
         )
 
-    def _steps(self, disks: DiskSet, without: Sequence[str], trial: float) -> float:
+    def _steps(self, disks: DiskRoom, without: Sequence[str], trial: float) -> float:
         """The most that the images may hold, as a multiple of what they have provisioned today."""
         after, limit = self._study.after(without), self._layout.nearfull_ratio
         end = self._filled(trial)

@@ -13,7 +13,7 @@ from capacity_reporter.views.losses.study import Study
 _TELLING_BYTES = 2**30
 
 
-class DiskSet:
+class DiskRoom:
     """Some shared disks. Sizes on them are in bytes of their largest pool."""
 
     def __init__(self, layout: Layout, shared: SharedDisks) -> None:

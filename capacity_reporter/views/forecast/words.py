@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date
 
 from capacity_reporter.text import human_bytes, some_of
-from capacity_reporter.views.forecast.ratio import OLD
+from capacity_reporter.views.forecast.image_sums import OLD
 from capacity_reporter.views.forecast.rows import DisksRow, GrowthRow
 from capacity_reporter.views.forecast.trend import Pace
 
@@ -101,7 +101,7 @@ def purchase_today(row: DisksRow) -> str | None:
     return f"Today's data alone needs {count:,} more host{'s' * (count > 1)} like the present ones."
 
 
-def ratio_text(ratio: float) -> str:
+def limit_text(ratio: float) -> str:
     """Rounded down, since it is a limit."""
     return f"{math.floor(ratio * 100 + 1e-9) / 100:.2f}x"
 
@@ -111,7 +111,7 @@ def safe_ratio(row: DisksRow) -> Iterator[str]:
     if row.safe_ratio is None or not (working := row.safe_ratio_working):
         yield f"Unknown, as {row.why_no_safe_ratio}."
         return
-    yield f"{ratio_text(row.safe_ratio)}, an estimate. Today's ratio is {working.ratio_now:.2f}x."
+    yield f"{limit_text(row.safe_ratio)}, an estimate. Today's ratio is {working.ratio_now:.2f}x."
     loss = f"after the loss of {working.loss}" if working.loss else "(no loss would be backfilled)"
     source = "as --fill says"
     if working.old_image_count is not None:

@@ -1,72 +1,126 @@
 """Images added up by project, kind, volume type or namespace. Each is in exactly one group."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, TypeVar
 
 from capacity_reporter.model.census import ImageRecord, Place
 from capacity_reporter.model.cinder import Volume
-from capacity_reporter.survey.owners import Owners, check_template
+from capacity_reporter.survey.owners import check_template
 from capacity_reporter.survey.value import Survey
 from capacity_reporter.survey.written import Written
-from capacity_reporter.usage.pools import pool_names
-from capacity_reporter.views.holdings import holders
+from capacity_reporter.text import human_bytes
 
-Group = dict[str, Any]
-
-
-def added_up(
-    survey: Survey, images: Sequence[ImageRecord], by: str, written: Written | None
-) -> list[Group]:
-    """The most provisioned first."""
-    key_of, label = _grouping(survey, by)
-    # The group of what has no project or type is there even when it is empty.
-    held: dict[Any, list[ImageRecord]] = defaultdict(
-        list, {} if by in ("kind", "namespace") else {None: []}
-    )
-    for image in images:
-        held[key_of(image)].append(image)
-    keys = sorted(held) if by == "namespace" else held
-    return holders._largest_first(label(key) | _totals(held[key], written) for key in keys)
+Key = TypeVar("Key", bound=Hashable)
+NO_PROJECT = (
+    "RBD images that OpenStack does not list, such as orphans, leftovers and most of the trash."
+)
 
 
-def _grouping(
-    survey: Survey, by: str
-) -> tuple[Callable[[ImageRecord], Hashable], Callable[[Any], Group]]:
-    """The key of an image's group, and the columns that name the group of a key."""
-    if by == "namespace":
-        pools = pool_names(survey.snapshot)
-        return (
-            lambda image: (image.fsid, image.pool_id, image.namespace),
-            lambda key: {"pool": pools[key[:2]], "namespace": key[2], "fsid": key[0]},
-        )
-    check_template(survey)
-    owners = Owners(survey)
-    if by == "kind":
-        return lambda image: owners.of(image).kind.value, lambda kind: {"name": kind}
+@dataclass(frozen=True, kw_only=True)
+class Totals:
+    image_count: int
+    provisioned_bytes: int
+    trash_bytes: int
+    # None if an image has no valid object map.
+    written_bytes: int | None
+    written_at_least_bytes: int
+    unmeasured_image_count: int
+    snapshot_bytes: int | None
+    snapshot_at_least_bytes: int
+    trash_written_at_least_bytes: int
+    counted_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupRow(Totals):
+    # None in the one row for the images that are in no group.
+    name: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectRow(GroupRow):
+    project_id: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamespaceRow(Totals):
+    pool: str
+    namespace: str
+    fsid: str
+
+
+def project_rows(survey: Survey, images: Sequence[ImageRecord]) -> list[ProjectRow]:
+    """The most provisioned first, as in each of these."""
     survey.need(survey.volumes)
-    if by == "project":
-        names = survey.project_names or {}
-        return (
-            lambda image: owners.of(image).project_id,
-            lambda id_: {"name": id_ and names.get(id_, id_), "project_id": id_},
-        )
+    check_template(survey)
+    names, owners = survey.project_names or {}, survey.owners
+    groups = _added_up(survey, images, lambda image: owners.of(image).project_id, [None])
+    rows = (ProjectRow(name=i and names.get(i, i), project_id=i, **totals) for i, totals in groups)
+    return sorted(rows, key=_largest_first)
 
-    def type_of(image: ImageRecord) -> str | None:
-        record = owners.of(image).record
+
+def group_rows(
+    survey: Survey, images: Sequence[ImageRecord], by: Literal["kind", "volume-type"]
+) -> list[GroupRow]:
+    def name_of(image: ImageRecord) -> str | None:
+        kind, record = survey.owners.of(image)
+        if by == "kind":
+            return kind.value
         return record.volume_type if isinstance(record, Volume) else None
 
-    return type_of, lambda name: {"name": name}
+    check_template(survey)
+    if by == "volume-type":
+        survey.need(survey.volumes)
+    groups = _added_up(survey, images, name_of, [] if by == "kind" else [None])
+    return sorted((GroupRow(name=name, **totals) for name, totals in groups), key=_largest_first)
 
 
-def _totals(images: Sequence[ImageRecord], written: Written | None) -> Group:
-    if written is None:
-        return holders._totals(images, None)
-    older = [written.in_snapshots(image) for image in images if image.place is Place.LISTED]
-    known = sum(filter(None, older))
-    trash = (image for image in images if image.place is not Place.LISTED)
-    return holders._totals(images, {image: written.own(image) for image in images}) | {
-        "snapshot_bytes": None if None in older else known,
-        "snapshot_at_least_bytes": known,
-        "trash_written_at_least_bytes": sum(map(written.at_least, trash)),
-    }
+def namespace_rows(survey: Survey, images: Sequence[ImageRecord]) -> list[NamespaceRow]:
+    groups = _added_up(survey, images, lambda image: (image.pool_key, image.namespace), [])
+    rows = (
+        NamespaceRow(pool=survey.pool_names[pool], namespace=namespace, fsid=pool[0], **totals)
+        for (pool, namespace), totals in sorted(groups, key=lambda group: group[0])
+    )
+    return sorted(rows, key=lambda row: -row.provisioned_bytes)
+
+
+def written_text(group: Totals) -> str:
+    return ">=" * bool(group.unmeasured_image_count) + human_bytes(group.written_at_least_bytes)
+
+
+def _largest_first(row: GroupRow) -> tuple[int, str]:
+    return -row.provisioned_bytes, row.name or ""
+
+
+def _added_up(
+    survey: Survey,
+    images: Sequence[ImageRecord],
+    key_of: Callable[[ImageRecord], Key],
+    even_if_empty: Iterable[Key],
+) -> Iterator[tuple[Key, dict[str, Any]]]:
+    """Each group's key, and the fields of its `Totals`."""
+    held: dict[Key, list[ImageRecord]] = defaultdict(list, {key: [] for key in even_if_empty})
+    for image in images:
+        held[key_of(image)].append(image)
+    written = Written(survey)
+    for key, members in held.items():
+        listed = [image for image in members if image.place is Place.LISTED]
+        trash = [image for image in members if image.place is not Place.LISTED]
+        own, older = list(map(written.own, listed)), list(map(written.in_snapshots, listed))
+        own_bytes, older_bytes = sum(filter(None, own)), sum(filter(None, older))
+        totals = Totals(
+            image_count=len(listed),
+            provisioned_bytes=sum(image.size_bytes for image in listed),
+            trash_bytes=sum(image.size_bytes for image in trash),
+            written_bytes=None if None in own else own_bytes,
+            written_at_least_bytes=own_bytes,
+            unmeasured_image_count=own.count(None),
+            snapshot_bytes=None if None in older else older_bytes,
+            snapshot_at_least_bytes=older_bytes,
+            trash_written_at_least_bytes=sum(map(written.at_least, trash)),
+            counted_at=survey.counted_at,
+        )
+        yield key, vars(totals)

@@ -219,7 +219,7 @@ class Use:
         return Fullest(osd, self.by_osd[osd], max(map(self.at_most.__getitem__, left)))
 
 
-class Result(NamedTuple):
+class PoolEffect(NamedTuple):
     """What a change does to one pool."""
 
     lost: Count
@@ -229,7 +229,7 @@ class Result(NamedTuple):
     backfillfull_ratio: float
 
     @classmethod
-    def of(cls, pool_id: int, after: Aftermath, use: Use) -> "Result":
+    def of(cls, pool_id: int, after: Aftermath, use: Use) -> "PoolEffect":
         fullest = use.fullest(after.disks.reaches[pool_id])
         limit = after.disks.topology.backfillfull_ratio
         return cls(*after.damage[pool_id], after.undersized[pool_id], fullest, limit)

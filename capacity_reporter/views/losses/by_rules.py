@@ -16,6 +16,7 @@ from capacity_reporter.model.layout import Layout, Pool
 from capacity_reporter.model.report import Report
 from capacity_reporter.model.topology import OSD_TYPE, PoolRule, Take, Topology
 from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool, finite
+from capacity_reporter.views.losses.rows import PoolState
 
 # Trying every host of a large cluster would take minutes, and the worst is one with much data.
 MOST_DOMAINS_TRIED = 12
@@ -31,24 +32,6 @@ class Changes:
     quota: Mapping[str, int] = field(default_factory=dict)
     # Bytes by pool name: how much more is written, before replication.
     write: Mapping[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class PoolState:
-    committed_bytes: int
-    quota_bytes: int | None
-    room_bytes: int
-    available_bytes: int
-    own_ratio: float | None
-    storage_ratio: float | None
-    virtual_usage_ratio: float | None
-    limiting_osd: int | None
-    placement: str | None
-    # How full the fullest of its OSDs is with today's written data, as `ceph osd df` would say.
-    fullest_osd_use: float | None
-    # Whether every copy of today's data has a place, on OSDs that Ceph would still backfill to.
-    recoverable: bool
-    problems: tuple[str, ...]
 
 
 @dataclass(frozen=True)

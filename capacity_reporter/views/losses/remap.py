@@ -9,11 +9,11 @@ from capacity_reporter.disks.crush_text import crush_text, grown_weight_set
 from capacity_reporter.model.mapping import (
     COMPAT,
     HOLE,
+    CrushQuery,
     Crushtool,
     CrushtoolError,
     Osds,
     PoolMapping,
-    Question,
     RuleStep,
 )
 from capacity_reporter.views.losses.aftermath import Aftermath, Disks
@@ -126,7 +126,7 @@ class Remapper:
                 seeds = {number: _seed(number, pool.pgp_num) + offset for number in numbers}
                 inputs = range(min(seeds.values()), max(seeds.values()) + 1)
                 text, hashed = self._text(*self._kind(id_)), id_ if pool.hashes_pool_id else None
-                asked.append((id_, seeds, Question(text, reweights, pool.size, hashed, inputs)))
+                asked.append((id_, seeds, CrushQuery(text, reweights, pool.size, hashed, inputs)))
         answers = self._crushtool([question for _, _, question in asked])
         for (id_, seeds, question), raw in zip(asked, answers, strict=True):
             applied = functools.partial(self._upmaps.applied, self._mapping.pools[id_])

@@ -2,16 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from capacity_reporter.model.topology import Topology
-from capacity_reporter.text import some_of
+from capacity_reporter.text import pools_named, some_of
 from capacity_reporter.views.losses.aftermath import Aftermath, Outcome
 from capacity_reporter.views.losses.by_rules import Changes
+from capacity_reporter.views.losses.rows import After, WhatIfRow
 from capacity_reporter.views.losses.study import Study
 from capacity_reporter.views.losses.worst import Worst
-
-Row = Mapping[str, Any]
 
 NO_MAPPING = (
     "The placement groups were not read, so the figures are an estimate, and it is unknown whether "
@@ -27,7 +26,7 @@ LABELS = {
 }
 
 
-class Verdict(NamedTuple):
+class Fate(NamedTuple):
     outcome: Outcome
     lost: str
     pools: tuple[str, ...]
@@ -38,29 +37,21 @@ class Verdict(NamedTuple):
         return f"Without {self.lost}, in {pools_named(self.pools)}: {self.follows}."
 
 
-def losses_of(row: Row) -> Iterator[tuple[str | None, str | None, Row]]:
-    """The name, the type and the `after` of each of a pool's answers."""
-    yield row["worst_loss"], row["worst_loss_type"], row["after"]
-    if row["worst_backfilled_loss"] not in (None, row["worst_loss"]):
-        loss = row["worst_backfilled_loss"], row["worst_backfilled_loss_type"]
-        yield *loss, row["after_backfilled"]
-
-
-def verdicts(
-    rows: Sequence[Row], topologies: Mapping[str, Topology], asked: Changes
-) -> Iterator[Verdict]:
+def fates(
+    rows: Sequence[WhatIfRow], topologies: Mapping[str, Topology], asked: Changes
+) -> Iterator[Fate]:
     """One sentence for all pools that fare alike in a loss, the worst first."""
     alike = defaultdict(list)
     for row in rows:
-        for name, kind, after in losses_of(row):
+        for name, kind, after in row.losses:
             if lost := loss_name(name, kind) if name else " and ".join(asked.without):
-                fate = Outcome(after["outcome"]), after["fullest_osd"], bool(after["problems"])
-                alike[(lost, row["fsid"], *fate)].append((row["name"], after))
+                fate = Outcome(after.outcome), after.fullest_osd, bool(after.problems)
+                alike[(lost, row.fsid, *fate)].append((row.name, after))
     for key in sorted(alike, key=lambda key: list(Outcome).index(key[2])):
         lost, fsid, outcome, *_ = key
         names, afters = zip(*alike[key], strict=True)
         follows = consequences(afters, topologies[fsid].backfillfull_ratio)
-        yield Verdict(outcome, lost, names, follows)
+        yield Fate(outcome, lost, names, follows)
 
 
 def loss_name(name: str, kind: str | None) -> str:
@@ -68,16 +59,12 @@ def loss_name(name: str, kind: str | None) -> str:
     return name if not kind or name.startswith(kind) else f"{kind} {name}"
 
 
-def pools_named(names: Sequence[str]) -> str:
-    return f"pool{'s' * (len(names) > 1)} {some_of(names)}"
-
-
-def consequences(afters: Sequence[Row], backfillfull_ratio: float) -> str:
+def consequences(afters: Sequence[After], backfillfull_ratio: float) -> str:
     """All that follows for some pools that fare alike, from their `after`. It has no full stop."""
-    outcome = Outcome(afters[0]["outcome"])
+    outcome = Outcome(afters[0].outcome)
 
     def count(key: str) -> int | None:
-        counts = [after[key] for after in afters]
+        counts = [getattr(after, key) for after in afters]
         return None if None in counts else sum(counts)
 
     def groups(key: str) -> str:
@@ -93,12 +80,12 @@ def consequences(afters: Sequence[Row], backfillfull_ratio: float) -> str:
         found.append(f"I/O stops in {groups('inactive_pgs')}, which fall below min_size")
     if outcome is Outcome.STAYS_SHORT or (count("undersized_pgs") and not lost):
         # With no problem, the rule could be kept, but CRUSH goes on choosing what is out.
-        until = "is replaced" if afters[0]["problems"] else "is replaced or removed from CRUSH"
+        until = "is replaced" if afters[0].problems else "is replaced or removed from CRUSH"
         found.append(f"{groups('undersized_pgs')} stay short of a copy until what was lost {until}")
-    fullest = max(afters, key=lambda after: after["fullest_osd_use"] or 0)
-    use = fullest["fullest_osd_use"] or 0
-    is_estimate = fullest["remapped_by"] == "estimate"
-    osd = "the fullest OSD" if is_estimate else f"osd.{fullest['fullest_osd']}"
+    fullest = max(afters, key=lambda after: after.fullest_osd_use or 0)
+    use = fullest.fullest_osd_use or 0
+    is_estimate = fullest.remapped_by == "estimate"
+    osd = "the fullest OSD" if is_estimate else f"osd.{fullest.fullest_osd}"
     fill = f"{'about ' * is_estimate}{use:.0%} full"
     if use >= backfillfull_ratio:
         found.append(f"{osd} would be {fill}, and Ceph stops backfill at {backfillfull_ratio:.0%}")
@@ -115,9 +102,9 @@ def consequences(afters: Sequence[Row], backfillfull_ratio: float) -> str:
     return "; ".join(found)
 
 
-def _doubt(afters: Sequence[Row], backfillfull_ratio: float) -> str:
+def _doubt(afters: Sequence[After], backfillfull_ratio: float) -> str:
     def is_unknown(key: str) -> bool:
-        return any(after[key] is None for after in afters)
+        return any(getattr(after, key) is None for after in afters)
 
     if is_unknown("pg_count"):
         return "the placement groups were not read"

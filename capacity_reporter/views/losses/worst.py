@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from capacity_reporter.disks.edits import plain_name
 from capacity_reporter.model.topology import OSD_TYPE, Take
-from capacity_reporter.views.losses.aftermath import Aftermath, Data, Outcome, Result
+from capacity_reporter.views.losses.aftermath import Aftermath, Data, Outcome, PoolEffect
 from capacity_reporter.views.losses.by_rules import names_in
 from capacity_reporter.views.losses.study import Study
 
@@ -30,7 +30,7 @@ _PART_FOR_ESTIMATES = 0.4
 _SEVERITY = {outcome: -position for position, outcome in enumerate(Outcome)}
 
 
-class Candidate(NamedTuple):
+class Domain(NamedTuple):
     name: str
     type: str
 
@@ -39,15 +39,15 @@ class Candidate(NamedTuple):
 class Worst:
     """Both by pool id. A pool that has no such loss is left out."""
 
-    domains: Mapping[int, tuple[Candidate, Aftermath]]
-    backfilled: Mapping[int, tuple[Candidate, Aftermath]]
+    domains: Mapping[int, tuple[Domain, Aftermath]]
+    backfilled: Mapping[int, tuple[Domain, Aftermath]]
     # How many losses that might be worse were only estimated, for lack of time.
     unchecked: int
 
 
 class _Tried(NamedTuple):
     after: Aftermath
-    results: dict[int, Result]
+    results: dict[int, PoolEffect]
 
 
 @dataclass
@@ -55,23 +55,23 @@ class _Goal:
     """The worst of some candidates for one pool."""
 
     pool_id: int
-    candidates: list[Candidate]
+    candidates: list[Domain]
     # Only the fill counts for a loss that is backfilled.
     is_by_fill: bool
-    tried: Mapping[Candidate, _Tried] = field(repr=False)
+    tried: Mapping[Domain, _Tried] = field(repr=False)
 
     def __post_init__(self) -> None:
         # By the estimates alone.
         self.likeliest = max(self.candidates, key=self.badness)
 
-    def badness(self, candidate: Candidate) -> tuple[float, ...]:
+    def badness(self, candidate: Domain) -> tuple[float, ...]:
         result = self.tried[candidate].results[self.pool_id]
         fill = result.fullest.use or 0
         return (
             (fill,) if self.is_by_fill else (_SEVERITY[result.outcome], result.lost.at_least, fill)
         )
 
-    def _at_worst(self, candidate: Candidate) -> tuple[float, ...]:
+    def _at_worst(self, candidate: Domain) -> tuple[float, ...]:
         result = self.tried[candidate].results[self.pool_id]
         fill, outcome = result.fullest.at_most, result.outcome
         if not result.undersized.is_exact:
@@ -80,16 +80,16 @@ class _Goal:
             outcome = Outcome.TOO_FULL
         return (fill,) if self.is_by_fill else (_SEVERITY[outcome], result.lost.at_least, fill)
 
-    def checked(self) -> list[Candidate]:
+    def checked(self) -> list[Domain]:
         return [each for each in self.candidates if not self.tried[each].after.is_estimate]
 
-    def open(self) -> list[Candidate]:
+    def open(self) -> list[Domain]:
         """Those that crushtool might yet show to be the worst."""
         best = max(map(self.badness, self.checked()), default=None)
         estimated = (each for each in self.candidates if self.tried[each].after.is_estimate)
         return [each for each in estimated if best is None or self._at_worst(each) > best]
 
-    def worst(self) -> tuple[Candidate, Aftermath]:
+    def worst(self) -> tuple[Domain, Aftermath]:
         """Once the likeliest is checked, an estimate wins only with a worse outcome."""
         checked = self.checked()
         found = max(checked if self.likeliest in checked else self.candidates, key=self.badness)
@@ -122,7 +122,7 @@ def worst_losses(
 
     def trial(after: Aftermath) -> _Tried:
         use = data.use(after)
-        return _Tried(after, {id_: Result.of(id_, after, use) for id_ in ids})
+        return _Tried(after, {id_: PoolEffect.of(id_, after, use) for id_ in ids})
 
     every, tried = dict.fromkeys(each for own in wanted.values() for each in own), {}
     for candidate in every:
@@ -150,7 +150,7 @@ def worst_losses(
     )
 
 
-def _in_turn(study: Study, goals: list[_Goal]) -> Iterator[Candidate]:
+def _in_turn(study: Study, goals: list[_Goal]) -> Iterator[Domain]:
     """Each goal's likeliest candidate, and then round after round its likeliest open one."""
     for likeliest in dict.fromkeys(goal.likeliest for goal in goals):
         if not study.why_estimated:
@@ -178,21 +178,21 @@ class _Candidates:
         for id_, pool in study.groups.pools.items():
             size = study.report.layout.pools_by_id[id_].raw_used_bytes / pool.mapping.size or 1
             self._held.update({osd: share * size for osd, share in pool.shares.items()})
-        self._below: Callable[[int, str], list[Candidate]] = functools.cache(self._find_below)
+        self._below: Callable[[int, str], list[Domain]] = functools.cache(self._find_below)
 
-    def domains(self, takes: tuple[Take, ...]) -> list[Candidate]:
+    def domains(self, takes: tuple[Take, ...]) -> list[Domain]:
         """The rule's failure domains. A host fails as one, even if the rule takes no notice."""
         topology, found = self._study.topology, []
         roots = {plain_name(topology, take.item): take.item for take in takes if take.item < 0}
         if len(roots) > 1:
-            found += [Candidate(name, topology.buckets[item].type) for name, item in roots.items()]
+            found += [Domain(name, topology.buckets[item].type) for name, item in roots.items()]
         for take in takes:
             found += self._below(take.item, take.steps[0].type if take.steps else OSD_TYPE)
         hosts = {host: None for take in takes for host in self._below(take.item, _HOST)}
         found += hosts if len(hosts) > 1 else ()
         return [each for each in dict.fromkeys(found) if each.name in self._names]
 
-    def marked_out(self, takes: tuple[Take, ...]) -> list[Candidate]:
+    def marked_out(self, takes: tuple[Take, ...]) -> list[Domain]:
         """What Ceph marks out by itself once it is down: OSDs, hosts, and all else below a rack."""
         types = self._study.groups.mapping.crush.types
         limit = types.index(_NEVER_MARKED_OUT) if _NEVER_MARKED_OUT in types else 0
@@ -200,7 +200,7 @@ class _Candidates:
         found = (each for kind in kinds for take in takes for each in self._below(take.item, kind))
         return [each for each in dict.fromkeys(found) if each.name in self._names]
 
-    def _find_below(self, root: int, kind: str) -> list[Candidate]:
+    def _find_below(self, root: int, kind: str) -> list[Domain]:
         topology, weights = self._study.topology, self._study.disks.weights
         if kind != OSD_TYPE:
             items = [item for item, _ in topology.below(root, kind) if weights(item)]
@@ -209,4 +209,4 @@ class _Candidates:
             most_first = functools.partial(sorted, key=lambda osd: -self._held[osd])
             largest = [osd for osds in hosts for osd in most_first(osds)[:1]]
             items = most_first(largest or items)[:_MOST_OSDS_TRIED]
-        return [Candidate(plain_name(topology, item), kind) for item in items]
+        return [Domain(plain_name(topology, item), kind) for item in items]

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.model.cinder import Catalog, Volume, service_of
+from capacity_reporter.model.cinder import Catalog, Volume
+from capacity_reporter.settings import service_of
 from capacity_reporter.text import some_of
 from capacity_reporter.views.rebalance.facts import Limits
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from capacity_reporter.model.cinder import NotYet, Objection, Volume
+from capacity_reporter.exception import NotYet, Objection
+from capacity_reporter.model.cinder import Volume
 from capacity_reporter.model.description import Description
 from capacity_reporter.model.nova import Compute, ComputeHost, Server
 from capacity_reporter.views.rebalance.facts import Facts

@@ -6,11 +6,11 @@ from typing import Any
 
 from capacity_reporter.model import extra_specs
 from capacity_reporter.model.census import ImageRecord, PoolKey
-from capacity_reporter.model.cinder import Service, Volume, service_of
+from capacity_reporter.model.cinder import Service, Volume
 from capacity_reporter.model.layout import Pool
 from capacity_reporter.model.report import Location, Route
 from capacity_reporter.placement.capabilities import has_known_size, location_of
-from capacity_reporter.settings import Preference
+from capacity_reporter.settings import Preference, service_of
 from capacity_reporter.usage.ratios import gaps
 from capacity_reporter.views.rebalance.facts import Facts
 from capacity_reporter.views.rebalance.reasons import Reason
@@ -40,7 +40,7 @@ class Destination:
 
     def lists(self, image: ImageRecord) -> bool:
         """Whether the image is in this backend's pool already. Cinder then copies nothing."""
-        return (image.fsid, image.pool_id) == (self.key[0], self.image_pool.id)
+        return image.pool_key == (self.key[0], self.image_pool.id)
 
 
 class _Closed(Exception):
@@ -61,7 +61,7 @@ class Backends:
         self._data_pools_in_use: dict[PoolKey, set[int]] = {}
         for images in facts.images.values():
             for image in images:
-                used = self._data_pools_in_use.setdefault((image.fsid, image.pool_id), set())
+                used = self._data_pools_in_use.setdefault(image.pool_key, set())
                 used.add(image.data_pool_id)
         self._locations = {
             service: location_of(name, facts.catalog.capabilities[name])
@@ -92,7 +92,7 @@ class Backends:
 
         With no reason, the volume has one image, and its backend is fit to copy it.
         """
-        name = service_of(volume.backend or "")
+        name = volume.service
         service, location = self._services.get(name), self._locations.get(name)
         if not images and not self._may_be_rbd(name):
             return Reason.NOT_RBD
@@ -110,7 +110,7 @@ class Backends:
             is_unread = location and pool and self.problems((location.fsid, pool.id))
             return Reason.NOT_COUNTED if is_unread else Reason.NO_IMAGE
         [image] = images
-        pools = {(image.fsid, image.pool_id), (image.fsid, image.data_pool_id)}
+        pools = {image.pool_key, image.data_pool_key}
         if any(map(self.problems, pools)):
             return Reason.NOT_COUNTED
         if self._facts.is_applied and not self.is_configured(name):
@@ -189,7 +189,7 @@ class Backends:
 
     def _is_at(self, image: ImageRecord, location: Location | None) -> bool:
         pool = location and self._pool_at(location)
-        return bool(location and pool and (location.fsid, pool.id) == (image.fsid, image.pool_id))
+        return bool(location and pool and (location.fsid, pool.id) == image.pool_key)
 
     def _destination(self, service: Service) -> Destination:
         name = self._names.get(service.name, service.name)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from capacity_reporter.model.census import PoolKey
-from capacity_reporter.model.cinder import service_of
 from capacity_reporter.model.layout import Pool
 from capacity_reporter.model.report import Report
 from capacity_reporter.placement import ranking
@@ -17,6 +16,7 @@ from capacity_reporter.placement.capabilities import (
     whole_gib,
 )
 from capacity_reporter.placement.standing import Standing
+from capacity_reporter.settings import service_of
 from capacity_reporter.text import GIB, human_bytes
 from capacity_reporter.usage.fill import Fill
 from capacity_reporter.usage.ratios import ClusterUsage, PoolUsage, committed_by_pool
@@ -77,14 +77,14 @@ class Balance:
             image
             for images in facts.images.values()
             for image in images
-            if facts.options_of((image.fsid, image.pool_id)).removes_to_trash
+            if facts.options_of(image.pool_key).removes_to_trash
         )
         known = self.on_same_disks
-        trashed = [i for i in facts.trashed_sources if (i.fsid, i.data_pool_id) in known]
-        keeping = frozenset((i.fsid, i.data_pool_id) for i in (*with_setting, *trashed))
+        trashed = [i for i in facts.trashed_sources if i.data_pool_key in known]
+        keeping = frozenset(i.data_pool_key for i in (*with_setting, *trashed))
         shifts = (
             Shift(
-                (image.fsid, image.data_pool_id),
+                image.data_pool_key,
                 -image.size_bytes if facts.settings.count_trash else 0,
                 -found.most_written_bytes if (found := facts.description(image)) else 0,
             )

@@ -60,7 +60,7 @@ def _why_empty(
         return "Cinder has no volumes."
     if not backends.open:
         return "No backend takes volumes now."
-    held = {(i.fsid, i.data_pool_id) for images in facts.images.values() for i in images}
+    held = {i.data_pool_key for images in facts.images.values() for i in images}
     counted = {key for key in held if not backends.problems(key)}
     if not counted:
         return "No volume is in a pool that was counted whole."
@@ -100,9 +100,9 @@ def _on_trash(facts: Facts, search: Search) -> Iterator[str]:
     sources = ((facts.images[id_][0], to) for id_, (_, to) in search.moves.items())
     moved = (image for image, to in sources if not to.lists(image))
     pools = {
-        (image.fsid, image.pool_id)
+        image.pool_key
         for image in (*facts.trashed_sources, *moved)
-        if (image.fsid, image.data_pool_id) in balance.keeping_trash
+        if image.data_pool_key in balance.keeping_trash
     }
     if not pools:
         return

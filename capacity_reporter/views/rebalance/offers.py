@@ -88,7 +88,7 @@ class OfferMaker:
         is_thick = self._backends.is_thick(volume, new_type)
         return Offer(
             volume.id,
-            (image.fsid, image.data_pool_id),
+            image.data_pool_key,
             image.size_bytes,
             found.most_written_bytes,
             image.size_bytes if refusal else way.copy_bytes,

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from capacity_reporter.model.cinder import Volume, service_of
+from capacity_reporter.model.cinder import Volume
+from capacity_reporter.settings import service_of
 from capacity_reporter.text import some_of
 from capacity_reporter.usage.ratios import PoolUsage
 from capacity_reporter.views.rebalance.attached import Servers

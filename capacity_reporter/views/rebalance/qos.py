@@ -17,7 +17,7 @@ def qos_seconds(facts: Facts, image: ImageRecord, to: Destination, peak_bytes: i
     description = facts.description(image)
     if not description or (to.lists(image) and not peak_bytes):
         return None
-    source, destination = (image.fsid, image.pool_id), (to.key[0], to.image_pool.id)
+    source, destination = image.pool_key, (to.key[0], to.image_pool.id)
     seconds = max(
         _seconds(description, dict(facts.options_of(source).qos), "read_", image.size_bytes),
         _seconds(description, dict(facts.options_of(destination).qos), "write_", peak_bytes),

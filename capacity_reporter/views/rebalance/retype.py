@@ -5,8 +5,9 @@ from collections import Counter
 from oslo_utils import strutils
 
 from capacity_reporter.model import extra_specs
-from capacity_reporter.model.cinder import Volume, service_of
+from capacity_reporter.model.cinder import Volume
 from capacity_reporter.placement.capabilities import whole_gib
+from capacity_reporter.settings import service_of
 from capacity_reporter.views.rebalance.backends import Backends, Destination
 from capacity_reporter.views.rebalance.facts import Facts
 from capacity_reporter.views.rebalance.reasons import Left, Reason
@@ -96,7 +97,7 @@ class Retypes:
 
     def _unfit(self, volume: Volume, fsid: str, name: str) -> str | None:
         backends = self._backends
-        if name == service_of(volume.backend or ""):
+        if name == volume.service:
             return "It is the volume's own backend, so Cinder would leave the volume there."
         if not (to := backends.open.get(name)):
             return backends.closed.get(name, "It is gone.")

@@ -75,7 +75,7 @@ class Offer:
         return self.cost / self.size_bytes
 
 
-class Obstacle(NamedTuple):
+class Barrier(NamedTuple):
     """The limit that stopped a move, with its figures."""
 
     text: str
@@ -92,7 +92,7 @@ class Search:
         # By volume id, in the order in which to make them.
         self.moves: dict[str, tuple[Offer, Destination]] = {}
         # By volume id, what stops those that the search would still like to move.
-        self.obstacles: dict[str, tuple[Offer, Obstacle]] = {}
+        self.obstacles: dict[str, tuple[Offer, Barrier]] = {}
         self._limits = limits
         self._copy_bytes = 0
         # The offers of the volumes that each pool holds now, as an ordered set for each kind.
@@ -277,7 +277,7 @@ class Search:
                     self.balance = after
                     return True
                 if relieved is None and (text := self.balance.target_refusal(after, to, ceiling)):
-                    obstacle = Obstacle(text)
+                    obstacle = Barrier(text)
             if obstacle and len(batch) == 1:
                 # The first is that of the backend that ranks best.
                 self.obstacles.setdefault(batch[0].volume_id, (batch[0], obstacle))
@@ -286,7 +286,7 @@ class Search:
 
     def _obstacle(
         self, to: Destination, batch: Sequence[Offer], leaving: Sequence[Shift]
-    ) -> Obstacle | None:
+    ) -> Barrier | None:
         """Return the limit that keeps this batch from the destination, if there is one."""
         size_bytes = sum(offer.size_bytes for offer in batch)
         copy_bytes = sum(offer.copy_bytes for offer in batch)
@@ -295,14 +295,14 @@ class Search:
         needed = copy_bytes + max(max(0, o.peak_bytes - o.copy_bytes) for o in batch)
         for each in choices.destinations if choices.new_type else [to]:
             if refusal := self.balance.refusal(each, size_bytes, needed, choices.is_thick, leaving):
-                return Obstacle(refusal)
+                return Barrier(refusal)
         new = [offer for offer in batch if offer.volume_id not in self.moves]
         most_moves, most_bytes = self._limits.max_moves, self._limits.max_bytes
         if most_moves is not None and len(self.moves) + len(new) > most_moves:
-            return Obstacle(f"The plan has reached --max-moves {most_moves}.", True)
+            return Barrier(f"The plan has reached --max-moves {most_moves}.", True)
         new_bytes = sum(offer.copy_bytes for offer in new)
         if most_bytes is not None and self._copy_bytes + new_bytes > most_bytes:
-            return Obstacle(
+            return Barrier(
                 f"--max-bytes allows {human_bytes(most_bytes - self._copy_bytes)} more, and the "
                 f"next move copies up to {human_bytes(new_bytes)}.",
                 is_limit_of_run=new_bytes <= most_bytes,

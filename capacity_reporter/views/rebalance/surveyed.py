@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from capacity_reporter.model.census import ImageRecord, Place
+from capacity_reporter.model.census import Place
 from capacity_reporter.settings import Settings
 from capacity_reporter.survey.gaps import problems_of
 from capacity_reporter.survey.owners import VolumeImages, check_template
@@ -73,7 +73,7 @@ def facts_of(survey: Survey, is_applied: bool = False) -> Facts:
             trashed
             for volume in volumes
             for trashed in named.of(volume, Place.TRASH)
-            if any(_pool(image) != _pool(trashed) for image in images[volume.id])
+            if any(image.pool_key != trashed.pool_key for image in images[volume.id])
         ],
         pool_options={(pool.fsid, pool.id): pool.options for pool in backends.pools},
         configuration=configuration,
@@ -83,10 +83,6 @@ def facts_of(survey: Survey, is_applied: bool = False) -> Facts:
         type_rules=survey.type_rules,
         snapshots=dict(snapshots),
     )
-
-
-def _pool(image: ImageRecord) -> tuple[str, int]:
-    return image.fsid, image.pool_id
 
 
 def _parents(survey: Survey) -> frozenset[tuple[str, int, str, int]] | None:

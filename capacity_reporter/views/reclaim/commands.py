@@ -8,7 +8,7 @@ from capacity_reporter.model.description import RbdSnapshot, SnapshotKind
 from capacity_reporter.survey.owners import Owners
 from capacity_reporter.survey.value import Addresses
 from capacity_reporter.views.reclaim.finding import OF_VOLUMES, Leftover
-from capacity_reporter.views.reclaim.judge import Obstacle, Verdict
+from capacity_reporter.views.reclaim.judge import Judgement, Obstacle
 from capacity_reporter.views.reclaim.suspects import Suspect
 
 # Without a deferment, anyone's `rbd trash purge` would remove the image at once.
@@ -28,9 +28,11 @@ def unnameable(suspect: Suspect) -> Iterator[Obstacle]:
         yield Obstacle("A snapshot's name may not be UTF-8, so a command could mean another.")
 
 
-def commands(verdict: Verdict, pool: str, addresses: Addresses, owners: Owners) -> tuple[str, ...]:
-    suspect = verdict.suspect
-    if suspect.leftover is Leftover.FULLY_WRITTEN or any(o.blocks for o in verdict.obstacles):
+def commands(
+    judgement: Judgement, pool: str, addresses: Addresses, owners: Owners
+) -> tuple[str, ...]:
+    suspect = judgement.suspect
+    if suspect.leftover is Leftover.FULLY_WRITTEN or any(o.blocks for o in judgement.obstacles):
         return ()
     if suspect.leftover in _IN_OPENSTACK:
         start = ("openstack", *addresses.openstack)
@@ -40,12 +42,12 @@ def commands(verdict: Verdict, pool: str, addresses: Addresses, owners: Owners) 
     namespace = [f"--namespace={image.namespace}"] if image.namespace else ["--namespace", ""]
     where = (*addresses.rbd[image.fsid], f"--pool={pool}", *namespace)
     return tuple(
-        shlex.join(["rbd", *verb.split(), *where, *what]) for verb, what in _of_rbd(verdict)
+        shlex.join(["rbd", *verb.split(), *where, *what]) for verb, what in _of_rbd(judgement)
     )
 
 
-def _of_rbd(verdict: Verdict) -> Iterator[tuple[str, _Words]]:
-    suspect = verdict.suspect
+def _of_rbd(judgement: Judgement) -> Iterator[tuple[str, _Words]]:
+    suspect = judgement.suspect
     if suspect.leftover is Leftover.EXPIRED_TRASH:
         by_id = f"--image-id={suspect.image.id}"
         yield from _remove_snapshots(by_id, suspect.snapshots)
@@ -53,7 +55,7 @@ def _of_rbd(verdict: Verdict) -> Iterator[tuple[str, _Words]]:
         return
     by_name = f"--image={suspect.image.name}"
     # Any other image keeps its snapshots, so that `rbd trash restore` brings all of it back.
-    if suspect.snapshot or verdict.is_unused:
+    if suspect.snapshot or judgement.is_unused:
         yield from _remove_snapshots(by_name, suspect.snapshots)
     if not suspect.snapshot:
         yield "trash mv", [by_name, f"--expires-at={_DEFERMENT}"]

@@ -10,41 +10,43 @@ from capacity_reporter.survey.written import Written
 from capacity_reporter.usage.fill import Fill
 from capacity_reporter.usage.shared_disks import shared_disks
 from capacity_reporter.views.reclaim.finding import DisksAfter, Finding, Leftover
-from capacity_reporter.views.reclaim.judge import Verdict
+from capacity_reporter.views.reclaim.judge import Judgement
 from capacity_reporter.views.reclaim.suspects import Suspect
 
 # The largest unit in which BlueStore has allocated by default.
 _UNIT_BYTES = 2**16
 
 
-def freed(verdicts: Iterable[Verdict], written: Written) -> dict[Suspect, int | None]:
-    by_image: dict[ImageRecord, list[Verdict]] = defaultdict(list)
+def freed(judgements: Iterable[Judgement], written: Written) -> dict[Suspect, int | None]:
+    by_image: dict[ImageRecord, list[Judgement]] = defaultdict(list)
     found: dict[Suspect, int | None] = {}
-    for verdict in verdicts:
-        if verdict.suspect.leftover is Leftover.FULLY_WRITTEN:
-            found[verdict.suspect] = None
-        elif verdict.is_held:
-            found[verdict.suspect] = 0
+    for judgement in judgements:
+        if judgement.suspect.leftover is Leftover.FULLY_WRITTEN:
+            found[judgement.suspect] = None
+        elif judgement.is_held:
+            found[judgement.suspect] = 0
         else:
-            by_image[verdict.suspect.image].append(verdict)
+            by_image[judgement.suspect.image].append(judgement)
     for image, own in by_image.items():
         found.update(_of_image(image, own, written))
     return found
 
 
 def _of_image(
-    image: ImageRecord, verdicts: Sequence[Verdict], written: Written
+    image: ImageRecord, judgements: Sequence[Judgement], written: Written
 ) -> Iterator[tuple[Suspect, int | None]]:
     """Its unused snapshots go first, then its others, and then the image."""
     use, counted = written.use(image), 0
-    snapshots = {v.suspect.snapshot.id: v for v in verdicts if v.suspect.snapshot}
-    sure = [id_ for id_, verdict in snapshots.items() if verdict.is_unused]
+    snapshots = {v.suspect.snapshot.id: v for v in judgements if v.suspect.snapshot}
+    sure = [id_ for id_, judgement in snapshots.items() if judgement.is_unused]
     shares = use.freed_by(snapshots, first=sure) if use else {}
-    for id_, verdict in snapshots.items():
-        share = shares[id_] + _map_bytes(verdict.suspect) if use else None
+    for id_, judgement in snapshots.items():
+        share = shares[id_] + _map_bytes(judgement.suspect) if use else None
         counted += share or 0
-        yield verdict.suspect, share
-    for suspect in (verdict.suspect for verdict in verdicts if not verdict.suspect.snapshot):
+        yield judgement.suspect, share
+    for suspect in (
+        judgement.suspect for judgement in judgements if not judgement.suspect.snapshot
+    ):
         data = written.whole(image)
         # Its header and its id are objects too.
         extra = (len(suspect.snapshots) + 1) * _map_bytes(suspect) + 2 * _UNIT_BYTES

@@ -11,7 +11,6 @@ from capacity_reporter.model.holdings import GlanceImage
 from capacity_reporter.survey.names import backup_of
 from capacity_reporter.survey.value import Survey
 from capacity_reporter.text import some_of
-from capacity_reporter.usage.pools import pool_names
 from capacity_reporter.views.reclaim.finding import OF_VOLUMES, Leftover
 from capacity_reporter.views.reclaim.holders import Holders
 from capacity_reporter.views.reclaim.suspects import Suspect, Suspects
@@ -46,7 +45,7 @@ class Obstacle(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     suspect: Suspect
     obstacles: tuple[Obstacle, ...]
     # Whether a clone that stays reads from it, so that removing it frees nothing.
@@ -59,7 +58,7 @@ class Verdict:
 
 class Judge:
     def __init__(self, survey: Survey) -> None:
-        self._suspects, self._pools = Suspects(survey), pool_names(survey.snapshot)
+        self._suspects, self._pools = Suspects(survey), survey.pool_names
         recheck = survey.need(survey.recheck)
         self._ties, self._gone = dict(recheck.ties), recheck.gone
         self.owners, self._holders = self._suspects.owners, Holders(survey)
@@ -67,7 +66,7 @@ class Judge:
         # How many suspects were dropped because Ceph did not tell whether they have clones.
         self.untold_count = 0
 
-    def verdicts(self, idle_days: int) -> list[Verdict]:
+    def judgements(self, idle_days: int) -> list[Judgement]:
         clones: dict[Suspect, list[Clone]] = {}
         for suspect in filter(self._is_confirmed, self._suspects.leftovers()):
             if (told := self._told_clones(suspect)) is None:
@@ -78,12 +77,12 @@ class Judge:
             each: list(self._counted_clones(each)) for each in self._suspects.volumes(idle_days)
         }
         dead = self._dead(clones)
-        verdicts = []
+        judgements = []
         for suspect, own in clones.items():
             is_held = any((suspect.image.fsid, c.pool, c.id) not in dead for c in own)
             if not (is_held and suspect.leftover in _KEPT_FOR_CLONES):
-                verdicts.append(Verdict(suspect, tuple(self._obstacles(suspect, own)), is_held))
-        return list(_each_once(verdicts))
+                judgements.append(Judgement(suspect, tuple(self._obstacles(suspect, own)), is_held))
+        return list(_each_once(judgements))
 
     def _is_confirmed(self, suspect: Suspect) -> bool:
         image, ties = suspect.image, self._ties.get(suspect.image)
@@ -107,16 +106,14 @@ class Judge:
         for snapshot in suspect.snapshots:
             known = self._suspects.clones(suspect.image, snapshot)
             for each in known:
-                yield Clone(
-                    self._pools[each.fsid, each.pool_id], each.namespace, each.name, each.id
-                )
+                yield Clone(self._pools[each.pool_key], each.namespace, each.name, each.id)
             if snapshot.child_count > len(known):
                 yield Clone("", "", "one in a pool that was not counted", "")
 
     def _dead(self, clones: dict[Suspect, list[Clone]]) -> set[tuple[str, str, str]]:
         """The deleted images that only other deleted images read from: by fsid, pool and id."""
         waiting = {
-            (s.image.fsid, self._pools[s.image.fsid, s.image.pool_id], s.image.id): own
+            (s.image.fsid, self._pools[s.image.pool_key], s.image.id): own
             for s, own in clones.items()
             if s.leftover in _DEAD and not self._is_missed(s)
         }
@@ -180,7 +177,7 @@ class Judge:
 
     def _in_openstack(self, suspect: Suspect) -> Iterator[Obstacle]:
         image, owner, leftover = suspect.image, suspect.owner, suspect.leftover
-        if (image.fsid, image.pool_id) not in self._suspects.own_pools and not owner:
+        if image.pool_key not in self._suspects.own_pools and not owner:
             yield Obstacle("This cloud lists nothing else in this pool.", blocks=False)
         if self._is_missed(suspect):
             yield Obstacle("OpenStack still lists what it was made for, so it may need restoring.")
@@ -216,13 +213,13 @@ class Judge:
             )
 
 
-def _each_once(verdicts: Iterable[Verdict]) -> Iterator[Verdict]:
+def _each_once(judgements: Iterable[Judgement]) -> Iterator[Judgement]:
     """A snapshot needs no finding of its own where its whole image has one that is as sure."""
-    verdicts = list(verdicts)
+    judgements = list(judgements)
     parents = {
-        v.suspect.image: v for v in verdicts if v.suspect.leftover is Leftover.DELETED_PARENT
+        v.suspect.image: v for v in judgements if v.suspect.leftover is Leftover.DELETED_PARENT
     }
-    for verdict in verdicts:
-        whole = parents.get(verdict.suspect.image) if verdict.suspect.snapshot else None
-        if not whole or (verdict.is_unused and not whole.is_unused):
-            yield verdict
+    for judgement in judgements:
+        whole = parents.get(judgement.suspect.image) if judgement.suspect.snapshot else None
+        if not whole or (judgement.is_unused and not whole.is_unused):
+            yield judgement

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from capacity_reporter.model.census import ImageRecord, Place
-from capacity_reporter.model.cinder import Volume, service_of
+from capacity_reporter.model.cinder import Volume
 from capacity_reporter.model.description import Description, RbdSnapshot, SnapshotKind
 from capacity_reporter.model.holdings import GlanceImage
 from capacity_reporter.survey.names import Kind, backup_of
-from capacity_reporter.survey.owners import Owners, Record, check_template
+from capacity_reporter.survey.owners import Record, check_template
 from capacity_reporter.survey.value import Survey
 from capacity_reporter.text import UUID
-from capacity_reporter.usage.pools import pool_names
 from capacity_reporter.views.reclaim.finding import Leftover
 
 _DAY_SECONDS = 24 * 3600
@@ -43,14 +42,14 @@ class Suspect:
         return (self.snapshot,) if self.snapshot else self.description.snapshots
 
 
-def _is_at_rest(volume: Volume) -> bool:
+def _keeps_its_image(volume: Volume) -> bool:
     """A shelved server's is `reserved`. A move's target is not at rest, even if it is stuck."""
     return volume.status in ("available", "in-use", "reserved") and not volume.is_moving
 
 
 def claimed_ids(volumes: Iterable[Volume]) -> set[str]:
     """Those that a volume's image may be named by. A move swaps the two ids of two volumes."""
-    return {id_ for v in volumes for id_ in (v.name_id, v.name_id if _is_at_rest(v) else v.id)}
+    return {id_ for v in volumes for id_ in (v.name_id, v.name_id if _keeps_its_image(v) else v.id)}
 
 
 def last_change(volume: Volume, description: Description) -> float | None:
@@ -64,12 +63,12 @@ class Suspects:
     """Nothing that depends on a service is a suspect if the survey lacks that service's listing."""
 
     def __init__(self, survey: Survey) -> None:
-        self._survey, self.owners = survey, Owners(survey)
+        self._survey, self.owners = survey, survey.owners
         images, volumes = survey.need(survey.images), survey.need(survey.volumes)
         survey.need(survey.volume_snapshots)
         check_template(survey)
         self._volumes, self._claimed = {v.id: v for v in volumes}, claimed_ids(volumes)
-        self._busy = claimed_ids(volume for volume in volumes if not _is_at_rest(volume))
+        self._busy = claimed_ids(volume for volume in volumes if not _keeps_its_image(volume))
         self._described = {
             i: found for i, found in survey.need(survey.descriptions).items() if found
         }
@@ -83,12 +82,12 @@ class Suspects:
         listed = [image for image in images if image.place is Place.LISTED]
         self.copy_counts = Counter((image.namespace, image.name) for image in listed)
         self._listed = {(image.fsid, image.pool_id, image.name) for image in listed}
-        keys = {(key[0], name): key for key, name in pool_names(survey.snapshot).items()}
+        keys = {(key[0], name): key for key, name in survey.pool_names.items()}
         homes = survey.need(survey.backends).homes
         self._homes = {backend: keys[pool] for backend, pool in homes.items() if pool in keys}
         self._cinder_pools = set(self._homes.values())
         self.own_pools = self._cinder_pools | {
-            (i.fsid, i.pool_id) for i in listed if self._owner_of[i].record
+            i.pool_key for i in listed if self._owner_of[i].record
         }
         servers = survey.compute.servers if survey.compute else ()
         self._booted_from = {server.image_id for server in servers}
@@ -143,10 +142,8 @@ class Suspects:
         return image.name.endswith(".deleted") and self.owners.names.of(image).is_deleted
 
     def _is_own(self, image: ImageRecord, volume: Volume) -> bool:
-        home = self._homes.get(service_of(volume.backend or ""))
-        return (
-            home == (image.fsid, image.pool_id) if home else self.copy_counts["", image.name] == 1
-        )
+        home = self._homes.get(volume.service)
+        return home == image.pool_key if home else self.copy_counts["", image.name] == 1
 
     def _is_needed(self, image: ImageRecord, snapshot: RbdSnapshot) -> bool:
         """Whether it has a clone that is not itself deleted, which saves asking Ceph."""
@@ -184,7 +181,7 @@ class Suspects:
         if volume.name_id in self._busy:
             return
         if not self._is_own(image, volume):
-            home = self._homes.get(service_of(volume.backend or ""))
+            home = self._homes.get(volume.service)
             # A copy in another cluster may be a mirror.
             if home and home[0] == image.fsid and (*home, image.name) in self._listed:
                 yield Suspect(Leftover.UNKNOWN_VOLUME, image, found, volume)
@@ -217,7 +214,7 @@ class Suspects:
     def _of_stranger(self, image: ImageRecord, found: Description) -> Iterator[Suspect]:
         survey, named = self._survey, self.owners.names.of(image)
         if named.kind is Kind.OTHER:
-            if (image.fsid, image.pool_id) in self._cinder_pools:
+            if image.pool_key in self._cinder_pools:
                 yield Suspect(Leftover.OTHER_IMAGE, image, found)
             return
         unlisted = [(named.kind, named.id)] if named.id else []

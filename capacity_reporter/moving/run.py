@@ -1,0 +1,88 @@
+"""One run of `rebalance --apply`. The command adds the question, the progress and Ctrl-C."""
+
+import time
+from collections.abc import Callable, Set
+
+from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.moving.clearance import check_cloud
+from capacity_reporter.moving.earlier_moves import EarlierMoves
+from capacity_reporter.moving.guard import Guard
+from capacity_reporter.moving.mover import BASE_SECONDS, POLL_SECONDS, Mover
+from capacity_reporter.reading.surveyor import Surveyor
+from capacity_reporter.survey.value import Part
+from capacity_reporter.text import some_of
+from capacity_reporter.views.rebalance.facts import Limits
+from capacity_reporter.views.rebalance.plan import Move, Plan
+from capacity_reporter.views.rebalance.reasons import Reason
+from capacity_reporter.views.rebalance.surveyed import facts_of, plan_of
+
+# The check before each move reads the rest for that one volume.
+PARTS_FOR_A_SAVED_PLAN = frozenset({Part.IMAGES, Part.VOLUMES, Part.BACKENDS})
+
+
+class Run:
+    """It reads the cloud when it is made. Its methods are in the order of their use."""
+
+    def __init__(
+        self, surveyor: Surveyor, parts: Set[Part], timeout: int | None, say: Callable[[str], None]
+    ) -> None:
+        if not (surveyor.access.config or surveyor.access.host_configs):
+            raise ConfigurationError(
+                "--apply must know how the backends are set up, and /etc/cinder has no cinder.conf "
+                "with an RBD backend that this user may read; give --config-file, or --host-config "
+                "HOST=PATH"
+            )
+        self._surveyor, self._timeout, self._say = surveyor, timeout, say
+        self._wait_for_earlier_moves()
+        self.survey = surveyor.read(parts)
+        surveyor.test_itself(self.survey)
+
+    def earlier_faults(self) -> list[tuple[str, str]]:
+        """Each volume that an earlier move has left unfinished, and how."""
+        return list(EarlierMoves(self._surveyor, self.survey).faults())
+
+    def plan(self, limits: Limits) -> Plan:
+        return plan_of(self.survey, limits, is_applied=True)
+
+    def check_saved(self, plan: Plan, ignores_hints: bool) -> None:
+        check_cloud(plan, facts_of(self.survey, is_applied=True), ignores_hints)
+
+    def mover(self, plan: Plan, parallel: int, on_progress: Callable[[Move, int], None]) -> Mover:
+        def on_wait(move: Move, why: str) -> None:
+            self._say(f"Waiting to move {move.volume_id}. {why}")
+
+        guard = Guard(plan, self._surveyor, self.survey)
+        return Mover(self._surveyor.cinder, guard, parallel, self._timeout, on_wait, on_progress)
+
+    def count_undrained(self, plan: Plan) -> int:
+        """The volumes that are still on the backends that the plan empties."""
+        volumes = self._surveyor.cinder.volumes() if plan.drained else ()
+        return sum(volume.service in plan.drained for volume in volumes)
+
+    def _wait_for_earlier_moves(self) -> None:
+        """A volume on its way has two images, which would both count."""
+        cinder, seconds = self._surveyor.cinder, self._timeout or BASE_SECONDS
+        volumes = [*cinder.migrating_volumes(), *cinder.volumes_with_status(["retyping"])]
+        now = cinder.now
+        # One that has been under way for longer may never finish, and must not hold up every run.
+        moving = sorted(
+            {
+                volume.id
+                for volume in volumes
+                if volume.is_moving and not volume.migration_target_of
+                if (now - (volume.updated_at or now)).total_seconds() < seconds
+            }
+        )
+        if moving:
+            self._say(f"Waiting up to {seconds} s for moves that are under way: {some_of(moving)}.")
+        deadline = time.monotonic() + seconds
+        for volume_id in moving:
+            while time.monotonic() < deadline and (v := cinder.volume(volume_id)) and v.is_moving:
+                time.sleep(POLL_SECONDS)
+
+
+def lacks_a_flag(plan: Plan) -> bool:
+    """Whether volumes stay only for that. A script must learn that it has stopped doing its job."""
+    reasons = (Reason.NOT_CONFIGURED, Reason.HINTS)
+    said = {s.explanation for s in plan.skipped} | {b.explanation for b in plan.closed_backends}
+    return any(reason.value in said for reason in reasons)
