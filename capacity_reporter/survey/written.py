@@ -29,8 +29,10 @@ class Written:
         return use.held_bytes if (use := self.use(image)) else None
 
     def whole(self, image: ImageRecord) -> int | None:
-        own, older = self.own(image), self.in_snapshots(image)
-        return None if own is None or older is None else own + older
+        if not (found := self._descriptions.get(image)) or found.written_bytes is None:
+            return None
+        older = self.in_snapshots(image) if found.snapshots else 0
+        return None if older is None else found.written_bytes + older
 
     def at_least(self, image: ImageRecord) -> int:
         """The part of `whole` that is known."""

@@ -50,7 +50,7 @@ class Overview:
 def overview_of(
     studies: Studies, readings: Sequence[Reading], options: forecast.Options
 ) -> Overview:
-    survey, cinder, reclaimable, failures = studies.survey, None, None, list[str]()
+    survey, cinder, gains, failures = studies.survey, None, None, list[str]()
     try:
         if survey.has(_CINDER_PARTS):
             cinder = CinderFacts(
@@ -60,8 +60,8 @@ def overview_of(
             )
             failures += audit.unchecked(survey)
         if survey.has(reclaim.NEEDED):
-            reclaimable = reclaim.reclaimable(survey)
+            gains = reclaim.gains_of(survey)
     except CapacityReporterError as error:
         failures.append(str(error))
-    verdict = verdict_of(studies, readings, options, reclaimable)
+    verdict = verdict_of(studies, readings, options, gains)
     return Overview(survey, pool_rows(survey), verdict, cinder, failures)

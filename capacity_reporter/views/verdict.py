@@ -1,12 +1,14 @@
 """What the page leads with: for each set of disks how it stands, and what to do first."""
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from capacity_reporter.model.census import PoolKey
 from capacity_reporter.model.layout import Layout
+from capacity_reporter.model.report import Report
 from capacity_reporter.text import human_bytes, pools_named
 from capacity_reporter.views.forecast import words
 from capacity_reporter.views.forecast.cluster import ClusterForecast, Options, Outlook, soonest
@@ -17,7 +19,7 @@ from capacity_reporter.views.losses.aftermath import Outcome
 from capacity_reporter.views.losses.by_rules import Changes
 from capacity_reporter.views.losses.rows import WhatIfRow
 from capacity_reporter.views.losses.what_if import Studies, what_if_of
-from capacity_reporter.views.reclaim.finding import Reclaimable
+from capacity_reporter.views.reclaim.freed import Gain, disks_after
 
 # About as long as it takes to buy hosts.
 _SOON = timedelta(days=90)
@@ -71,7 +73,7 @@ def verdict_of(
     studies: Studies,
     readings: Sequence[Reading],
     options: Options,
-    reclaimable: Reclaimable | None = None,
+    gains: Mapping[PoolKey, Gain] | None,
 ) -> Verdict:
     """Judge how each set of disks stands, and put what to do in order of urgency.
 
@@ -90,7 +92,7 @@ def verdict_of(
             for outlook in cluster.outlooks():
                 own = [r for r in answer.pools if r.fsid == fsid and r.name in outlook.row.pools]
                 losses = list(loss_words.fates(own, survey.topologies, Changes()))
-                standings.append(_standing(outlook, report.layout, losses, reclaimable))
+                standings.append(_standing(outlook, report, losses, gains))
             quotas += (own_quotas := list(cluster.quotas()))
             concerns += _of_pools(report.layout, own_quotas)
             is_complete &= cluster.is_complete
@@ -150,12 +152,12 @@ def _of_pools(layout: Layout, quotas: Sequence[QuotaRow]) -> Iterator[Concern]:
 
 def _standing(
     outlook: Outlook,
-    layout: Layout,
+    report: Report,
     losses: Sequence[loss_words.Fate],
-    reclaimable: Reclaimable | None,
+    gains: Mapping[PoolKey, Gain] | None,
 ) -> DisksVerdict:
-    row = outlook.row
-    freeable, to_free = _freeable(outlook, reclaimable)
+    row, layout = outlook.row, report.layout
+    freeable, to_free = (None, []) if gains is None else _freeable(outlook, report, gains)
     concerns = [*_of_room(outlook, layout, (*to_free, *_to_buy(outlook))), *_of_losses(losses)]
     if (
         row.safe_ratio
@@ -236,22 +238,19 @@ def _to_buy(outlook: Outlook) -> Iterator[str]:
         yield f"Plan more disks for {pools}. `capacity-reporter what-if --add-osd` shows the gain."
 
 
-def _freeable(outlook: Outlook, reclaimable: Reclaimable | None) -> tuple[str | None, list[str]]:
+def _freeable(
+    outlook: Outlook, report: Report, gains: Mapping[PoolKey, Gain]
+) -> tuple[str, list[str]]:
     """What can be freed, and the actions that do it."""
-    row = outlook.row
-    if not reclaimable:
-        return None, []
-    own = [f for f in reclaimable.findings if f.fsid == row.fsid and f.data_pool in row.pools]
-    unused, ask = (
-        sum(each.frees_at_most_bytes or 0 for each in own if each.confidence == confidence)
-        for confidence in ("unused", "ask")
-    )
+    row, pools = outlook.row, report.layout.pools_by_name
+    own = [gains.get((row.fsid, pools[name].id), Gain()) for name in row.pools]
+    count, unused, ask = map(sum, zip(*own, strict=True))
     if not unused and not ask:
-        return f"{len(own):,} leftovers, of no known size." if own else "Nothing was found.", []
+        return f"{count:,} leftovers, of no known size." if count else "Nothing was found.", []
     amounts = [f"{human_bytes(unused)} that nothing uses"] * bool(unused)
     amounts += [f"{human_bytes(ask)} to ask the owners about"] * bool(ask)
     text = f"Up to {', and '.join(amounts)}."
-    after = next((d for d in reclaimable.disks if (d.fsid, d.name) == (row.fsid, row.name)), None)
+    after = next((each for each in disks_after(report, gains) if each.name == row.name), None)
     if after and after.after_all is not None:
         text += f" At best the fullest disk would then be {after.after_all:.0%} full."
     action = (

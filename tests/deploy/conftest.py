@@ -3,10 +3,8 @@
 import pytest
 
 from tests.support.debian_site import CONF, Site
-from tests.support.manual import block_after
+from tests.support.manual import INSTALL, block_after
 from tools.sandbox.processes import LOOPBACK, Sandbox
-
-INSTALL = "docs/install.md"
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,9 @@ import json
 import pytest
 
 from capacity_reporter import __version__
-from tests.deploy.conftest import INSTALL
 from tests.support.commands import assert_equal_to_ceph, comes_to
 from tests.support.debian_site import CONF, POOLS
-from tests.support.manual import block_after
+from tests.support.manual import INSTALL, block_after
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB

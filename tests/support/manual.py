@@ -11,3 +11,6 @@ def block_after(page, words):
     assert found, f"{page} no longer says {words!r}"
     block = re.search(r"\n\n( {4,}.*\n(?:\n? {4,}.*\n)*)", rest)[1]
     return textwrap.dedent(block)
+
+
+INSTALL = "docs/install.md"

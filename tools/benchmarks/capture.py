@@ -4,7 +4,6 @@ import compileall
 import json
 import random
 import statistics
-import subprocess
 import time
 import uuid
 from dataclasses import replace
@@ -15,18 +14,19 @@ from capacity_reporter import api
 from capacity_reporter.model.cinder import Volume
 from capacity_reporter.model.nova import Compute, Server
 from capacity_reporter.survey.value import CinderBackends, Recheck, SecondLook
+from tools.benchmarks import history
+from tools.benchmarks.timing import timed
 from tools.generated_clouds import Described, backend
 from tools.sandbox import images, released
 from tools.sandbox.ceph import GIB, TIB, Ceph, Osd
 from tools.sandbox.cloud import BIN
-from tools.sandbox.processes import Sandbox, SandboxError
+from tools.sandbox.processes import Sandbox
 
 _SIZES = (10_000, 100_000)
 # The pools' parts of the images. Their quotas are equal, so the plan has much to do.
 _POOLS = {"a": 0.6, "b": 0.3, "c": 0.1}
 _SAMPLE = 300
 _ROUNDS = 3
-_MEMORY_CAP = 8 * GIB
 _COMMANDS = (
     "scan",
     "scan --images --written",
@@ -36,6 +36,7 @@ _COMMANDS = (
     "what-if",
     "audit",
     "reclaim",
+    "forecast",
     "rebalance",
     "report --output /dev/null",
 )
@@ -43,15 +44,7 @@ _COMMANDS = (
 
 def _timed(*words: object, env: tuple[str, ...] = ()) -> tuple[float, float]:
     """The seconds and the peak MB of one of our commands."""
-    limited = ("prlimit", f"--as={_MEMORY_CAP}", "/usr/bin/time", "--format=%e %M")
-    command = ["env", *env, *limited, BIN / "capacity-reporter", *words]
-    done = subprocess.run(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    if done.returncode:
-        raise SandboxError(f"{words} failed: {done.stderr.decode()}")
-    seconds, kib = done.stderr.split()[-2:]
-    return float(seconds), int(kib) * 1024 / 1e6
+    return timed("env", *env, BIN / "capacity-reporter", *words)
 
 
 def _seconds_of_du_for_each_image(ceph: Ceph) -> float:
@@ -122,12 +115,13 @@ def _with_volumes(path: Path) -> None:
     api.save(replace(first, second_look=SecondLook(later)), path)
 
 
-def _answer_from(path: Path) -> None:
+def _answer_from(path: Path, last: tuple[str, ...]) -> None:
     _with_volumes(path)
     print(f"  With a volume for each image, the file has {path.stat().st_size / 1e6:.1f} MB.")
     for command in _COMMANDS:
         seconds, memory = _timed(*command.split(), "--from", path)
-        print(f"  {command}: {seconds:.1f} s, {memory:.0f} MB")
+        before, _ = _timed(*command.split(), "--from", path, env=last)
+        print(f"  {command}: {seconds:.1f} s, {memory:.0f} MB; {released.COMMIT}: {before:.1f} s")
 
 
 def run(sandbox: Sandbox) -> None:
@@ -162,4 +156,5 @@ def run(sandbox: Sandbox) -> None:
             f"  capture: {ours:.1f} s, {theirs / ours:.0f} times as fast, {rounds[0][0][1]:.0f} MB"
         )
         print(f"  scan: {scan:.2f} s; that of {released.COMMIT}: {released_scan:.2f} s")
-        _answer_from(path)
+        _answer_from(path, last)
+    history.measure(path, sandbox.directory("days"))

@@ -70,25 +70,37 @@ def compare(
     `homes` has the counted pool of each `host@section`. Other pools may be another cloud's.
     """
     named = VolumeImages(images, name_template).by_name_id
-    at_rest = [volume for volume in volumes if _is_at_rest(volume)]
-    placed = {volume: home for volume in at_rest if (home := homes.get(volume.service))}
-    own_images = {
-        volume: image
-        for volume, home in placed.items()
-        for image in named.get(volume.name_id, ())
-        if image.pool_key == home and image.place is Place.LISTED
-    }
+    # By `name_id`, the image of each volume that is at rest in a counted pool.
+    own_images: dict[str, ImageRecord] = {}
+    missing, mismatched, busy, elsewhere_count = [], [], [], 0
+    for volume in volumes:
+        if not _is_at_rest(volume):
+            busy.append(volume)
+            continue
+        if not (home := homes.get(volume.service)):
+            elsewhere_count += 1
+            continue
+        for image in (found := named.get(volume.name_id, ())):
+            if image.place is Place.LISTED and image.pool_key == home:
+                own_images[volume.name_id] = image
+                if image.size_bytes != volume.size_bytes and _differ(volume, image):
+                    mismatched.append(Mismatched(volume, image))
+                break
+        else:
+            missing.append(Missing(volume, home, next(iter(found), None)))
+    # An image that is the only one of its name, and a volume's own, is no orphan.
+    doubted = {id_: own for id_, own in named.items() if len(own) > 1 or id_ not in own_images}
+    # A migration through a host swaps the two ids of two volumes.
+    for volume in busy:
+        doubted.pop(volume.id, None)
+        doubted.pop(volume.name_id, None)
     return Findings(
-        orphans=frozenset(_orphans(named, volumes, own_images, set(homes.values()))),
-        missing=frozenset(
-            Missing(volume, home, next(iter(named.get(volume.name_id, ())), None))
-            for volume, home in placed.items()
-            if volume not in own_images
-        ),
-        mismatched=frozenset(Mismatched(*pair) for pair in own_images.items() if _differ(*pair)),
-        checked_count=len(placed),
-        busy_count=len(volumes) - len(at_rest),
-        elsewhere_count=len(at_rest) - len(placed),
+        orphans=frozenset(_orphans(doubted, volumes, own_images, set(homes.values()))),
+        missing=frozenset(missing),
+        mismatched=frozenset(mismatched),
+        checked_count=len(volumes) - len(busy) - elsewhere_count,
+        busy_count=len(busy),
+        elsewhere_count=elsewhere_count,
     )
 
 
@@ -98,21 +110,16 @@ def _is_at_rest(volume: Volume) -> bool:
 
 
 def _orphans(
-    named: Mapping[str, Sequence[ImageRecord]],
+    doubted: Mapping[str, Sequence[ImageRecord]],
     volumes: Sequence[Volume],
-    own_images: Mapping[Volume, ImageRecord],
+    own_images: Mapping[str, ImageRecord],
     cinder_pools: Collection[PoolKey],
 ) -> Iterator[Orphan]:
-    by_name_id = {volume.name_id: volume for volume in volumes}
-    # A migration through a host swaps the two ids of two volumes.
-    busy = {id_ for v in volumes if not _is_at_rest(v) for id_ in (v.id, v.name_id)}
-    for name_id, images in named.items():
-        volume = by_name_id.get(name_id)
-        own = own_images.get(volume) if volume else None
+    by_name_id = {volume.name_id: volume for volume in volumes if volume.name_id in doubted}
+    for name_id, images in doubted.items():
+        volume, own = by_name_id.get(name_id), own_images.get(name_id)
         for image in images:
-            if name_id in busy or image.place is not Place.LISTED:
-                continue
-            if image.pool_key not in cinder_pools:
+            if image.place is not Place.LISTED or image.pool_key not in cinder_pools:
                 continue
             if volume is None:
                 yield Orphan(image)

@@ -7,34 +7,22 @@ from capacity_reporter.model.cinder import Volume, VolumeSnapshot
 from capacity_reporter.model.description import RbdSnapshot, SnapshotKind
 from capacity_reporter.survey.owners import Owners
 from capacity_reporter.survey.value import Addresses
-from capacity_reporter.views.reclaim.finding import OF_VOLUMES, Leftover
-from capacity_reporter.views.reclaim.judge import Judgement, Obstacle
+from capacity_reporter.views.reclaim.finding import IN_OPENSTACK, Leftover
+from capacity_reporter.views.reclaim.judge import Judgement
 from capacity_reporter.views.reclaim.suspects import Suspect
 
 # Without a deferment, anyone's `rbd trash purge` would remove the image at once.
 _DEFERMENT = "14 days"
-_IN_OPENSTACK = (*OF_VOLUMES, Leftover.UNCLONED_IMAGE)
 _Words = Sequence[str]
-
-
-def unnameable(suspect: Suspect) -> Iterator[Obstacle]:
-    """Why no command can name it for certain."""
-    if suspect.leftover in (*_IN_OPENSTACK, Leftover.FULLY_WRITTEN):
-        return
-    if suspect.leftover is not Leftover.EXPIRED_TRASH and set("/@") & set(suspect.image.name):
-        yield Obstacle("`rbd` would take the / or @ in its name to mean another image.")
-    # We spell a name that is not UTF-8 with backslashes, and another may really be spelled so.
-    if any("\\x" in snapshot.name for snapshot in suspect.snapshots):
-        yield Obstacle("A snapshot's name may not be UTF-8, so a command could mean another.")
 
 
 def commands(
     judgement: Judgement, pool: str, addresses: Addresses, owners: Owners
 ) -> tuple[str, ...]:
     suspect = judgement.suspect
-    if suspect.leftover is Leftover.FULLY_WRITTEN or any(o.blocks for o in judgement.obstacles):
+    if suspect.leftover is Leftover.FULLY_WRITTEN:
         return ()
-    if suspect.leftover in _IN_OPENSTACK:
+    if suspect.leftover in IN_OPENSTACK:
         start = ("openstack", *addresses.openstack)
         return tuple(shlex.join([*start, *words]) for words in _of_openstack(suspect, owners))
     image = suspect.image

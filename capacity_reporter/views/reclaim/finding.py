@@ -1,6 +1,7 @@
 """What `reclaim` finds, under the names that its JSON has."""
 
 import enum
+import functools
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -26,13 +27,17 @@ class Leftover(enum.Enum):
     UNCLONED_IMAGE = "A Glance image that has no clone, and that no server was booted from"
     FULLY_WRITTEN = "A volume that is written in full, perhaps with data that its guest has deleted"
 
-    @property
+    # Each finding looks its kind up several times, and Enum's own hash is written in Python.
+    __hash__ = object.__hash__
+
+    @functools.cached_property
     def kind(self) -> str:
         return self.name.lower()
 
 
 # Those that Cinder lists, and would delete.
 OF_VOLUMES = (Leftover.ERROR_VOLUME, Leftover.IDLE_VOLUME)
+IN_OPENSTACK = (*OF_VOLUMES, Leftover.UNCLONED_IMAGE)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

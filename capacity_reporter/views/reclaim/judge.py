@@ -1,7 +1,6 @@
 """Which suspects are findings, how sure that is, and what stands in the way of each."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from capacity_reporter.model.census import Place
@@ -11,7 +10,7 @@ from capacity_reporter.model.holdings import GlanceImage
 from capacity_reporter.survey.names import backup_of
 from capacity_reporter.survey.value import Survey
 from capacity_reporter.text import some_of
-from capacity_reporter.views.reclaim.finding import OF_VOLUMES, Leftover
+from capacity_reporter.views.reclaim.finding import IN_OPENSTACK, OF_VOLUMES, Leftover
 from capacity_reporter.views.reclaim.holders import Holders
 from capacity_reporter.views.reclaim.suspects import Suspect, Suspects
 
@@ -44,16 +43,12 @@ class Obstacle(NamedTuple):
     blocks: bool = True
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(NamedTuple):
     suspect: Suspect
-    obstacles: tuple[Obstacle, ...]
+    clones: Sequence[Clone]
+    is_unused: bool
     # Whether a clone that stays reads from it, so that removing it frees nothing.
-    is_held: bool = False
-
-    @property
-    def is_unused(self) -> bool:
-        return self.suspect.leftover in _LEAKS and not self.obstacles
+    is_held: bool
 
 
 class Judge:
@@ -81,7 +76,8 @@ class Judge:
         for suspect, own in clones.items():
             is_held = any((suspect.image.fsid, c.pool, c.id) not in dead for c in own)
             if not (is_held and suspect.leftover in _KEPT_FOR_CLONES):
-                judgements.append(Judgement(suspect, tuple(self._obstacles(suspect, own)), is_held))
+                is_unused = suspect.leftover in _LEAKS and not any(self.obstacles(suspect, own))
+                judgements.append(Judgement(suspect, own, is_unused, is_held))
         return list(_each_once(judgements))
 
     def _is_confirmed(self, suspect: Suspect) -> bool:
@@ -132,7 +128,8 @@ class Judge:
         is_alone = not self._suspects.copy_counts[image.namespace, image.name]
         return image.place is Place.TRASH and suspect.owner is not None and is_alone
 
-    def _obstacles(self, suspect: Suspect, clones: list[Clone]) -> Iterator[Obstacle]:
+    def obstacles(self, suspect: Suspect, clones: Sequence[Clone]) -> Iterator[Obstacle]:
+        yield from _unnameable(suspect)
         if suspect.leftover is not Leftover.FULLY_WRITTEN:
             yield from self._in_ceph(suspect, clones)
             yield from self._in_openstack(suspect)
@@ -140,7 +137,7 @@ class Judge:
         if suspect.leftover in _MAY_BE:
             yield Obstacle(_MAY_BE[suspect.leftover], blocks=False)
 
-    def _in_ceph(self, suspect: Suspect, clones: list[Clone]) -> Iterator[Obstacle]:
+    def _in_ceph(self, suspect: Suspect, clones: Sequence[Clone]) -> Iterator[Obstacle]:
         found, ties = suspect.description, self._ties.get(suspect.image)
         is_openstack_s = suspect.leftover in OF_VOLUMES
         if clones:
@@ -164,12 +161,14 @@ class Judge:
             return
         if found.is_in_group:
             yield Obstacle("It is in an RBD group, and Ceph does not remove such an image.")
-        if own := sorted(
-            {
-                s.kind.value
-                for s in found.snapshots
-                if s.kind not in (SnapshotKind.USER, SnapshotKind.TRASH)
-            }
+        if found.snapshots and (
+            own := sorted(
+                {
+                    s.kind.value
+                    for s in found.snapshots
+                    if s.kind not in (SnapshotKind.USER, SnapshotKind.TRASH)
+                }
+            )
         ):
             yield Obstacle(
                 f"It has {' and '.join(own)} snapshots, which Ceph manages.", not is_openstack_s
@@ -211,6 +210,17 @@ class Judge:
             yield Obstacle(
                 f"Cinder would keep its data while it has these snapshots: {some_of(others, 3)}."
             )
+
+
+def _unnameable(suspect: Suspect) -> Iterator[Obstacle]:
+    """Why no command can name it for certain."""
+    if suspect.leftover in (*IN_OPENSTACK, Leftover.FULLY_WRITTEN):
+        return
+    if suspect.leftover is not Leftover.EXPIRED_TRASH and set("/@") & set(suspect.image.name):
+        yield Obstacle("`rbd` would take the / or @ in its name to mean another image.")
+    # We spell a name that is not UTF-8 with backslashes, and another may really be spelled so.
+    if any("\\x" in snapshot.name for snapshot in suspect.snapshots):
+        yield Obstacle("A snapshot's name may not be UTF-8, so a command could mean another.")
 
 
 def _each_once(judgements: Iterable[Judgement]) -> Iterator[Judgement]:

@@ -1,16 +1,16 @@
 """From a survey to the findings of `reclaim`."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
+from capacity_reporter.model.census import PoolKey
 from capacity_reporter.model.cinder import Volume
 from capacity_reporter.survey.gaps import problems_of
 from capacity_reporter.survey.value import IDLE_DAYS, OPTIONAL_SERVICES, OWNER_PARTS, Part, Survey
 from capacity_reporter.survey.written import Written
-from capacity_reporter.views.holdings.pools import check_pools
-from capacity_reporter.views.reclaim.commands import commands, unnameable
+from capacity_reporter.views.holdings.pools import check_pools, images_in
+from capacity_reporter.views.reclaim.commands import commands
 from capacity_reporter.views.reclaim.finding import Finding, Leftover, Reclaimable
-from capacity_reporter.views.reclaim.freed import disks_after, freed
+from capacity_reporter.views.reclaim.freed import Gain, disks_after, freed, gains
 from capacity_reporter.views.reclaim.judge import Judge, Judgement
 from capacity_reporter.views.reclaim.suspects import Suspect, last_change
 
@@ -27,31 +27,33 @@ _NOT_JUDGED = {
 }
 
 
-def reclaimable(
-    survey: Survey, idle_days: int = IDLE_DAYS, pools: Collection[str] = ()
-) -> Reclaimable:
+def gains_of(survey: Survey) -> dict[PoolKey, Gain]:
+    """The sums of `reclaimable`, without the words for each finding."""
+    judgements = Judge(survey).judgements(IDLE_DAYS)
+    return gains(judgements, freed(judgements, Written(survey)))
+
+
+def reclaimable(survey: Survey, idle_days: int, pools: Collection[str] = ()) -> Reclaimable:
     """With `pools`, only what is in them or frees space in them."""
     check_pools(survey, pools)
     judge = Judge(survey)
-    found = [
-        finding
-        for finding in _findings(survey, judge, judge.judgements(idle_days))
-        if not pools or finding.pool in pools or finding.data_pool in pools
-    ]
+    judgements = judge.judgements(idle_days)
+    sizes = freed(judgements, Written(survey))
+    if pools:
+        shown = set(images_in(survey, pools, by_data=True))
+        judgements = [each for each in judgements if each.suspect.image in shown]
+    found = [_finding(survey, judge, each, sizes[each.suspect]) for each in judgements]
     found.sort(
         key=lambda f: (f.frees_at_most_bytes is None, -(f.frees_at_most_bytes or 0), f.pool, f.name)
     )
     problems = [*problems_of(survey, PARTS), *_unjudged(survey, judge.untold_count)]
-
-    def total(confidence: str) -> int:
-        return sum(f.frees_at_most_bytes or 0 for f in found if f.confidence == confidence)
-
+    by_pool = gains(judgements, sizes)
     return Reclaimable(
         findings=tuple(found),
-        unused_bytes=total("unused"),
-        ask_bytes=total("ask"),
+        unused_bytes=sum(gain.unused_bytes for gain in by_pool.values()),
+        ask_bytes=sum(gain.ask_bytes for gain in by_pool.values()),
         disks=tuple(
-            disks for each in survey.reports.values() for disks in disks_after(each, found)
+            disks for each in survey.reports.values() for disks in disks_after(each, by_pool)
         ),
         problems=tuple(problems),
         complete=not problems,
@@ -72,35 +74,31 @@ def _unjudged(survey: Survey, untold_count: int) -> Iterator[str]:
     yield from survey.need(survey.recheck).problems
 
 
-def _findings(survey: Survey, judge: Judge, judgements: list[Judgement]) -> list[Finding]:
-    judgements = [replace(v, obstacles=(*unnameable(v.suspect), *v.obstacles)) for v in judgements]
-    pools, projects = survey.pool_names, survey.project_names or {}
-    sizes, now = freed(judgements, Written(survey)), survey.taken_at.timestamp()
-
-    def finding(judgement: Judgement) -> Finding:
-        suspect, addresses = judgement.suspect, survey.addresses
-        image, owner, since = suspect.image, suspect.owner, _since(suspect)
-        pool = pools[image.pool_key]
-        return Finding(
-            kind=suspect.leftover.kind,
-            pool=pool,
-            name=image.name,
-            snapshot=suspect.snapshot.name if suspect.snapshot else None,
-            confidence="unused" if judgement.is_unused else "ask",
-            frees_at_most_bytes=sizes[suspect],
-            project_id=(owner.project_id or None) if owner else None,
-            commands=commands(judgement, pool, addresses, judge.owners) if addresses else (),
-            obstacles=tuple(obstacle.text for obstacle in judgement.obstacles),
-            age_seconds=None if since is None else max(0, round(now - since)),
-            owner_id=owner.id if owner else None,
-            owner_name=owner.name if owner else None,
-            project_name=projects.get(owner.project_id) if owner else None,
-            namespace=image.namespace,
-            data_pool=pools.get(image.data_pool_key),
-            fsid=image.fsid,
-        )
-
-    return list(map(finding, judgements))
+def _finding(survey: Survey, judge: Judge, judgement: Judgement, size: int | None) -> Finding:
+    suspect, pools = judgement.suspect, survey.pool_names
+    image, owner, since = suspect.image, suspect.owner, _since(suspect)
+    pool, obstacles = pools[image.pool_key], list(judge.obstacles(suspect, judgement.clones))
+    lines: tuple[str, ...] = ()
+    if survey.addresses and not any(obstacle.blocks for obstacle in obstacles):
+        lines = commands(judgement, pool, survey.addresses, survey.owners)
+    return Finding(
+        kind=suspect.leftover.kind,
+        pool=pool,
+        name=image.name,
+        snapshot=suspect.snapshot.name if suspect.snapshot else None,
+        confidence="unused" if judgement.is_unused else "ask",
+        frees_at_most_bytes=size,
+        project_id=(owner.project_id or None) if owner else None,
+        commands=lines,
+        obstacles=tuple([obstacle.text for obstacle in obstacles]),
+        age_seconds=None if since is None else max(0, round(survey.taken_at.timestamp() - since)),
+        owner_id=owner.id if owner else None,
+        owner_name=owner.name if owner else None,
+        project_name=(survey.project_names or {}).get(owner.project_id) if owner else None,
+        namespace=image.namespace,
+        data_pool=pools.get(image.data_pool_key),
+        fsid=image.fsid,
+    )
 
 
 def _since(suspect: Suspect) -> float | None:

@@ -25,7 +25,8 @@ _UNKNOWN = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+# Not frozen, which would make a hundred thousand of them take three times as long.
+@dataclass(eq=False, slots=True)
 class Suspect:
     leftover: Leftover
     image: ImageRecord
@@ -55,7 +56,7 @@ def claimed_ids(volumes: Iterable[Volume]) -> set[str]:
 def last_change(volume: Volume, description: Description) -> float | None:
     """In seconds since 1970. An attach, a detach and a new snapshot are changes too."""
     recorded = volume.updated_at or volume.created_at
-    snapshots = (snapshot.created_at or 0 for snapshot in _of_users(description))
+    snapshots = [s.created_at or 0 for s in description.snapshots if s.kind is SnapshotKind.USER]
     return max(recorded.timestamp(), description.modified_at or 0, *snapshots) if recorded else None
 
 
@@ -72,7 +73,6 @@ class Suspects:
         self._described = {
             i: found for i, found in survey.need(survey.descriptions).items() if found
         }
-        self._owner_of = {image: self.owners.of(image) for image in images}
         self._clones: dict[tuple[str, int, str, int], list[ImageRecord]] = defaultdict(list)
         for image, found in self._described.items():
             if parent := found.parent:
@@ -87,7 +87,7 @@ class Suspects:
         self._homes = {backend: keys[pool] for backend, pool in homes.items() if pool in keys}
         self._cinder_pools = set(self._homes.values())
         self.own_pools = self._cinder_pools | {
-            i.pool_key for i in listed if self._owner_of[i].record
+            i.pool_key for i in listed if self.owners.of(i).record
         }
         servers = survey.compute.servers if survey.compute else ()
         self._booted_from = {server.image_id for server in servers}
@@ -96,7 +96,7 @@ class Suspects:
     def leftovers(self) -> Iterator[Suspect]:
         """Those that need a recheck."""
         for image, found in self._settled():
-            owner = self._owner_of[image]
+            owner = self.owners.of(image)
             if owner.kind is Kind.TRASH:
                 yield from self._of_trash(image, found)
             elif self._is_deleted(image):
@@ -112,7 +112,7 @@ class Suspects:
         """Those that Cinder lists. It checks for itself whether one can be deleted."""
         idle_since = self._survey.taken_at.timestamp() - idle_days * _DAY_SECONDS
         for image, found in self._settled():
-            kind, volume = self._owner_of[image]
+            kind, volume = self.owners.of(image)
             if kind is not Kind.VOLUME or not isinstance(volume, Volume):
                 continue
             if volume.is_moving or self._is_deleted(image) or not self._is_own(image, volume):
@@ -154,12 +154,12 @@ class Suspects:
     def _of_trash(self, image: ImageRecord, found: Description) -> Iterator[Suspect]:
         entry, now = found.trashed, self._survey.taken_at.timestamp()
         if entry and entry.is_by_user and entry.deferred_until <= now:
-            yield Suspect(Leftover.EXPIRED_TRASH, image, found, self._owner_of[image].record)
+            yield Suspect(Leftover.EXPIRED_TRASH, image, found, self.owners.of(image).record)
 
     def _of_deleted_volume(self, image: ImageRecord, found: Description) -> Iterator[Suspect]:
         if self.owners.names.of(image).id in self._claimed:
             return
-        heir = self._owner_of[image].record
+        heir = self.owners.of(image).record
         spare = list(self._clone_snapshots(image, found, heir))
         yield from spare
         taken = [each for each in found.snapshots if self.owners.names.clone_of(each.name)]

@@ -7,6 +7,7 @@ import json
 import re
 import statistics
 import uuid
+import weakref
 from dataclasses import replace
 from datetime import timedelta
 
@@ -293,3 +294,22 @@ def test_with_a_history_the_page_draws_the_forecast_up_to_the_limit(page_of):
     nearfull = float(re.search(r'<line class="level" x1="0" x2="100%" y1="([\d.]+)%"', text)[1])
     assert (len(history), history[-1]) == (31, likely[0])
     assert likely[-1][1] < nearfull < history[-1][1] < history[0][1]
+
+
+def test_the_api_holds_one_survey_at_a_time_and_answers_as_the_command(command, tmp_path):
+    example = api.load("examples/old-cloud.json.gz")
+    for days in (3, 0, 9, 6):
+        taken_at, images = example.taken_at - timedelta(days), example.images[days:]
+        then = replace(example, taken_at=taken_at, images=images, second_look=None)
+        api.save(then, tmp_path / f"{days}.json.gz")
+    held = weakref.WeakSet()
+
+    def load(days):
+        assert not held
+        held.add(survey := api.load(tmp_path / f"{days}.json.gz"))
+        return survey
+
+    found = api.forecast(map(load, (3, 0, 9, 6)))
+    assert any(row.projects and row.projects_are_compared for row in found.disks)
+    out, _ = command("forecast", "--from", tmp_path, "-f", "json")
+    assert json.loads(msgspec.json.encode(found)) == json.loads(out)
