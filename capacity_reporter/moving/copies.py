@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
-from capacity_reporter.model.census import ImageRecord, PoolKey
+from capacity_reporter.model.census import PoolKey
 from capacity_reporter.model.cinder import Volume
 from capacity_reporter.views.rebalance.backends import Backends
 from capacity_reporter.views.rebalance.facts import Facts
@@ -41,7 +41,7 @@ def copies(facts: Facts, backends: Backends, ours: Mapping[str, PoolKey]) -> Ite
         age = facts.read_at - (volume.updated_at or volume.created_at or facts.read_at)
         is_young = age < _YOUNG or volume.id in ours
         if volume.migration_target_of or _is_filling(volume):
-            key = _data_pool(images[0]) if images else backends.data_pool_of(volume.backend)
+            key = images[0].data_pool_key if images else backends.data_pool_of(volume.backend)
             if age < _ABANDONED and (key or not volume.backend):
                 uncounted = 0 if images else volume.size_bytes
                 yield Copy(volume.id, key, uncounted, volume.size_bytes, is_young)
@@ -52,7 +52,7 @@ def copies(facts: Facts, backends: Backends, ours: Mapping[str, PoolKey]) -> Ite
             for image in images:
                 found = facts.description(image)
                 written = found.most_written_bytes if found else image.size_bytes
-                yield Copy(volume.id, _data_pool(image), 0, written, True)
+                yield Copy(volume.id, image.data_pool_key, 0, written, True)
 
 
 def _is_filling(volume: Volume) -> bool:
@@ -77,8 +77,4 @@ def _migration(facts: Facts, volume: Volume, ours: PoolKey | None, is_young: boo
     if len(found) < 2:
         return Copy(volume.id, None, volume.size_bytes, copy_bytes, is_young)
     newest = max(found, key=lambda image: ((each := found[image]) and each.created_at) or 0)
-    return Copy(volume.id, _data_pool(newest), 0, copy_bytes, is_young)
-
-
-def _data_pool(image: ImageRecord) -> PoolKey:
-    return image.fsid, image.data_pool_id
+    return Copy(volume.id, newest.data_pool_key, 0, copy_bytes, is_young)

@@ -47,11 +47,11 @@ def measured(standing: Standing) -> dict[str, Any]:
         **usage.ratios(),
     }
     if usage.pool.id != standing.image_pool.id:
-        capabilities |= _total_and_free(standing)
+        capabilities |= total_and_free(standing)
     return capabilities
 
 
-def _total_and_free(standing: Standing) -> dict[str, float]:
+def total_and_free(standing: Standing) -> dict[str, float]:
     """What the RBD driver would report if the data pool were its `rbd_pool`."""
     pool = standing.usage.pool
     total, free = standing.cluster.layout.total_bytes, pool.max_avail_bytes

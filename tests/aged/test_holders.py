@@ -12,7 +12,7 @@ from tools.sandbox.processes import wait_until
 def findings(openstack, plant):
     """By the owner's id, as they are a year from now."""
     plant(
-        "import datetime; from capacity_reporter.survey import _reading as r\n"
+        "import datetime; from capacity_reporter.reading import surveyor as r\n"
         "of = r.survey_of\n"
         "r.survey_of = lambda s, c, at: of(s, c, at + datetime.timedelta(365))"
     )

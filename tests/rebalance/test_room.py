@@ -99,7 +99,7 @@ def test_two_hosts_that_send_their_moves_at_one_moment_never_fill_the_pool(
     tight(470)
     ids, both = [*fill(site, "a", 1, mib), *fill(site, "b", 1, mib)], threading.Barrier(2)
     # As on two hosts, neither sees the other's turn.
-    plant("import os; from capacity_reporter.survey import _turn; _turn._NAME += str(os.getpid())")
+    plant("import os; from capacity_reporter.moving import turn; turn._NAME += str(os.getpid())")
 
     def together(method, _path):
         if method == "POST":

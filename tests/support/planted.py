@@ -4,7 +4,7 @@ OTHER = {"volume_driver": "tests.support.drivers.other_driver.OtherDriver"}
 
 MISREAD = """
 import dataclasses
-from capacity_reporter_rbd import _header
-description = _header.description
-_header.description = lambda *given: dataclasses.replace(description(*given), {})
+from capacity_reporter_rbd import details
+description = details.description
+details.description = lambda *given: dataclasses.replace(description(*given), {})
 """

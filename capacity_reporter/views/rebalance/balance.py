@@ -10,9 +10,9 @@ from capacity_reporter.model.layout import Pool
 from capacity_reporter.model.report import Report
 from capacity_reporter.placement import ranking
 from capacity_reporter.placement.capabilities import (
-    _total_and_free,
     headroom_gb,
     over_subscription_ratio,
+    total_and_free,
     whole_gib,
 )
 from capacity_reporter.placement.standing import Standing
@@ -226,7 +226,7 @@ class Balance:
 
     def as_next_reported(self, to: Destination) -> Destination:
         """With the sizes that its driver will find when it next asks Ceph."""
-        return replace(to, capabilities={**to.capabilities, **_total_and_free(self._standing(to))})
+        return replace(to, capabilities={**to.capabilities, **total_and_free(self._standing(to))})
 
     def _fill(self, fsid: str) -> Fill:
         return self.fills.get(fsid) or Fill(self.clusters[fsid].layout)
