@@ -39,9 +39,13 @@ def tight(site):
 
 def fill(site, backend, count, mib):
     ids = site.fill(backend, *[1] * count, objects=mib // 4, mib_in_each=4)
-    # `fill` opens every backend again.
-    site.sql("UPDATE cinder.services SET disabled = host REGEXP '@(a|b)$'")
+    close_the_sources(site)
     return ids
+
+
+def close_the_sources(site):
+    """`Site.fill` opens every backend again."""
+    site.sql("UPDATE cinder.services SET disabled = host REGEXP '@(a|b)$'")
 
 
 def test_a_volume_that_was_written_after_the_plan_is_skipped(site, tight, tmp_path):
@@ -133,6 +137,7 @@ def test_a_saved_drain_stops_at_its_target_after_the_destination_has_grown(site,
     saved = site.save_plan(tmp_path / "plan", "--drain=a", "--target-ratio=0.5")
     assert len(json.loads(saved.read_text())["moves"]) == 4
     site.fill("tight", 3)
+    close_the_sources(site)
     said = site.rebalance(*APPLY, "--plan", saved, status=1).stderr
     assert "would pass the target ratio of 0.5: this move takes it from 0.50 to 0.60" in said
     assert list(map(site.where, ids)).count("tight") == 2
