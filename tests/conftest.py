@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -26,3 +27,14 @@ def pytest_addoption(parser):
         action="store_true",
         help="use TLS, the queue manager, quorum queues and stream fanout",
     )
+
+
+@pytest.fixture
+def plant(tmp_path, monkeypatch):
+    """Gives a function. Programs that start after it first run the code that it was given."""
+
+    def plant(code):
+        (tmp_path / "sitecustomize.py").write_text(code)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+
+    return plant

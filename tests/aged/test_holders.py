@@ -7,15 +7,21 @@ from tests.support.operator import Operator
 from tools.sandbox.openstack.content import MIB, Write
 from tools.sandbox.processes import wait_until
 
+A_YEAR_LATER = """
+import dataclasses, datetime
+from capacity_reporter.reading.surveyor import Surveyor
+count = Surveyor.count
+def later(*given):
+    survey = count(*given)
+    return dataclasses.replace(survey, taken_at=survey.taken_at + datetime.timedelta(365))
+Surveyor.count = later
+"""
+
 
 @pytest.fixture
 def findings(openstack, plant):
     """By the owner's id, as they are a year from now."""
-    plant(
-        "import datetime; from capacity_reporter.reading import surveyor as r\n"
-        "of = r.survey_of\n"
-        "r.survey_of = lambda s, c, at: of(s, c, at + datetime.timedelta(365))"
-    )
+    plant(A_YEAR_LATER)
     return lambda: {each["owner_id"]: each for each in Operator(openstack).findings()}
 
 

@@ -61,14 +61,3 @@ def site(running_site):
         running_site.assert_no_data_is_lost()
     finally:
         running_site.clear()
-
-
-@pytest.fixture
-def plant(tmp_path, monkeypatch):
-    """Gives a function. Programs that start after it first run the code that it was given."""
-
-    def plant(code):
-        (tmp_path / "sitecustomize.py").write_text(code)
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-
-    return plant
