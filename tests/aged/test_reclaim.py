@@ -3,7 +3,6 @@
 import contextlib
 import json
 import random
-import struct
 import threading
 import time
 import uuid
@@ -11,12 +10,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import rados
 import rbd
 
 from tests.support.commands import cli
 from tests.support.operator import Operator, paste, path_of
 from tools.sandbox import images
+from tools.sandbox.aged.dates import set_header_back
 from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.openstack.content import MIB, Write, checksum, expected_checksum, render
 from tools.sandbox.openstack.stack import OpenStack
@@ -231,9 +230,8 @@ def test_what_only_a_person_can_judge_is_asked_about_and_a_capture_has_no_comman
     cloud.admin.cinder.call("POST", f"/volumes/{broken.id}/action", reset)
     long_ago, both = "NOW() - INTERVAL 91 DAY", (idle.id, recent.id)
     cloud.database.execute(f"UPDATE cinder.volumes SET updated_at = {long_ago} WHERE id IN {both}")
-    with cloud.ceph.client.open_ioctx("a") as ioctx, rados.WriteOpCtx() as write:
-        ioctx.set_omap(write, ("modify_timestamp",), (struct.pack("<II", 10**9, 0),))
-        ioctx.operate_write_op(write, images.header_object(ioctx, idle.name))
+    with cloud.ceph.client.open_ioctx("a") as ioctx:
+        set_header_back(ioctx, idle.name, lambda _name: (200, 200))
     live = operator.findings()
     openstack = "openstack --os-cloud=admin"
     assert {

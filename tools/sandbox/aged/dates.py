@@ -1,9 +1,10 @@
 """Setting dates back to the days of the history. This alone is not done through the APIs."""
 
 import calendar
+import functools
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import rados
@@ -31,7 +32,7 @@ def set_dates_back(openstack: OpenStack, record: Record) -> None:
     for pool in POOLS:
         with openstack.ceph.client.open_ioctx(pool) as ioctx:
             for name in rbd.RBD().list(ioctx):
-                _set_header_back(ioctx, name, by_id)
+                set_header_back(ioctx, name, functools.partial(_made_for, by_id, name))
 
 
 def _updates(thing: Thing) -> Iterator[str]:
@@ -44,11 +45,14 @@ def _updates(thing: Thing) -> Iterator[str]:
         yield f"UPDATE {table} SET {change} WHERE {key} = '{thing.id}'"
 
 
-def _set_header_back(ioctx: Any, name: str, by_id: dict[str, Thing]) -> None:
-    def made_for(image_or_snapshot: str) -> Thing:
-        return by_id[_UUID.findall(f"{name}@{image_or_snapshot}")[-1]]
+def _made_for(by_id: dict[str, Thing], image: str, image_or_snapshot: str) -> tuple[int, int]:
+    thing = by_id[_UUID.findall(f"{image}@{image_or_snapshot}")[-1]]
+    return thing.age_days, thing.idle_days
 
-    thing = made_for(name)
+
+def set_header_back(ioctx: Any, name: str, days: Callable[[str], tuple[int, int]]) -> None:
+    """`days` gives the age and the idle time, from the name of the image or of a snapshot."""
+    age_days, idle_days = days(name)
     with rbd.Image(ioctx, name, read_only=True) as image:
         header = f"rbd_header.{image.id()}"
         snapshots = [
@@ -58,14 +62,14 @@ def _set_header_back(ioctx: Any, name: str, by_id: dict[str, Thing]) -> None:
         pairs, _ = ioctx.get_omap_vals(read, "", "", 1000)
         ioctx.operate_read_op(read, header)
         values = dict(pairs)
-    changed = {"create_timestamp": _earlier(values["create_timestamp"], 0, thing.age_days)}
+    changed = {"create_timestamp": _earlier(values["create_timestamp"], 0, age_days)}
     for key in ("access_timestamp", "modify_timestamp"):
-        changed[key] = _earlier(values[key], 0, thing.idle_days)
+        changed[key] = _earlier(values[key], 0, idle_days)
     for snapshot, taken in snapshots:
         key = f"snapshot_{snapshot['id']:016x}"
         # The record's layout differs by release, so find the time in it.
         position = values[key].rindex(struct.pack("<I", calendar.timegm(taken.timetuple())))
-        changed[key] = _earlier(values[key], position, made_for(snapshot["name"]).age_days)
+        changed[key] = _earlier(values[key], position, days(snapshot["name"])[0])
     with rados.WriteOpCtx() as write:
         ioctx.set_omap(write, tuple(changed), tuple(changed.values()))
         ioctx.operate_write_op(write, header)

@@ -31,6 +31,7 @@ class Cinder(Cloud):
             "quota_backup_gigabytes": -1,
             # Services that start together can miss each other's first cast.
             "backend_stats_polling_interval": 8,
+            "backup_driver_stats_polling_interval": 10,
             "periodic_interval": 8,
         }
         sections = {
