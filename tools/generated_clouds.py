@@ -156,7 +156,7 @@ class Described:
         return replace(survey, **self.parts)
 
     def facts(self) -> Facts:
-        return facts_of(self.survey())
+        return facts_of(self.survey(), is_applied=False)
 
     def _report(
         self, layout: Layout, images: Iterable[ImageRecord], configuration: Configuration

@@ -26,7 +26,7 @@ HOW_TO_ENABLE = (
 NO_PLUGIN = f"the scheduler runs without the plugin; {HOW_TO_ENABLE}"
 
 
-def in_time(call: Callable[[], T], spare_nodes: int = 0) -> T:
+def in_time(call: Callable[[], T], spare_nodes: int) -> T:
     """A call's own timeout does not cover connecting, which oslo.messaging may retry for ever."""
     future: futures.Future[T] = futures.Future()
 

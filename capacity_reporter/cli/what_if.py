@@ -23,6 +23,7 @@ _COLUMNS = (
     *("worst_backfilled_loss", "worst_backfilled_loss_type"),
     *(f"after_backfilled_{key}" for key in output.columns_of(After)),
 )
+_MOST_FATES = 12
 _LEGEND = {
     "Ratio": "Provisioned / capacity. At 1.00x the pool would be just full if every image were "
     "written to its end.",
@@ -91,11 +92,13 @@ def _once_each(flag: str, pairs: Sequence[tuple[str, int]]) -> dict[str, int]:
     return dict(pairs)
 
 
-def _print_fates(fates: Sequence[words.Fate], most: int = 12) -> None:
-    for fate in fates[:most]:
+def _print_fates(fates: Sequence[words.Fate]) -> None:
+    for fate in fates[:_MOST_FATES]:
         output.print_line(fate.text)
-    if fates[most:]:
-        output.print_line(f"And {len(fates) - most:,} more, none of them worse: see the table.")
+    if fates[_MOST_FATES:]:
+        output.print_line(
+            f"And {len(fates) - _MOST_FATES:,} more, none of them worse: see the table."
+        )
     if fates:
         print()
 

@@ -101,10 +101,6 @@ class Cinder(Api):
             return _volume(self._get(f"/volumes/{quote(volume_id, safe='')}")["volume"])
         return None
 
-    def snapshotted_volumes(self, only: str | None = None) -> frozenset[str]:
-        """The ids of the volumes that have a snapshot, or `only` if it has one."""
-        return frozenset(snapshot.volume_id for snapshot in self.snapshots(only))
-
     def snapshots(self, volume_id: str | None = None) -> list[VolumeSnapshot]:
         """Those of all projects, or of one volume."""
         with self._asking():

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from capacity_reporter.settings import service_of
+from capacity_reporter.text import UUID
 
 _NOT_MIGRATING = (None, "deleting", "deleted", "error", "success")
 
@@ -50,6 +51,11 @@ class Volume:
     def service(self) -> str:
         """The `host@section` of its backend. It is empty until the volume is scheduled."""
         return service_of(self.backend or "")
+
+    @property
+    def holds_an_image(self) -> bool:
+        """Cinder's image cache and Glance's Cinder store both name their volumes like this."""
+        return self.name.startswith("image-") and bool(UUID.fullmatch(self.name, len("image-")))
 
     @property
     def is_moving(self) -> bool:

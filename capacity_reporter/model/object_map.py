@@ -118,7 +118,7 @@ class SnapshotUse:
         alone = {first_id: size for first_id, last_id, size in self.spans if first_id == last_id}
         return dict.fromkeys(self.written_bytes, 0) | alone
 
-    def freed_by(self, removed: Collection[int], first: Collection[int] = ()) -> dict[int, int]:
+    def freed_by(self, removed: Collection[int], first: Collection[int]) -> dict[int, int]:
         """By id, what each of these frees. What several share is freed by the last of them to go.
 
         Those that are also in `first` go before the others. Apart from that, the oldest go first.

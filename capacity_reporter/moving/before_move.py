@@ -53,7 +53,7 @@ class FreshFacts:
             *cinder.volumes_changed_since(since),
             *cinder.clones_of(volume_id),
         ]
-        snapshotted = cinder.snapshotted_volumes(only=volume_id)
+        snapshotted = frozenset(each.volume_id for each in cinder.snapshots(volume_id))
         volumes = {volume.id: volume for volume in listed if volume.id != volume_id}
         if volume := cinder.volume(volume_id):
             volumes[volume_id] = volume

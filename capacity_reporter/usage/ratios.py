@@ -8,7 +8,6 @@ from operator import truediv
 from capacity_reporter.model.count import PoolCount
 from capacity_reporter.model.layout import OBJECT_BYTES, Layout, Pool
 from capacity_reporter.model.osd_table import Column
-from capacity_reporter.usage.problems import Problems
 
 INFINITY = float("inf")
 _MIB = 2**20
@@ -213,8 +212,3 @@ class ClusterUsage:
         # Adding a load and taking it off again can leave a speck below zero.
         found = self._fullest[id(reach)] = max(0.0, self._ratios[row]), self._table.groups[row], row
         return found
-
-
-def gaps(layout: Layout, counts: Mapping[int, PoolCount], pool: Pool) -> list[str]:
-    """What this pool's numbers may be missing. With nothing here, they are complete."""
-    return Problems(layout, counts).of(pool)

@@ -132,9 +132,9 @@ class LiveCloud:
     def is_removing_source(self, _before):
         return self.is_tidying
 
-    def snapshotted_volumes(self, only):
+    def snapshots(self, volume_id):
         snapshots = self.cloud.parts.get("volume_snapshots", ())
-        return frozenset(each.volume_id for each in snapshots if each.volume_id == only)
+        return [each for each in snapshots if each.volume_id == volume_id]
 
     def server(self, id_):
         return next((each for each in self.cloud.parts["compute"].servers if each.id == id_), None)

@@ -134,7 +134,7 @@ class Data:
     """The bytes on the disks: today's, and any more that are `written`, before replication."""
 
     def __init__(
-        self, layout: Layout, topology: Topology, groups: Groups, written: Amounts | None = None
+        self, layout: Layout, topology: Topology, groups: Groups, written: Amounts
     ) -> None:
         self._groups, self._splitting = groups, topology.splitting
         self._pools = {id_: layout.pools_by_id[id_] for id_ in groups.pools}
@@ -154,7 +154,7 @@ class Data:
             for id_, osd in topology.osds.items()
             if id_ in measured and osd.is_up
         }
-        more, self._spread = self._as_copies(written or {})
+        more, self._spread = self._as_copies(written)
         _add(self._copies, more, 1)
         self._today = self._as_placed(self._copies)
 

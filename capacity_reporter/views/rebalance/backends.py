@@ -11,7 +11,7 @@ from capacity_reporter.model.layout import Pool
 from capacity_reporter.model.report import Location, Route
 from capacity_reporter.placement.capabilities import has_known_size, location_of
 from capacity_reporter.settings import Preference, service_of
-from capacity_reporter.usage.ratios import gaps
+from capacity_reporter.usage.problems import Problems
 from capacity_reporter.views.rebalance.facts import Facts
 from capacity_reporter.views.rebalance.reasons import Reason
 
@@ -50,7 +50,7 @@ class _Closed(Exception):
 class Backends:
     """Sorts the backends into the `open` ones, which can take a volume, and the `closed` ones."""
 
-    def __init__(self, facts: Facts, drained: frozenset[str] = frozenset()) -> None:
+    def __init__(self, facts: Facts, drained: frozenset[str]) -> None:
         self._facts = facts
         self._services: dict[str, Service] = {}
         # Of a cluster's services, the one that can do most stands for it.
@@ -83,7 +83,9 @@ class Backends:
         if key not in self._problems:
             report = self._facts.reports[key[0]]
             pool = report.layout.pools_by_id.get(key[1])
-            found = gaps(report.layout, report.counts, pool) if pool else ["its pool is gone"]
+            found = (
+                Problems(report.layout, report.counts).of(pool) if pool else ["its pool is gone"]
+            )
             self._problems[key] = tuple(found)
         return self._problems[key]
 
@@ -162,7 +164,7 @@ class Backends:
             and extra_specs.satisfies(destination.capabilities, specs)
         ]
 
-    def is_thick(self, volume: Volume, new_type: str | None = None) -> bool:
+    def is_thick(self, volume: Volume, new_type: str | None) -> bool:
         specs = self._facts.catalog.extra_specs.get(new_type or volume.volume_type or "", {})
         return specs.get("provisioning:type") == "thick"
 

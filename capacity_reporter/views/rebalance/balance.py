@@ -151,7 +151,7 @@ class Balance:
         size_bytes: int,
         copy_bytes: int,
         is_thick: bool,
-        leaving: Sequence[Shift] = (),
+        leaving: Sequence[Shift],
     ) -> str | None:
         """Why the backend must not take that much. `copy_bytes` is 0 if its pool has the image.
 
@@ -193,7 +193,7 @@ class Balance:
         )
 
     def ratio_refusal(
-        self, to: Destination, size_bytes: int, leaving: Sequence[Shift] = ()
+        self, to: Destination, size_bytes: int, leaving: Sequence[Shift]
     ) -> str | None:
         """Say why VirtualUsageFilter would refuse that much more, if it would.
 

@@ -1,14 +1,10 @@
 """Why a volume stays where it is. Each rule holds both in a plan and just before a move."""
 
 import enum
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from capacity_reporter.model.cinder import Volume
-
-# Cinder's image cache and Glance's Cinder store both name their volumes like this.
-_IMAGE_VOLUME = re.compile(r"image-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Reason(enum.Enum):
@@ -97,7 +93,7 @@ def in_cinder(volume: Volume, has_snapshot: bool, includes_attached: bool) -> Re
         return Reason.IN_GROUP
     if has_snapshot:
         return Reason.HAS_SNAPSHOT
-    if _IMAGE_VOLUME.fullmatch(volume.name):
+    if volume.holds_an_image:
         return Reason.HOLDS_IMAGE
     if volume.is_attached and volume.is_encrypted:
         return Reason.ENCRYPTED

@@ -37,7 +37,7 @@ def plan_of(survey: Survey, limits: Limits, is_applied: bool = False) -> Plan:
     return replace(plan, complete=plan.complete and not unread, problems=(*unread, *plan.problems))
 
 
-def facts_of(survey: Survey, is_applied: bool = False) -> Facts:
+def facts_of(survey: Survey, is_applied: bool) -> Facts:
     """Gather from a survey what the planner needs, with each volume matched to its images.
 
     Without descriptions and snapshots, the facts serve only the check before a move.

@@ -26,7 +26,7 @@ def way_of(
     servers: Servers,
     volume: Volume,
     destinations: Sequence[Destination],
-    new_type: str | None = None,
+    new_type: str | None,
 ) -> Way | Left:
     """Work out how Cinder would copy the volume, or why that copy would not be safe.
 

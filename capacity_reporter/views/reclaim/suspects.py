@@ -11,7 +11,6 @@ from capacity_reporter.model.holdings import GlanceImage
 from capacity_reporter.survey.names import Kind, backup_of
 from capacity_reporter.survey.owners import Record, check_template
 from capacity_reporter.survey.value import Survey
-from capacity_reporter.text import UUID
 from capacity_reporter.views.reclaim.finding import Leftover
 
 _DAY_SECONDS = 24 * 3600
@@ -121,7 +120,7 @@ class Suspects:
                 yield Suspect(Leftover.ERROR_VOLUME, image, found, volume)
                 continue
             # Those of Cinder's image cache and of Glance's Cinder store are meant to lie still.
-            is_free = volume.status == "available" and not _holds_an_image(volume)
+            is_free = volume.status == "available" and not volume.holds_an_image
             changed_at = last_change(volume, found)
             if is_free and not volume.is_attached and changed_at and changed_at <= idle_since:
                 yield Suspect(Leftover.IDLE_VOLUME, image, found, volume)
@@ -241,7 +240,3 @@ class Suspects:
 def _of_users(found: Description) -> Iterator[RbdSnapshot]:
     """Ceph looks after those of groups and mirrors itself."""
     return (snapshot for snapshot in found.snapshots if snapshot.kind is SnapshotKind.USER)
-
-
-def _holds_an_image(volume: Volume) -> bool:
-    return volume.name.startswith("image-") and bool(UUID.fullmatch(volume.name[len("image-") :]))

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capacity_reporter.model.count import PoolCount
-from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool, gaps
+from capacity_reporter.usage.problems import Problems
+from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool
 from tests.support.scheduling import GIB, LAYOUT, TIB
 from tools.generated_maps import FULL_RATIO, Disk, PoolPlan, layout_of
 
@@ -139,14 +140,14 @@ def test_the_ratio_after_a_request_is_the_ratio_once_it_is_placed(described):
 def test_an_uncounted_pool_may_keep_its_data_in_any_other():
     counts = dict.fromkeys((0, 2), PoolCount(0, 0, 0, {}))
     for name in ("a", "alone"):
-        assert gaps(LAYOUT, counts, LAYOUT.pools_by_name[name]) == ["pool b is not counted"]
+        assert Problems(LAYOUT, counts).of(LAYOUT.pools_by_name[name]) == ["pool b is not counted"]
 
 
 def test_so_may_an_unread_namespace_but_not_an_image_with_no_header():
     problems = ("namespace x may not be read", "image y has no header")
     counts = dict.fromkeys((0, 2), PoolCount(0, 0, 0, {})) | {1: PoolCount(0, 0, 0, {}, problems)}
-    assert len(gaps(LAYOUT, counts, LAYOUT.pools_by_name["a"])) == 2
-    assert gaps(LAYOUT, counts, LAYOUT.pools_by_name["alone"]) == [f"pool b: {problems[0]}"]
+    assert len(Problems(LAYOUT, counts).of(LAYOUT.pools_by_name["a"])) == 2
+    assert Problems(LAYOUT, counts).of(LAYOUT.pools_by_name["alone"]) == [f"pool b: {problems[0]}"]
 
 
 def test_other_totals_give_what_a_new_calculation_gives():
