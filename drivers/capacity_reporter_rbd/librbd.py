@@ -43,5 +43,8 @@ def _written_bytes(image: Any) -> int | None:
     def note(_offset: int, length: int, exists: bool) -> None:
         lengths.append(length if exists else 0)
 
-    image.diff_iterate(0, image.size(), None, note, include_parent=False, whole_object=True)
+    # librbd 16.2.15 aborts the process on an empty range. Glance makes an image of size 0 for each
+    # snapshot of a server that boots from a volume.
+    if size := image.size():
+        image.diff_iterate(0, size, None, note, include_parent=False, whole_object=True)
     return sum(lengths)

@@ -31,6 +31,7 @@ def conf(cloud, ceph):
     images.create(ceph, "p", "parent", 33 * MIB)
     images.create(ceph, "p", "no-map", GIB, features=rbd.RBD_FEATURE_LAYERING)
     images.create(ceph, "p", "striped", GIB, stripe_unit=MIB, stripe_count=4)
+    images.create(ceph, "p", "of-size-0", 0)
     ceph.rbd("create", "--size=1G", "p/tenant/empty")
     for name in ("parent", "no-map", "striped"):
         images.write(ceph, "p", name, 8 * MIB)
@@ -69,7 +70,7 @@ def test_librbd_agrees_on_every_shape_of_image_also_while_one_is_changing(conf, 
                 image.resize(image.size() + 4 * MIB)
                 image.write(b"x", image.size() - 4 * MIB)
 
-    assert self_test(conf).startswith("success: librbd agrees with us on 6 of")
+    assert self_test(conf).startswith("success: librbd agrees with us on 7 of")
     with ThreadPoolExecutor(1) as executor:
         changing = executor.submit(keep_changing)
         try:

@@ -24,7 +24,7 @@ class Operator:
 
     def json(self, *arguments):
         done = self.run(*arguments, "-f", "json")
-        assert (done.returncode, done.stderr) == (0, "")
+        assert (done.returncode, done.stderr) == (0, ""), done.stderr
         return json.loads(done.stdout)
 
     def findings(self, *arguments):
