@@ -110,14 +110,14 @@ def _librbd(report: Report, census: Census, watcher: Watcher) -> Check:
     fsid, names = report.layout.fsid, {pool.id: pool.name for pool in report.layout.pools}
     images = [image for image in census.images if image.fsid == fsid]
     try:
-        comparison = self_test.check_fully(watcher.sessions(fsid), images)
+        agreement = self_test.check_fully(watcher.sessions(fsid), images)
     except CapacityReporterError as error:
         return Check("self-test", "warning", f"cluster {fsid} was not compared: {error}")
-    if difference := comparison.error(names):
+    if difference := agreement.error(names):
         return Check("self-test", "failure", f"cluster {fsid}: {difference}")
-    if not comparison.compared:
+    if not agreement.compared:
         return Check("self-test", "success", f"cluster {fsid} has no RBD image to compare")
-    sample = f"{comparison.compared} of the RBD images of cluster {fsid}"
+    sample = f"{agreement.compared} of the RBD images of cluster {fsid}"
     return Check("self-test", "success", f"librbd agrees with us on {sample}")
 
 

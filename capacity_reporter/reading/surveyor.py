@@ -155,8 +155,8 @@ class Surveyor:
         """Raise unless librbd agrees with our reading of a sample of each cluster's images."""
         for fsid, report in survey.reports.items():
             images = [image for image in survey.need(survey.images) if image.fsid == fsid]
-            comparison = self_test.check_fully(self.watcher.sessions(fsid), images)
-            if error := comparison.error({pool.id: pool.name for pool in report.layout.pools}):
+            agreement = self_test.check_fully(self.watcher.sessions(fsid), images)
+            if error := agreement.error({pool.id: pool.name for pool in report.layout.pools}):
                 raise error
 
     def _with(

@@ -33,7 +33,7 @@ class Difference(NamedTuple):
     librbd_s: object
 
 
-class Comparison(NamedTuple):
+class Agreement(NamedTuple):
     compared: int
     differences: tuple[Difference, ...]
     # Asked for only if something differs.
@@ -56,7 +56,7 @@ class Comparison(NamedTuple):
         )
 
 
-def check_fully(sessions: Sequence[Session], images: Sequence[ImageRecord]) -> Comparison:
+def check_fully(sessions: Sequence[Session], images: Sequence[ImageRecord]) -> Agreement:
     """Sizes, parents, snapshots and written bytes, of one cluster. Raises `CephError`."""
     listed = [image for image in images if image.place is Place.LISTED]
     found = read_descriptions(lambda _: sessions, _spread(listed, _CANDIDATES))
@@ -68,8 +68,8 @@ def check_fully(sessions: Sequence[Session], images: Sequence[ImageRecord]) -> C
     while True:
         for _ in comparison.look(sessions):
             pass
-        if comparison.comparison:
-            return comparison.comparison
+        if comparison.agreement:
+            return comparison.agreement
         time.sleep(_PAUSE_SECONDS)
 
 
@@ -81,7 +81,7 @@ class SizeTest:
         self._job = Job(f"the self-test of cluster {fsid}", runner)
         self._comparison: _Comparison | None = None
         self._began_at: float | None = None
-        self._verdict: Comparison | None = None
+        self._agreement: Agreement | None = None
         self.fault = Fault(f"cluster {fsid}")
 
     @property
@@ -90,7 +90,7 @@ class SizeTest:
         if self._began_at is None:
             return False
         is_late = time.monotonic() - self._began_at > _MOST_WAIT_SECONDS
-        return self._verdict is not None or bool(self._job.fault) or is_late
+        return self._agreement is not None or bool(self._job.fault) or is_late
 
     def poll(
         self,
@@ -100,11 +100,11 @@ class SizeTest:
     ) -> None:
         if self._job.running:
             return
-        if self._comparison and (comparison := self._comparison.comparison):
-            self._comparison, self._verdict = None, comparison
-            if error := comparison.error(pool_names):
+        if self._comparison and (agreement := self._comparison.agreement):
+            self._comparison, self._agreement = None, agreement
+            if error := agreement.error(pool_names):
                 self.fault.begin(error)
-            elif comparison.compared:
+            elif agreement.compared:
                 self.fault.end()
         if self._job.is_due(self._interval()):
             self._began_at = self._began_at or time.monotonic()
@@ -119,7 +119,7 @@ class SizeTest:
             return _RETRY_INTERVAL
         if self._comparison:
             return _PAUSE_SECONDS
-        has_passed = self._verdict and self._verdict.compared and not self.fault
+        has_passed = self._agreement and self._agreement.compared and not self.fault
         return _INTERVAL if has_passed else _RETRY_INTERVAL
 
 
@@ -130,7 +130,7 @@ class _Comparison:
         self._images, self._is_full = sorted(images, key=lambda image: image[:4]), is_full
         self._differences: list[Difference] = []
         self._looks = self._compared = 0
-        self.comparison: Comparison | None = None
+        self.agreement: Agreement | None = None
 
     def look(self, sessions: Sequence[Session]) -> Work:
         found: list[Difference] = []
@@ -148,10 +148,10 @@ class _Comparison:
         self._images = list(dict.fromkeys(each.image for each in self._differences))
         self._looks += 1
         if not self._differences:
-            self.comparison = Comparison(self._compared, ())
+            self.agreement = Agreement(self._compared, ())
         elif self._looks == _LOOKS:
             release = with_any_key(sessions, lambda session: session.ceph_release())
-            self.comparison = Comparison(self._compared, tuple(self._differences), release)
+            self.agreement = Agreement(self._compared, tuple(self._differences), release)
 
     def _both_readings(
         self, image: ImageRecord
