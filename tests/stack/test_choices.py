@@ -158,7 +158,8 @@ class TestManyKindsOfBackend:
         warning = "The disks of pool tiny are nearly full: osd.1 at 88%."
         assert done["scan"].stdout.startswith(f"WARNING: {warning}")
         assert re.search(f"written data +warning +{warning}", done["check"].stdout)
-        assert re.match(r"WARNING: .*@tiny are nearly full", done["show"].stdout)
+        warned = r"INCOMPLETE: no fresh report for \S+@silent.*\n\nWARNING: .*@tiny are nearly full"
+        assert re.match(warned, done["show"].stdout)
         assert not re.search("tiny.*raise", done["scan"].stdout + done["check"].stdout)
         assert (done["scan"].returncode, done["show"].returncode) == (0, 0)
 

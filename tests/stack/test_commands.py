@@ -146,11 +146,13 @@ def test_before_anything_is_enabled(cloud, ceph):
     found = remarks(check(cloud, status=1))
     assert {name: status for name, (status, _) in found.items()} == {
         "key": "warning",
+        "ceph": "warning",
         "reporter": "failure",
         "plugin": "warning",
         "capacity filter": "warning",
         "allowed ratio": "warning",
     }
+    assert found["ceph"][1] == "incomplete: pool neighbour is not counted"
     assert "has provisioned 2500 GiB" in found["capacity filter"][1]
     assert "today Cinder counts 0 GiB, and allows 2000 GiB more" in found["capacity filter"][1]
     assert "Nothing enforces that" in found["allowed ratio"][1]
