@@ -37,7 +37,7 @@ from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.plan import Plan
 from capacity_reporter.views.rebalance.surveyed import plan_of
 from capacity_reporter.views.reclaim.finding import Finding, Reclaimable
-from capacity_reporter.views.reclaim.surveyed import reclaimable
+from capacity_reporter.views.reclaim.surveyed import Leftovers
 
 __all__ = [
     "Audit",
@@ -154,7 +154,7 @@ def reclaim(survey: Survey, idle_days: int = IDLE_DAYS) -> Reclaimable:
 
     :param idle_days: For how long a detached volume must have been unchanged to be a finding.
     """
-    return reclaimable(survey, idle_days)
+    return Leftovers(survey, idle_days).reclaimable()
 
 
 def audit(survey: Survey) -> Audit:

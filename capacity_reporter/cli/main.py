@@ -58,7 +58,8 @@ _COMMANDS = {
     "check": ("test the configuration, Ceph and its disks, the broker and the plugin", _CONF),
 }
 _HELP_WIDTH = 78
-_OBJECTS_BETWEEN_COLLECTIONS = 500_000
+# More than a cloud of 100,000 volumes has.
+_OBJECTS_BETWEEN_COLLECTIONS = 3_000_000
 
 
 class _ForOsloConfig(argparse.Action):

@@ -1,19 +1,18 @@
 """`capacity-reporter reclaim`."""
 
 import argparse
-import dataclasses
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from capacity_reporter.cli import flags, output
 from capacity_reporter.cli.source import Source, failure_status
 from capacity_reporter.survey.gaps import failed_reads
 from capacity_reporter.survey.value import IDLE_DAYS
 from capacity_reporter.text import age_text, percent_text, size_text, some_of
-from capacity_reporter.views.reclaim.finding import Finding, Leftover, Reclaimable
-from capacity_reporter.views.reclaim.surveyed import PARTS, reclaimable
+from capacity_reporter.views.reclaim.finding import Confidence, Finding, Leftover, Reclaimable
+from capacity_reporter.views.reclaim.surveyed import PARTS, Leftovers
 
+_Sizes = dict[tuple[Confidence, str], list[int | None]]
 _FINDINGS_IN_A_TABLE = 50
 _LEGEND = {
     "unused": "Nothing can refer to it, and no client had its image open.",
@@ -52,21 +51,22 @@ def run(arguments: argparse.Namespace) -> int:
     survey = Source(arguments, idle_days=arguments.idle_days).survey(PARTS, arguments.pool)
     if not survey.reports:
         return failure_status(survey)
-    found = reclaimable(survey, arguments.idle_days, arguments.pool)
+    leftovers = Leftovers(survey, arguments.idle_days, arguments.pool)
     if arguments.format == "table":
+        found = leftovers.reclaimable(arguments.limit or _FINDINGS_IN_A_TABLE)
         output.print_problems(found.problems)
-        _print_report(found, arguments.limit or _FINDINGS_IN_A_TABLE, survey.addresses is not None)
+        _print_report(found, leftovers.sizes_by_kind(), survey.addresses is not None)
     else:
-        shown = dataclasses.replace(found, findings=found.findings[: arguments.limit])
+        found = leftovers.reclaimable(arguments.limit)
         rows = [
             row
             | {
                 "commands": " && ".join(map(on_one_line, row["commands"])),
                 "obstacles": " ".join(row["obstacles"]),
             }
-            for row in output.as_dicts(shown.findings if arguments.format == "csv" else ())
+            for row in output.as_dicts(found.findings if arguments.format == "csv" else ())
         ]
-        output.print_data(arguments.format, shown, rows, output.columns_of(Finding), found.problems)
+        output.print_data(arguments.format, found, rows, output.columns_of(Finding), found.problems)
         said = set(failed_reads(survey, PARTS))
         for problem in (each for each in found.problems if each not in said):
             output.complain(problem)
@@ -88,7 +88,7 @@ def on_one_line(command: str) -> str:
     return " ".join(map(quoted, shlex.split(command)))
 
 
-def _print_report(found: Reclaimable, limit: int, has_commands: bool) -> None:
+def _print_report(found: Reclaimable, sizes: _Sizes, has_commands: bool) -> None:
     if not found.findings:
         output.print_line(
             "Nothing was found that could be freed."
@@ -101,7 +101,7 @@ def _print_report(found: Reclaimable, limit: int, has_commands: bool) -> None:
         "could be freed if its owners agree."
     )
     print()
-    _print_kinds(found.findings)
+    _print_kinds(sizes)
     print()
     disks = (
         (
@@ -112,24 +112,20 @@ def _print_report(found: Reclaimable, limit: int, has_commands: bool) -> None:
     )
     headers = ("Fullest OSD, at best", "Now", "Without unused", "Without all")
     output.print_table(headers, disks, right=(1, 2, 3))
-    for number, finding in enumerate(found.findings[:limit], 1):
+    for number, finding in enumerate(found.findings, 1):
         print()
         _print_finding(number, finding)
-    output.print_notes(_notes(len(found.findings) - limit, has_commands))
+    output.print_notes(_notes(sum(map(len, sizes.values())) - len(found.findings), has_commands))
     output.print_legend(_LEGEND)
 
 
-def _print_kinds(findings: Sequence[Finding]) -> None:
-    sizes = defaultdict(list)
-    for finding in findings:
-        sizes[finding.confidence, finding.kind].append(finding.frees_at_most_bytes)
-
+def _print_kinds(sizes: _Sizes) -> None:
     def total(own: list[int | None]) -> str:
         known = [size for size in own if size is not None]
         more = f" and {len(own) - len(known):,} unknown" * (len(known) < len(own))
         return size_text(sum(known)) + more if known else "-"
 
-    ordered = sorted(sizes.items(), key=lambda item: -sum(filter(None, item[1])))
+    ordered = sorted(sizes.items(), key=lambda item: (-sum(filter(None, item[1])), item[0]))
     rows = ((kind, confidence, f"{len(own):,}", total(own)) for (confidence, kind), own in ordered)
     output.print_table(("Kind", "Confidence", "Findings", "Frees"), rows, right=(2, 3))
 

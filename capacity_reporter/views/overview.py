@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.survey.gaps import problems_of
-from capacity_reporter.survey.value import Part, Survey
+from capacity_reporter.survey.value import IDLE_DAYS, Part, Survey
 from capacity_reporter.usage.pools import PoolRow
 from capacity_reporter.views.audit import surveyed as audit
 from capacity_reporter.views.audit.rows import Audit
@@ -60,7 +60,7 @@ def overview_of(
             )
             failures += audit.unchecked(survey)
         if survey.has(reclaim.NEEDED):
-            gains = reclaim.gains_of(survey)
+            gains = reclaim.Leftovers(survey, IDLE_DAYS).gains
     except CapacityReporterError as error:
         failures.append(str(error))
     verdict = verdict_of(studies, readings, options, gains)

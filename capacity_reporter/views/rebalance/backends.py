@@ -57,6 +57,7 @@ class Backends:
         for service in sorted(facts.catalog.services, key=lambda s: (s.is_up, not s.is_disabled)):
             self._services[service.name] = service
         self._names = {service_of(name): name for name in facts.catalog.capabilities}
+        self._at_source: dict[object, Reason | None] = {}
         self._problems: dict[PoolKey, tuple[str, ...]] = {}
         self._data_pools_in_use: dict[PoolKey, set[int]] = {}
         for images in facts.images.values():
@@ -94,7 +95,12 @@ class Backends:
 
         With no reason, the volume has one image, and its backend is fit to copy it.
         """
-        name = volume.service
+        kind = volume.backend, *[(i.fsid, i.pool_id, i.data_pool_id) for i in images]
+        if kind not in self._at_source:
+            self._at_source[kind] = self._find_at_source(volume.service, images)
+        return self._at_source[kind]
+
+    def _find_at_source(self, name: str, images: Sequence[ImageRecord]) -> Reason | None:
         service, location = self._services.get(name), self._locations.get(name)
         if not images and not self._may_be_rbd(name):
             return Reason.NOT_RBD

@@ -10,7 +10,7 @@ from capacity_reporter.model.holdings import GlanceImage
 from capacity_reporter.survey.names import backup_of
 from capacity_reporter.survey.value import Survey
 from capacity_reporter.text import some_of
-from capacity_reporter.views.reclaim.finding import IN_OPENSTACK, OF_VOLUMES, Leftover
+from capacity_reporter.views.reclaim.finding import IN_OPENSTACK, OF_VOLUMES, Confidence, Leftover
 from capacity_reporter.views.reclaim.holders import Holders
 from capacity_reporter.views.reclaim.suspects import Suspect, Suspects
 
@@ -49,6 +49,10 @@ class Judgement(NamedTuple):
     is_unused: bool
     # Whether a clone that stays reads from it, so that removing it frees nothing.
     is_held: bool
+
+    @property
+    def confidence(self) -> Confidence:
+        return "unused" if self.is_unused else "ask"
 
 
 class Judge:

@@ -1,16 +1,18 @@
 """From a survey to the findings of `reclaim`."""
 
+import heapq
+import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from capacity_reporter.model.census import PoolKey
 from capacity_reporter.model.cinder import Volume
 from capacity_reporter.survey.gaps import problems_of
-from capacity_reporter.survey.value import IDLE_DAYS, OPTIONAL_SERVICES, OWNER_PARTS, Part, Survey
+from capacity_reporter.survey.value import OPTIONAL_SERVICES, OWNER_PARTS, Part, Survey
 from capacity_reporter.survey.written import Written
 from capacity_reporter.views.holdings.pools import check_pools, images_in
 from capacity_reporter.views.reclaim.commands import commands
-from capacity_reporter.views.reclaim.finding import Finding, Leftover, Reclaimable
-from capacity_reporter.views.reclaim.freed import Gain, disks_after, freed, gains
+from capacity_reporter.views.reclaim.finding import Confidence, Finding, Leftover, Reclaimable
+from capacity_reporter.views.reclaim.freed import disks_after, freed, gains
 from capacity_reporter.views.reclaim.judge import Judge, Judgement
 from capacity_reporter.views.reclaim.suspects import Suspect, last_change
 
@@ -27,38 +29,52 @@ _NOT_JUDGED = {
 }
 
 
-def gains_of(survey: Survey) -> dict[PoolKey, Gain]:
-    """The sums of `reclaimable`, without the words for each finding."""
-    judgements = Judge(survey).judgements(IDLE_DAYS)
-    return gains(judgements, freed(judgements, Written(survey)))
+class Leftovers:
+    """What could be freed. The sums come without the words for each finding, which take longer."""
 
+    def __init__(self, survey: Survey, idle_days: int, pools: Collection[str] = ()) -> None:
+        """With `pools`, only what is in them or frees space in them."""
+        check_pools(survey, pools)
+        self._survey, self._judge = survey, Judge(survey)
+        self._judgements = self._judge.judgements(idle_days)
+        self._sizes = freed(self._judgements, Written(survey))
+        if pools:
+            shown = set(images_in(survey, pools, by_data=True))
+            self._judgements = [each for each in self._judgements if each.suspect.image in shown]
+        self.gains = gains(self._judgements, self._sizes)
 
-def reclaimable(survey: Survey, idle_days: int, pools: Collection[str] = ()) -> Reclaimable:
-    """With `pools`, only what is in them or frees space in them."""
-    check_pools(survey, pools)
-    judge = Judge(survey)
-    judgements = judge.judgements(idle_days)
-    sizes = freed(judgements, Written(survey))
-    if pools:
-        shown = set(images_in(survey, pools, by_data=True))
-        judgements = [each for each in judgements if each.suspect.image in shown]
-    found = [_finding(survey, judge, each, sizes[each.suspect]) for each in judgements]
-    found.sort(
-        key=lambda f: (f.frees_at_most_bytes is None, -(f.frees_at_most_bytes or 0), f.pool, f.name)
-    )
-    problems = [*problems_of(survey, PARTS), *_unjudged(survey, judge.untold_count)]
-    by_pool = gains(judgements, sizes)
-    return Reclaimable(
-        findings=tuple(found),
-        unused_bytes=sum(gain.unused_bytes for gain in by_pool.values()),
-        ask_bytes=sum(gain.ask_bytes for gain in by_pool.values()),
-        disks=tuple(
-            disks for each in survey.reports.values() for disks in disks_after(each, by_pool)
-        ),
-        problems=tuple(problems),
-        complete=not problems,
-        counted_at=survey.counted_at,
-    )
+    def sizes_by_kind(self) -> dict[tuple[Confidence, str], list[int | None]]:
+        """What each finding frees at most."""
+        sizes = defaultdict(list)
+        for each in self._judgements:
+            sizes[each.confidence, each.suspect.leftover.kind].append(self._sizes[each.suspect])
+        return sizes
+
+    def reclaimable(self, limit: int | None = None) -> Reclaimable:
+        """With only that many of the largest findings. The totals still have them all."""
+        survey, judge, sizes = self._survey, self._judge, self._sizes
+
+        def order(each: Judgement) -> tuple[float, str, str]:
+            size, image = sizes[each.suspect], each.suspect.image
+            return (
+                math.inf if size is None else -size,
+                survey.pool_names[image.pool_key],
+                image.name,
+            )
+
+        first = heapq.nsmallest(limit or len(self._judgements), self._judgements, order)
+        problems = [*problems_of(survey, PARTS), *_unjudged(survey, judge.untold_count)]
+        return Reclaimable(
+            findings=tuple(_finding(survey, judge, each, sizes[each.suspect]) for each in first),
+            unused_bytes=sum(gain.unused_bytes for gain in self.gains.values()),
+            ask_bytes=sum(gain.ask_bytes for gain in self.gains.values()),
+            disks=tuple(
+                disks for each in survey.reports.values() for disks in disks_after(each, self.gains)
+            ),
+            problems=tuple(problems),
+            complete=not problems,
+            counted_at=survey.counted_at,
+        )
 
 
 def _unjudged(survey: Survey, untold_count: int) -> Iterator[str]:
@@ -86,7 +102,7 @@ def _finding(survey: Survey, judge: Judge, judgement: Judgement, size: int | Non
         pool=pool,
         name=image.name,
         snapshot=suspect.snapshot.name if suspect.snapshot else None,
-        confidence="unused" if judgement.is_unused else "ask",
+        confidence=judgement.confidence,
         frees_at_most_bytes=size,
         project_id=(owner.project_id or None) if owner else None,
         commands=lines,

@@ -185,6 +185,8 @@ class Suspects:
             if home and home[0] == image.fsid and (*home, image.name) in self._listed:
                 yield Suspect(Leftover.UNKNOWN_VOLUME, image, found, volume)
             return
+        if not found.snapshots:
+            return
         yield from self._clone_snapshots(image, found, volume)
         for snapshot in _of_users(found):
             if self.owners.of_snapshot(snapshot.name) or self.owners.names.clone_of(snapshot.name):
