@@ -87,7 +87,8 @@ def _kept_client(transport: Transport, target: oslo_messaging.Target, timeout: f
     # Only a retry makes oslo.messaging reconnect. With none, a connection whose channel it has
     # closed twice stays in the pool and fails for ever. Each retry also goes to the next node.
     # No more than that: the next report will be newer.
-    retry = max(1, 2 * spare_nodes(transport))
+    # A ping comes from a command, whose connection is new. Sent twice, it is logged as an error.
+    retry = max(int(target is not _ANY_REPORTER), 2 * spare_nodes(transport))
     return oslo_messaging.get_rpc_client(transport, target, retry=retry, timeout=timeout)
 
 
