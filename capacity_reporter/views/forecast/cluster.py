@@ -24,12 +24,12 @@ from capacity_reporter.views.forecast.ratio import (
     SafeRatios,
     fill_of_old_images,
 )
-from capacity_reporter.views.forecast.room import DiskRoom
 from capacity_reporter.views.forecast.rows import DisksRow, Forecast, LargestProject, QuotaRow
 from capacity_reporter.views.forecast.trend import Pace, Point, Trend, trend_of
 from capacity_reporter.views.forecast.words import ENFORCED_BY, HOW_TO_GET_DATES
 from capacity_reporter.views.losses import words
 from capacity_reporter.views.losses.aftermath import Aftermath, Amounts
+from capacity_reporter.views.losses.room import DiskRoom
 from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.losses.worst import Domain
 

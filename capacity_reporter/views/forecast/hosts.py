@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from capacity_reporter.disks.edits import plain_name
-from capacity_reporter.views.forecast.room import DiskRoom
 from capacity_reporter.views.losses.aftermath import Aftermath, Amounts, Use
+from capacity_reporter.views.losses.room import DiskRoom
 from capacity_reporter.views.losses.study import Study
 
 # The most that is tried is this many times today's hosts.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from capacity_reporter.model.layout import Pool
 from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool
 from capacity_reporter.views.forecast.image_sums import ImageSums
-from capacity_reporter.views.forecast.room import DiskRoom
 from capacity_reporter.views.forecast.rows import RatioWorking
 from capacity_reporter.views.losses.aftermath import Amounts
+from capacity_reporter.views.losses.room import DiskRoom
 from capacity_reporter.views.losses.study import Study
 from capacity_reporter.views.losses.words import loss_name
 from capacity_reporter.views.losses.worst import WORK, Progress, Worst, worst_losses
