@@ -42,8 +42,8 @@ _COMMANDS = {
         "--from /var/lib/capacity-reporter --months 18",
     ),
     "report": (
-        "write one HTML page that leads with the verdict; a login and daily captures add to it",
-        f"--output capacity.html --os-cloud admin {_CONF}",
+        "say how the disks stand and what to do about it, in the terminal or as one HTML page",
+        f"--os-cloud admin {_CONF}",
     ),
     "capture": (
         "save all that the other commands read in one file, for their --from",
