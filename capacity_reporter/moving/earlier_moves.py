@@ -30,9 +30,7 @@ class EarlierMoves:
             for key, name in survey.pool_names.items()
             if key[1] in survey.reports[key[0]].counts
         }
-        keys = {(key[0], name): key for key, name in self._pools.items()}
-        homes = survey.need(survey.backends).homes
-        self._homes = {backend: keys[pool] for backend, pool in homes.items() if pool in keys}
+        self._homes = survey.counted_homes(survey.need(survey.backends).homes)
         self._targets = {v.migration_target_of: v for v in self._volumes if v.migration_target_of}
 
     def faults(self) -> Iterator[tuple[str, str]]:

@@ -80,14 +80,14 @@ class Access:
             if self.user or self.keyring:
                 settings = replace(settings, ceph_user=self.user, ceph_keyring=self.keyring)
         settings = replace(settings, ceph_timeout=self.timeout or settings.ceph_timeout)
-        return Watcher(settings, self._backends(), logins, named_pools)
+        return Watcher(settings, self._backends, logins, named_pools)
 
     def configuration(self, settings: Settings) -> Configuration:
         if not self._confs:
             return Configuration(copying_clones=())
         from capacity_reporter.conf import hosts
 
-        backends = self._backends()
+        backends = self._backends
         return Configuration(
             hosts.name_template(self._confs[0]),
             settings.count_trash,
@@ -109,6 +109,7 @@ class Access:
 
         return [*map(files.load, filter(None, [self.config])), *hosts.load(self.host_configs)]
 
+    @functools.cached_property
     def _backends(self) -> list[Backend]:
         if not self._confs:
             return []

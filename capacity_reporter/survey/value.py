@@ -176,6 +176,15 @@ class Survey:
         reports = self.reports.items()
         return {(fsid, p.id): p.name for fsid, each in reports for p in each.layout.pools}
 
+    def counted_homes(self, homes: Mapping[str, tuple[str, str]]) -> dict[str, PoolKey]:
+        """Those of `CinderBackends.homes` whose pool was counted."""
+        keys = {
+            (fsid, name): (fsid, id_)
+            for (fsid, id_), name in self.pool_names.items()
+            if id_ in self.reports[fsid].counts
+        }
+        return {backend: keys[pool] for backend, pool in homes.items() if pool in keys}
+
     @functools.cached_property
     def owners(self) -> Owners:
         return Owners(self)

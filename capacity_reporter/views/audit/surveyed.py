@@ -13,13 +13,11 @@ from capacity_reporter.views.audit import compare
 from capacity_reporter.views.audit.rows import Audit, audit_from
 
 PARTS = frozenset({Part.IMAGES, Part.VOLUMES, Part.BACKENDS, Part.SECOND_LOOK})
-# By `host@section`: a cluster's fsid and a pool's name.
-_Homes = Mapping[str, tuple[str, str]]
 
 
 def first_findings(survey: Survey) -> compare.Findings:
     """Those that a second look has yet to confirm."""
-    return _compare(survey, _counted(survey.need(survey.backends).homes, survey))
+    return _compare(survey, survey.counted_homes(survey.need(survey.backends).homes))
 
 
 def audit_of(survey: Survey) -> Audit:
@@ -46,18 +44,11 @@ def _compare(survey: Survey, homes: Mapping[str, PoolKey]) -> compare.Findings:
     return compare.compare(images, volumes, homes, survey.configuration.name_template)
 
 
-def _counted(pools: _Homes, survey: Survey) -> dict[str, PoolKey]:
-    keys = {
-        (fsid, name): (fsid, id_)
-        for (fsid, id_), name in survey.pool_names.items()
-        if id_ in survey.reports[fsid].counts
-    }
-    return {backend: keys[pool] for backend, pool in pools.items() if pool in keys}
-
-
 def _counted_twice(survey: Survey) -> dict[str, PoolKey]:
     pools, later = survey.need(survey.backends).homes, survey.need(survey.second_look).survey
-    return dict(_counted(pools, survey).items() & _counted(pools, later or survey).items())
+    return dict(
+        survey.counted_homes(pools).items() & (later or survey).counted_homes(pools).items()
+    )
 
 
 def unchecked(survey: Survey) -> Iterator[str]:

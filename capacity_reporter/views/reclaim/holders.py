@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from capacity_reporter.model.cinder import Volume
-from capacity_reporter.survey.names import Names
 from capacity_reporter.survey.value import Part, Survey
 from capacity_reporter.text import some_of
 from capacity_reporter.views.reclaim.finding import OF_VOLUMES, Leftover
@@ -25,7 +24,7 @@ _TO_ASK: dict[Leftover, tuple[Part, ...]] = {
 
 class Holders:
     def __init__(self, survey: Survey) -> None:
-        self._names = Names(survey.configuration.name_template)
+        self._names = survey.owners.names
         self._unread = {part for part in _SERVICES if not survey.has([part])}
         # By the id of a volume or a Glance image.
         self._held: dict[str, list[str]] = defaultdict(list)
