@@ -10,6 +10,7 @@ error is a `CapacityReporterError`, whose text names the cause and the remedy.
 """
 
 import os
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -25,7 +26,7 @@ from capacity_reporter.usage.pools import PoolRow
 from capacity_reporter.views.audit.rows import Audit
 from capacity_reporter.views.audit.surveyed import audit_of
 from capacity_reporter.views.forecast.cluster import Options, forecast_of
-from capacity_reporter.views.forecast.history import readings_in_one_pass
+from capacity_reporter.views.forecast.history import readings_in_one_pass, readings_of
 from capacity_reporter.views.forecast.rows import Forecast
 from capacity_reporter.views.holdings.groups import GroupRow, ProjectRow, group_rows, project_rows
 from capacity_reporter.views.holdings.images import ImageRow, image_rows, largest
@@ -38,6 +39,8 @@ from capacity_reporter.views.rebalance.plan import Plan
 from capacity_reporter.views.rebalance.surveyed import plan_of
 from capacity_reporter.views.reclaim.finding import Finding, Reclaimable
 from capacity_reporter.views.reclaim.surveyed import Leftovers
+from capacity_reporter.views.verdict.judge import Assessment
+from capacity_reporter.views.verdict.rows import Verdict
 
 __all__ = [
     "Audit",
@@ -53,6 +56,7 @@ __all__ = [
     "ProjectRow",
     "Reclaimable",
     "Survey",
+    "Verdict",
     "WhatIfRow",
     "audit",
     "forecast",
@@ -65,6 +69,7 @@ __all__ = [
     "read",
     "reclaim",
     "save",
+    "verdict",
     "what_if",
 ]
 
@@ -172,7 +177,8 @@ def plan(survey: Survey, limits: Limits | None = None) -> Plan:
     :raises CapacityReporterError: If the survey was read without a login to OpenStack, or a limit
         names no project, volume, backend or type of this cloud.
     """
-    return plan_of(survey, limits or Limits())
+    with crushtool() as tool:
+        return plan_of(Studies(survey, tool), limits or Limits())
 
 
 def what_if(survey: Survey, changes: Changes | None = None) -> list[WhatIfRow]:
@@ -199,3 +205,21 @@ def forecast(
     options = Options(growth_bytes, months, fill)
     with crushtool() as tool:
         return forecast_of(readings_in_one_pass(surveys), lambda each: Studies(each, tool), options)
+
+
+def verdict(
+    survey: Survey,
+    earlier: Iterable[Survey] = (),
+    growth_bytes: int | None = None,
+    months: int = 12,
+    fill: float | None = None,
+) -> Verdict:
+    """How the disks stand and what to do, as `report` gives it. The rest is as for `forecast`.
+
+    :param earlier: Those of earlier days, for dates.
+    """
+    readings = [r for r in readings_in_one_pass(earlier) if r.taken_at < survey.taken_at]
+    options = Options(growth_bytes, months, fill)
+    with crushtool() as tool:
+        studies = Studies(survey, tool)
+        return Assessment(studies, readings + readings_of(survey), options, time.time()).verdict()

@@ -1,6 +1,7 @@
 """Making numbers readable, and other people's text harmless."""
 
 import re
+import shlex
 from collections.abc import Sequence
 
 GIB = 2**30
@@ -72,3 +73,32 @@ def age_text(seconds: int | None) -> str:
         f"{seconds // size:,} {unit}" for unit, size in _UNITS_OF_AGE if seconds >= 2 * size
     )
     return next(in_units, f"{seconds} s")
+
+
+def disks_of_class(device_class: str | None) -> str:
+    known = {None: "disks", "ssd": "SSDs", "hdd": "HDDs", "nvme": "NVMe disks"}
+    return known.get(device_class, f"{device_class} disks")
+
+
+def sentence(text: str) -> str:
+    """With a capital first letter. `str.capitalize` would lower the others."""
+    return text[:1].upper() + text[1:]
+
+
+def named(id_: str, name: str | None) -> str:
+    return f"{name} ({id_})" if name and name != id_ else id_
+
+
+def on_one_line(command: str) -> str:
+    """The same command in plain ASCII where it must be, so that no name can drive a terminal."""
+
+    def quoted(word: str) -> str:
+        if word.isprintable() and word.isascii():
+            return shlex.quote(word)
+        spelled = (
+            chr(b) if 32 <= b < 127 and chr(b) not in "\\'" else f"\\{b:03o}"
+            for b in word.encode(errors="surrogateescape")
+        )
+        return f"$'{''.join(spelled)}'"
+
+    return " ".join(map(quoted, shlex.split(command)))

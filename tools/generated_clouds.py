@@ -18,8 +18,9 @@ from capacity_reporter.model.report import Report, Route
 from capacity_reporter.settings import service_of
 from capacity_reporter.survey.value import BackendPool, CinderBackends, Configuration, Survey
 from capacity_reporter.text import GIB
+from capacity_reporter.usage.fill import Fill
 from capacity_reporter.views.rebalance.facts import Facts
-from capacity_reporter.views.rebalance.plan import Move
+from capacity_reporter.views.rebalance.plan import Move, Plan
 from capacity_reporter.views.rebalance.surveyed import facts_of
 from tools.generated_maps import FULL_RATIO, Disk, PoolPlan, layout_of
 
@@ -87,6 +88,20 @@ class Described:
             volume = self.volumes[move.volume_id]
             self.volumes[volume.id] = replace(volume, backend=move.destination)
             self.write(self._pool_of[move.destination], move.copy_bytes)
+
+    def with_data(self) -> "Described":
+        """Give each pool's statistics what its volumes have written."""
+        written = Counter[str]()
+        for id_, found in self.details.items():
+            written[self._data_pool_of(self.volumes[id_].backend or "")] += found.written_bytes or 0
+        for name, size_bytes in written.items():
+            self.write(name, size_bytes)
+        return self
+
+    def make_and_free(self, moves: Sequence[Move]) -> None:
+        self.make(moves)
+        for move in moves:
+            self.write(self._pool_of[move.source], -(move.written_bytes or 0))
 
     def write(self, name: str, size_bytes: int) -> None:
         """Add to a pool's statistics, which do not follow from its volumes."""
@@ -212,3 +227,15 @@ def seeded(
         objects = round(size * GIB * chance.betavariate(*written) / _OBJECT_BYTES)
         cloud.add(pool, size, objects * _OBJECT_BYTES / GIB)
     return cloud
+
+
+def use_between(plan: Plan, part: float) -> float:
+    """A target that far from the highest use of an OSD towards the mean."""
+    uses = [pool.before.fullest_osd_use or 0 for pool in plan.pools if pool.before]
+    return max(uses) - part * (max(uses) - sum(uses) / len(uses))
+
+
+def least_to_copy(cloud: Described, target: float) -> float:
+    """No plan can copy less. In a seeded cloud with separate disks, each set has one pool."""
+    [layout] = cloud.layouts
+    return sum(max(0, -Fill(layout).bytes_until(pool, target)) for pool in layout.pools)

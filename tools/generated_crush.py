@@ -42,7 +42,7 @@ _TUNABLES = {
 @dataclass(frozen=True)
 class PoolOn:
     name: str = "p"
-    # Its rule between `take default` and `emit`, with `;` between steps.
+    # Its rule between `take ROOT` and `emit`, with `;` between steps.
     steps: str = BY_HOST
     size: int = 3
     min_size: int = 2
@@ -54,6 +54,7 @@ class PoolOn:
     provisioned: float = 1.0
     # Keys of its entry in `osd dump`.
     more: Json = field(default_factory=dict)
+    root: str = "default"
 
 
 def survey_on(racks: Racks, *pools: PoolOn, out: Collection[int] = ()) -> Survey:
@@ -142,7 +143,7 @@ def _crush_lines(racks: Racks, pools: Sequence[PoolOn]) -> Iterator[str]:
     for id_, pool in enumerate(pools, 1):
         steps = [step.strip() for step in pool.steps.split(";")]
         first = sum(step.startswith("set_") for step in steps)
-        steps = [*steps[:first], "take default", *steps[first:], "emit"]
+        steps = [*steps[:first], f"take {pool.root}", *steps[first:], "emit"]
         yield f"rule r{id_} {{\nid {id_}\ntype replicated\nmin_size 1\nmax_size 20"
         yield from (*(f"step {step}" for step in steps), "}")
 

@@ -1,6 +1,7 @@
 """`capacity-reporter check`: named checks, each a success, a warning or a failure."""
 
 import argparse
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -8,19 +9,24 @@ from oslo_config import cfg
 
 from capacity_reporter import __version__, rpc
 from capacity_reporter.cli import output, scheduler_client
+from capacity_reporter.cli.studies import studier
 from capacity_reporter.conf import backends, files, options
 from capacity_reporter.exception import AccessDenied, BadMessage, CapacityReporterError, NoAnswer
 from capacity_reporter.model.answer import Answer, BackendAnswer, Question
-from capacity_reporter.model.census import Census, fault_lines
+from capacity_reporter.model.census import fault_lines
 from capacity_reporter.model.report import Report
 from capacity_reporter.placement import capabilities
+from capacity_reporter.reading.access import Access
+from capacity_reporter.reading.surveyor import Surveyor
 from capacity_reporter.settings import Backend, Settings, names_of, service_of
+from capacity_reporter.survey.value import Survey
 from capacity_reporter.text import one_safe_line, some_of
 from capacity_reporter.usage import shared_disks
 from capacity_reporter.usage.problems import Problems
 from capacity_reporter.views import over_subscription
-from capacity_reporter.watch import self_test
-from capacity_reporter.watch.watcher import Watcher
+from capacity_reporter.views.forecast.cluster import WITHOUT_LOGIN, Options
+from capacity_reporter.views.forecast.history import readings_of
+from capacity_reporter.views.verdict.judge import Assessment
 
 _STALE_SECONDS = 30
 
@@ -33,7 +39,7 @@ class Check(NamedTuple):
 
 def run(arguments: argparse.Namespace) -> int:
     conf = files.load(arguments.config, cfg.CONF)
-    results = [r._replace(detail=one_safe_line(r.detail)) for r in _checks(conf)]
+    results = [r._replace(detail=one_safe_line(r.detail)) for r in _checks(conf, arguments.config)]
     problems = [f"{r.check}: {r.detail}" for r in results if _leaves_a_gap(r)]
     if arguments.format == "table":
         output.print_problems(problems)
@@ -53,7 +59,7 @@ def _leaves_a_gap(result: Check) -> bool:
     return result.check in ("ceph", "key") and result.status != "success"
 
 
-def _checks(conf: cfg.ConfigOpts) -> Iterator[Check]:
+def _checks(conf: cfg.ConfigOpts, config: Sequence[str]) -> Iterator[Check]:
     try:
         settings, found = options.read_settings(conf), backends.rbd_backends(conf)
         transport = rpc.make_transport(conf)
@@ -61,19 +67,23 @@ def _checks(conf: cfg.ConfigOpts) -> Iterator[Check]:
         yield Check("configuration", "failure", str(error))
         return
     yield Check("configuration", "success", f"RBD backends: {', '.join(b.name for b in found)}")
-    census = None
+    files_found = [
+        *(f"--config-file={path}" for path in conf.config_file),
+        *(f"--config-dir={path}" for path in conf.config_dir),
+    ]
+    survey, surveyor = None, Surveyor(Access(config or files_found))
     try:
-        watcher = Watcher(settings, found)
+        survey = surveyor.read(WITHOUT_LOGIN, keeps_going=True)
     except CapacityReporterError as error:
         yield Check("bindings", "failure", str(error))
     else:
         yield Check("bindings", "success", "rados and rbd can be imported")
-        watcher.walk_once()
-        census = watcher.census(with_images=True)
-        yield from _ceph(census)
-        for report in census.reports.values():
+        yield from _ceph(survey)
+        for fsid, report in survey.reports.items():
             yield from _written_data(report)
-            yield _librbd(report, census, watcher)
+            yield _librbd(fsid, survey, surveyor)
+        if survey.reports:
+            yield _verdict(survey)
     try:
         reporter, reporter_version = _reporter(transport, found)
     except CapacityReporterError as error:
@@ -90,34 +100,43 @@ def _checks(conf: cfg.ConfigOpts) -> Iterator[Check]:
     yield _versions(reporter_version, answer)
     if answer.scheduler:
         yield from _report_ages(answer.backends, found)
-    if census:
-        yield from _over_subscription(answer, census, settings)
+    if survey:
+        yield from _over_subscription(answer, survey, settings)
 
 
-def _ceph(census: Census) -> Iterator[Check]:
-    for fault, line in fault_lines(census.faults):
+def _ceph(survey: Survey) -> Iterator[Check]:
+    for fault, line in fault_lines(survey.faults):
         name = "key" if isinstance(fault.error, AccessDenied) else "ceph"
         yield Check(name, "warning" if fault.is_neighbour else "failure", line)
-    for report in census.reports.values():
+    for report in survey.reports.values():
         problems = Problems(report.layout, report.counts).of_all()
         yield from (Check("ceph", "warning", f"incomplete: {problem}") for problem in problems)
-    if not census.faults:
-        counted = sum(len(report.counts) for report in census.reports.values())
+    yield from (Check("ceph", "warning", f"incomplete: {problem}") for problem in survey.problems)
+    if not survey.faults:
+        counted = sum(len(report.counts) for report in survey.reports.values())
         yield Check("key", "success", f"every RBD pool can be read ({counted} in all)")
 
 
-def _librbd(report: Report, census: Census, watcher: Watcher) -> Check:
-    fsid, names = report.layout.fsid, {pool.id: pool.name for pool in report.layout.pools}
-    images = [image for image in census.images if image.fsid == fsid]
+def _verdict(survey: Survey) -> Check:
+    """It never fails: full disks are no fault of the installation."""
+    with studier() as studies_of:
+        found = Assessment(studies_of(survey), readings_of(survey), Options(), time.time())
+    said = f"{found.urgency.label}: {found.headline}"
+    if found.urgency:
+        return Check("verdict", "warning", f"{said} {shared_disks.WHAT_TO_DO}")
+    return Check("verdict", "success", said)
+
+
+def _librbd(fsid: str, survey: Survey, surveyor: Surveyor) -> Check:
     try:
-        agreement = self_test.check_fully(watcher.sessions(fsid), images)
+        compared, difference = surveyor.compare_with_librbd(survey, fsid)
     except CapacityReporterError as error:
         return Check("self-test", "warning", f"cluster {fsid} was not compared: {error}")
-    if difference := agreement.error(names):
+    if difference:
         return Check("self-test", "failure", f"cluster {fsid}: {difference}")
-    if not agreement.compared:
+    if not compared:
         return Check("self-test", "success", f"cluster {fsid} has no RBD image to compare")
-    sample = f"{agreement.compared} of the RBD images of cluster {fsid}"
+    sample = f"{compared} of the RBD images of cluster {fsid}"
     return Check("self-test", "success", f"librbd agrees with us on {sample}")
 
 
@@ -203,12 +222,12 @@ def _report_ages(held: Sequence[BackendAnswer], found: Sequence[Backend]) -> Ite
             yield Check("report age", "success", f"{name}: {age:.0f} s")
 
 
-def _over_subscription(answer: Answer, census: Census, settings: Settings) -> Iterator[Check]:
+def _over_subscription(answer: Answer, survey: Survey, settings: Settings) -> Iterator[Check]:
     def results(check: str, found: Iterable[over_subscription.Allowance]) -> Iterator[Check]:
         return (Check(check, "warning" if v.is_warning else "success", v.text) for v in found)
 
-    yield from results("capacity filter", over_subscription.by_own_total(answer, census, settings))
-    for report in census.reports.values():
+    yield from results("capacity filter", over_subscription.by_own_total(answer, survey, settings))
+    for report in survey.reports.values():
         yield from results(
             "allowed ratio", over_subscription.by_all_pools(report, answer.filter_enabled)
         )

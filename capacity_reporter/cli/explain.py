@@ -33,6 +33,7 @@ _COLUMNS = (
     "handicap",
     "ratio_offset",
     "placement",
+    "service",
 )
 _POOLS_NAMED = 4
 _LEGEND = {
@@ -60,7 +61,9 @@ def add_flags(command: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    question = Question(arguments.size, arguments.volume_type, arguments.availability_zone)
+    question = Question(
+        arguments.size, arguments.volume_type, arguments.availability_zone, out_of_service=True
+    )
     transport = rpc.make_transport(files.load(arguments.config, cfg.CONF))
     answer = scheduler_client.query(transport, question)
     if answer.scheduler is None:
@@ -87,6 +90,9 @@ def _ratio(value: float | None) -> str:
 
 def _working(backend: BackendAnswer, answer: Answer, question: Question) -> Iterator[str]:
     title = f"{backend.rank or '-'}. {service_of(backend.name)}"
+    if backend.service != "enabled":
+        yield f"{title}: it is {backend.service}, so the scheduler does not consider it"
+        return
     if backend.refused_by:
         has_reason = backend.refused_by == "VirtualUsageFilter"
         yield f"{title}: refused by {backend.refused_by}" + f": {backend.refusal}" * has_reason

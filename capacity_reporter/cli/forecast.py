@@ -11,7 +11,7 @@ from capacity_reporter.text import percent_text, pools_named, size_text
 from capacity_reporter.views.forecast import cluster, words
 from capacity_reporter.views.forecast.rows import DisksRow, Forecast, QuotaRow
 
-_NOT_IN_CSV = ("safe_ratio_working", "largest_project", "projects")
+_NOT_IN_CSV = ("safe_ratio_working", "largest_project", "projects", "purchase")
 
 
 def add_flags(command: argparse.ArgumentParser) -> None:
@@ -67,7 +67,7 @@ def _print_disks(row: DisksRow) -> None:
         "Today": [f"{written} is written, and the fullest OSD is {use} full."],
         "Growth": [words.growth(row) if has_growth else None],
         "Lasts": [words.nearfull(row), words.recovery(row)],
-        "Hosts": [words.purchase(row) if has_growth else None, words.purchase_today(row)],
+        "Purchase": list(words.purchase(row)),
         "Projects": [words.grown_most(row)],
         "Safe ratio": [*words.safe_ratio(row), words.largest_project(row)],
     }

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 import msgspec
 
-from capacity_reporter.text import one_safe_line, percent_text, printable
+from capacity_reporter.text import on_one_line, one_safe_line, percent_text, printable
 
 # Wide enough that no row is ever folded in a pipe, where `grep` needs it whole.
 _PIPE_WIDTH = 10_000
@@ -57,6 +57,11 @@ def print_line(text: str, file: TextIO | None = None) -> None:
     columns = shutil.get_terminal_size().columns
     shown = _folded(text, columns, indent) if file.isatty() else printable(text)
     print(shown, file=file, flush=True)
+
+
+def print_command(command: str, indent: int) -> None:
+    """Never folded, so that it can be pasted."""
+    print(" " * indent + on_one_line(command))
 
 
 def print_beside(label: str, text: str, indent: int) -> None:

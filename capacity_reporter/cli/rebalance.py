@@ -11,10 +11,12 @@ from capacity_reporter.cli.source import Source, access_of, failure_status
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.model.cinder import Catalog
 from capacity_reporter.moving.run import PARTS_FOR_A_SAVED_PLAN, Run, lacks_a_flag
+from capacity_reporter.reading.crushtool import crushtool
 from capacity_reporter.survey.value import Part, Survey
 from capacity_reporter.text import human_bytes
+from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.rebalance import surveyed
-from capacity_reporter.views.rebalance.asked import not_two_types
+from capacity_reporter.views.rebalance.asked import check_limits, not_two_types
 from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.plan import Plan, decode
 from capacity_reporter.views.rebalance.remains import (
@@ -32,33 +34,39 @@ def add_flags(command: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     rebalance_flags.check(arguments)
+    check_limits(_limits(arguments, None))
     plan = None if arguments.plan is None else _load(arguments.plan)
     parts = PARTS_FOR_A_SAVED_PLAN if plan else _parts(arguments)
     access = replace(access_of(arguments), host_configs=tuple(arguments.host_config))
     source = Source(arguments, access if arguments.capture else access.with_default_config())
-    if not arguments.apply:
+    with crushtool() as tool:
+        if arguments.apply:
+            run = Run(source.surveyor, parts, tool, arguments.move_timeout, rebalance_apply.say)
+            source.print_gaps(run.survey, parts)
+            return (
+                _apply(arguments, run, plan) if run.survey.reports else failure_status(run.survey)
+            )
         if not (survey := source.survey(parts)).reports:
             return failure_status(survey)
-        _print(plan := surveyed.plan_of(survey, _limits(arguments, survey)), survey, arguments)
-        return _status(plan, survey, is_well=True)
-    run = Run(source.surveyor, parts, arguments.move_timeout, rebalance_apply.say)
-    source.print_gaps(survey := run.survey, parts)
-    if not survey.reports:
-        return failure_status(survey)
+        plan = surveyed.plan_of(Studies(survey, tool), limits := _limits(arguments, survey))
+    if arguments.left:
+        print_left(plan, remaining_volumes(survey, plan, limits), arguments.format)
+    else:
+        print_plan(plan, arguments.format, False, remaining_images(survey, plan))
+    return _status(plan, survey, is_well=True)
+
+
+def _apply(arguments: argparse.Namespace, run: Run, plan: Plan | None) -> int:
+    survey, limits = run.survey, None
     is_well = rebalance_apply.check_earlier_moves(run)
     if plan:
         run.check_saved(plan, arguments.ignore_hints)
     else:
-        is_well &= not lacks_a_flag(plan := run.plan(_limits(arguments, survey)))
-    _print(plan, survey, arguments)
-    return rebalance_apply.make_moves(arguments, plan, run) or _status(plan, survey, is_well)
-
-
-def _print(plan: Plan, survey: Survey, arguments: argparse.Namespace) -> None:
-    if arguments.left:
-        print_left(plan, remaining_volumes(survey, plan), arguments.format)
-    else:
-        print_plan(plan, arguments.format, arguments.apply, remaining_images(survey, plan))
+        is_well &= not lacks_a_flag(plan := run.plan(limits := _limits(arguments, survey)))
+    print_plan(plan, arguments.format, True, remaining_images(survey, plan))
+    return rebalance_apply.make_moves(arguments, plan, run, limits) or _status(
+        plan, survey, is_well
+    )
 
 
 def _status(plan: Plan, survey: Survey, is_well: bool) -> int:
@@ -68,7 +76,8 @@ def _status(plan: Plan, survey: Survey, is_well: bool) -> int:
 
 def _parts(arguments: argparse.Namespace) -> frozenset[Part]:
     parts = surveyed.parts_for(bool(arguments.attached or arguments.live), bool(arguments.retype))
-    return parts | {Part.PROJECT_NAMES} if arguments.left else parts
+    # A step may be to delete a snapshot that an image is made of.
+    return parts | {Part.GLANCE_IMAGES} if arguments.left else parts
 
 
 def _load(path: str) -> Plan:
@@ -86,7 +95,10 @@ def _load(path: str) -> Plan:
     return decode(saved)
 
 
-def _limits(arguments: argparse.Namespace, survey: Survey) -> Limits:
+def _limits(arguments: argparse.Namespace, survey: Survey | None) -> Limits:
+    """Before the cloud is read, the pairs of types cannot be told apart."""
+    pairs = arguments.retype or ()
+    catalog = survey.need(survey.backends).catalog if survey else None
     return Limits(
         target_ratio=arguments.target_ratio,
         max_moves=arguments.max_moves,
@@ -98,8 +110,9 @@ def _limits(arguments: argparse.Namespace, survey: Survey) -> Limits:
         crosses_clusters=bool(arguments.between_clusters),
         is_live=bool(arguments.live),
         allows_full_copies=bool(arguments.allow_full_copies),
-        retypes=_retypes(arguments.retype or (), survey.need(survey.backends).catalog),
+        retypes=_retypes(pairs, catalog) if catalog else dict.fromkeys(pairs, ""),
         ignores_hints=arguments.ignore_hints,
+        target_use=arguments.target_use,
     )
 
 

@@ -15,6 +15,7 @@ from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.moving.mover import Ending, Mover, Result
 from capacity_reporter.moving.run import Run
 from capacity_reporter.text import counted, human_bytes, some_of
+from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.plan import Move, Plan
 
 
@@ -25,25 +26,56 @@ def check_earlier_moves(run: Run) -> bool:
     return not faults
 
 
-def make_moves(arguments: argparse.Namespace, plan: Plan, run: Run) -> int:
-    """Return the exit status."""
+def make_moves(arguments: argparse.Namespace, plan: Plan, run: Run, limits: Limits | None) -> int:
+    """Return the exit status. A saved plan has no `limits`."""
     sys.stdout.flush()
+    moved = list[Move]()
     if moves := [move for move in plan.moves if move.command is None]:
         if not arguments.yes and not _agrees(moves):
             say("Nothing was moved.")
             return 1
         progress = Progress(moves)
         mover = run.mover(plan, arguments.parallel or DEFAULT_PARALLEL, progress.copying)
-        if not _make(moves, mover, progress):
+        results = _make(moves, mover, progress)
+        if any(result.outcome is Ending.FAILED for result in results):
             return 1
         if mover.is_stopping:
             return 128 + signal.SIGINT
+        moved = [result.move for result in results if result.outcome is Ending.MOVED]
+    if plan.target_use and not plan.drained:
+        return _go_on(arguments, run, plan.target_use, limits and limits.after(moved), moved)
     if left := run.count_undrained(plan):
         output.complain(
             f"the drain left {counted(left, 'volume')} on {some_of(plan.drained)}; run it with "
             "--left, and without --apply, to see why"
         )
     return int(bool(left))
+
+
+def _go_on(
+    arguments: argparse.Namespace,
+    run: Run,
+    target: float,
+    limits: Limits | None,
+    moved: Sequence[Move],
+) -> int:
+    """An object map overstates what a move frees, so only Ceph can say that the target is met."""
+    if not (above := run.disks_above(target, has_moved=bool(moved))):
+        say(f"Ceph shows no OSD above {target:.0%}.")
+        return 0
+    if moved and limits:
+        run.read()
+        plan = run.plan(limits)
+        if any(move.command is None for move in plan.moves):
+            say(f"Ceph shows that {' and '.join(above)}, so more must move:")
+            for move in plan.moves:
+                say(f"  {move.title}, to {move.destination}")
+            return make_moves(arguments, plan, run, limits)
+    output.complain(
+        f"{' and '.join(above)}, above the target of {target:.0%}; run it without --apply to see "
+        "what stands in the way"
+    )
+    return 1
 
 
 @contextlib.contextmanager
@@ -77,15 +109,16 @@ def _agrees(moves: Sequence[Move]) -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
-def _make(moves: Sequence[Move], mover: Mover, progress: Progress) -> bool:
-    outcomes: Counter[Ending] = Counter()
+def _make(moves: Sequence[Move], mover: Mover, progress: Progress) -> list[Result]:
+    results = []
     try:
         with progress.shown(), _stopping_at_ctrl_c(mover):
             for result in mover.run(moves):
-                outcomes[result.outcome] += 1
+                results.append(result)
                 _tell(result)
                 progress.ended(result.move)
     finally:
+        outcomes = Counter(result.outcome for result in results)
         not_started = len(moves) - outcomes.total() - len(mover.in_flight)
         say(
             f"{outcomes[Ending.MOVED]:,} moved, {outcomes[Ending.SKIPPED]:,} skipped, "
@@ -96,7 +129,7 @@ def _make(moves: Sequence[Move], mover: Mover, progress: Progress) -> bool:
         for move in mover.in_flight:
             for sentence in mover.on_clones(move):
                 output.complain(f"look at volume {move.volume_id}. {sentence}")
-    return not outcomes[Ending.FAILED]
+    return results
 
 
 def _tell(result: Result) -> None:

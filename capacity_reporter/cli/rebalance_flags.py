@@ -7,6 +7,7 @@ from capacity_reporter.exception import ConfigurationError
 
 _LIMITS = (
     "target_ratio",
+    "target_use",
     "max_moves",
     "max_bytes",
     "exclude_project",
@@ -46,6 +47,14 @@ def add(command: argparse.ArgumentParser) -> None:
         help="lower no pool further than this; with --drain, fill none beyond it "
         "(default: level the pools)",
     )
+    plan(
+        "--target-use",
+        type=flags.part,
+        metavar="PERCENT",
+        help="move written data to other disks until no OSD is fuller than this, as in 75%%, and "
+        "fill none beyond it; with --drain, only the latter (default: fill no disks beyond what "
+        "Ceph could recover from)",
+    )
     plan("--max-moves", type=flags.whole_number(10**9), metavar="N", help="move at most N volumes")
     plan("--max-bytes", type=flags.size, metavar="SIZE", help="copy at most this, such as 500G")
     for flag, metavar, text in (
@@ -69,7 +78,8 @@ def add(command: argparse.ArgumentParser) -> None:
         "--retype",
         action="append",
         metavar="OLD=NEW",
-        help="with --drain, move the volumes of one type by giving them another; may be repeated",
+        help="with --drain or --target-use, move the volumes of one type by giving them another; "
+        "may be repeated",
     )
     apply = command.add_argument_group("making the moves").add_argument
     apply("--apply", action="store_true", help="show the plan, ask, and make its moves")
@@ -100,8 +110,6 @@ def check(arguments: argparse.Namespace) -> None:
         raise ConfigurationError(
             "--apply must see the cloud as it is now, so it takes no --from; remove one of them"
         )
-    if _given(arguments, "retype") and arguments.plan is None and not arguments.drain:
-        raise ConfigurationError("--retype is for emptying a backend; add --drain BACKEND")
     if _given(arguments, "allow_full_copies") and not _given(arguments, "live", "retype", "plan"):
         raise ConfigurationError("--allow-full-copies does nothing alone; add --live or --retype")
     if _given(arguments, "left") and arguments.apply:

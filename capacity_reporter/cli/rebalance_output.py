@@ -1,22 +1,29 @@
 """A plan as tables, JSON or CSV."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from capacity_reporter.cli import output
 from capacity_reporter.cli.rebalance_remains import print_remains
-from capacity_reporter.text import age_text, counted, printable, size_text, some_of, times_text
+from capacity_reporter.text import (
+    age_text,
+    counted,
+    named,
+    percent_text,
+    printable,
+    size_text,
+    some_of,
+    times_text,
+)
 from capacity_reporter.views.rebalance.plan import Figures, Move, Plan, Skipped, encode
 from capacity_reporter.views.rebalance.remains import RemainingImage
 
 _MOVES_IN_A_TABLE = 1000
-_MOVE_LEGEND = {
-    "Size": "The provisioned size.",
-    "To copy": "The most data that the move copies.",
-}
 _POOL_LEGEND = {
     "Provisioned": "The total size of the images whose data goes to the pool.",
     "Ratio": "Provisioned / capacity. At 1.00x the pool would be just full if every image were "
     "written to its end.",
+    "Fullest OSD": "How full the pool's fullest OSD is with written data.",
     "After": "The same, once every move is made.",
 }
 
@@ -36,7 +43,7 @@ def print_plan(
     _print_closed(plan)
     if remains is not None:
         print_remains(remains)
-    output.print_legend(_MOVE_LEGEND | _POOL_LEGEND if plan.moves else _POOL_LEGEND)
+    output.print_legend(_POOL_LEGEND)
     if commands := [move.command for move in plan.moves if move.command]:
         output.print_notes(["--apply does not make these moves. The ratios above include them."])
         # Never folded, so that they can be pasted.
@@ -55,34 +62,33 @@ def _print_moves(moves: Sequence[Move]) -> None:
         )
     for (source, destination, how), along in sorted(routes.items()):
         print(printable(f"From {source} to {destination}{how}:"))
-        rows = (
-            (
-                move.volume_id,
-                size_text(move.size_bytes),
-                size_text(move.copy_bytes),
-                move.project_id,
-            )
-            for move in along
-        )
-        # The id is set like a number, so that it is never folded.
-        output.print_table(("Volume", "Size", "To copy", "Project"), rows, right=(0, 1, 2))
+        for move in along:
+            size, copied = size_text(move.size_bytes), size_text(move.copy_bytes)
+            output.print_line(f"  {move.title}: {size}, up to {copied} to copy")
+            server = move.server_id and named(move.server_id, move.server_name)
+            on = f", on server {server or move.server_name}" * bool(server or move.server_name)
+            output.print_line(f"    Of project {named(move.project_id, move.project_name)}{on}")
         print()
     if len(moves) > _MOVES_IN_A_TABLE:
         print(f"And {len(moves) - _MOVES_IN_A_TABLE:,} more moves. -f csv lists them all.\n")
 
 
 def _print_pools(plan: Plan) -> None:
-    def cells(figures: Figures | None) -> tuple[str, str]:
+    def cells(figures: Figures | None) -> tuple[str, str, str]:
         if figures is None:
-            return "-", "-"
-        return size_text(figures.committed_bytes), times_text(figures.virtual_usage_ratio)
+            return "-", "-", "-"
+        ratio, use = times_text(figures.virtual_usage_ratio), percent_text(figures.fullest_osd_use)
+        return size_text(figures.committed_bytes), ratio, use
 
-    rows = []
-    for pool in plan.pools:
-        (size, ratio), (size_after, ratio_after) = cells(pool.before), cells(pool.after)
-        rows.append((pool.name + " *" * bool(pool.problems), size, size_after, ratio, ratio_after))
-    headers = ("Pool", "Provisioned", "After", "Ratio", "After")
-    output.print_table(headers, rows, right=range(1, 5))
+    rows = (
+        (
+            pool.name + " *" * bool(pool.problems),
+            *itertools.chain(*zip(cells(pool.before), cells(pool.after), strict=True)),
+        )
+        for pool in plan.pools
+    )
+    headers = ("Pool", "Provisioned", "After", "Ratio", "After", "Fullest OSD", "After")
+    output.print_table(headers, rows, right=range(1, 7))
     if any(pool.problems for pool in plan.pools):
         output.print_notes(["* Its numbers are incomplete, so no volume moves to or from it."])
 
@@ -124,7 +130,7 @@ def _summary(plan: Plan, is_applied: bool) -> Iterator[str]:
     if slowed := [move for move in plan.moves if move.qos_seconds]:
         slowest = max(slowed, key=lambda move: move.qos_seconds or 0)
         yield (
-            f"QoS limits slow {counted(len(slowed), 'move')} down. That of {slowest.volume_id} "
+            f"QoS limits slow {counted(len(slowed), 'move')} down. That of {slowest.title} "
             f"takes at least {age_text(slowest.qos_seconds)}, and locks the volume for as long."
         )
     if plan.target_ratio and not plan.drained:

@@ -1,14 +1,14 @@
 """`capacity-reporter reclaim`."""
 
 import argparse
-import shlex
 from collections.abc import Iterator
 
 from capacity_reporter.cli import flags, output
 from capacity_reporter.cli.source import Source, failure_status
 from capacity_reporter.survey.gaps import failed_reads
 from capacity_reporter.survey.value import IDLE_DAYS
-from capacity_reporter.text import age_text, percent_text, size_text, some_of
+from capacity_reporter.text import age_text, on_one_line, percent_text, size_text, some_of
+from capacity_reporter.views.reclaim.commands import DEFERMENT
 from capacity_reporter.views.reclaim.finding import Confidence, Finding, Leftover, Reclaimable
 from capacity_reporter.views.reclaim.surveyed import PARTS, Leftovers
 
@@ -17,6 +17,7 @@ _FINDINGS_IN_A_TABLE = 50
 _LEGEND = {
     "unused": "Nothing can refer to it, and no client had its image open.",
     "ask": "Only a person can know whether it is still needed.",
+    "waiting": "It is in the trash, and keeps its space until someone removes it.",
     "Frees": "The most that it frees, before replication. An object that is partly written counts "
     "in full. It is - where that is unknown.",
 }
@@ -29,6 +30,11 @@ def add_flags(command: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME",
         help="list only what is in this pool; may be repeated",
+    )
+    command.add_argument(
+        "--unused",
+        action="store_true",
+        help="list only what nobody need be asked about, and what waits in the trash",
     )
     command.add_argument(
         "--idle-days",
@@ -51,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     survey = Source(arguments, idle_days=arguments.idle_days).survey(PARTS, arguments.pool)
     if not survey.reports:
         return failure_status(survey)
-    leftovers = Leftovers(survey, arguments.idle_days, arguments.pool)
+    leftovers = Leftovers(survey, arguments.idle_days, arguments.pool, arguments.unused)
     if arguments.format == "table":
         found = leftovers.reclaimable(arguments.limit or _FINDINGS_IN_A_TABLE)
         output.print_problems(found.problems)
@@ -63,8 +69,11 @@ def run(arguments: argparse.Namespace) -> int:
             | {
                 "commands": " && ".join(map(on_one_line, row["commands"])),
                 "obstacles": " ".join(row["obstacles"]),
+                "commands_to_free_now": " && ".join(map(on_one_line, row["commands_to_free_now"])),
             }
-            for row in output.as_dicts(found.findings if arguments.format == "csv" else ())
+            for row in output.as_dicts(
+                (*found.findings, *found.waiting) if arguments.format == "csv" else ()
+            )
         ]
         output.print_data(arguments.format, found, rows, output.columns_of(Finding), found.problems)
         said = set(failed_reads(survey, PARTS))
@@ -73,50 +82,53 @@ def run(arguments: argparse.Namespace) -> int:
     return failure_status(survey) if survey.faults else 0
 
 
-def on_one_line(command: str) -> str:
-    """The same command in plain ASCII where it must be, so that no name can drive a terminal."""
-
-    def quoted(word: str) -> str:
-        if word.isprintable() and word.isascii():
-            return shlex.quote(word)
-        spelled = (
-            chr(b) if 32 <= b < 127 and chr(b) not in "\\'" else f"\\{b:03o}"
-            for b in word.encode(errors="surrogateescape")
-        )
-        return f"$'{''.join(spelled)}'"
-
-    return " ".join(map(quoted, shlex.split(command)))
-
-
 def _print_report(found: Reclaimable, sizes: _Sizes, has_commands: bool) -> None:
-    if not found.findings:
+    if not found.findings and not found.waiting:
         output.print_line(
             "Nothing was found that could be freed."
             if found.complete
             else "It could not look everywhere, so whether anything can be freed is unknown."
         )
         return
-    output.print_line(
-        f"Up to {size_text(found.unused_bytes)} is unused. Up to {size_text(found.ask_bytes)} more "
-        "could be freed if its owners agree."
-    )
+    for line in _totals(found):
+        output.print_line(line)
     print()
-    _print_kinds(sizes)
-    print()
+    if sizes:
+        _print_kinds(sizes)
+        print()
     disks = (
         (
             f"{each.name} ({some_of(each.pools, 3)})",
             *map(percent_text, (each.fullest_osd_use, each.after_unused, each.after_all)),
+            *[percent_text(each.after_unused_and_waiting)] * bool(found.waiting),
         )
         for each in found.disks
     )
     headers = ("Fullest OSD, at best", "Now", "Without unused", "Without all")
-    output.print_table(headers, disks, right=(1, 2, 3))
-    for number, finding in enumerate(found.findings, 1):
+    with_trash = ("Without unused and waiting",) * bool(found.waiting)
+    output.print_table((*headers, *with_trash), disks, right=range(1, 5))
+    for number, finding in enumerate((*found.findings, *found.waiting), 1):
         print()
         _print_finding(number, finding)
     output.print_notes(_notes(sum(map(len, sizes.values())) - len(found.findings), has_commands))
     output.print_legend(_LEGEND)
+
+
+def _totals(found: Reclaimable) -> Iterator[str]:
+    def when(size_bytes: int, later_bytes: int) -> str:
+        now, later = size_text(size_bytes - later_bytes), size_text(later_bytes)
+        text = f" {now} of that is freed at once, and {later} after {DEFERMENT} in the trash."
+        return text * bool(later_bytes)
+
+    unused, ask = found.unused_bytes, found.ask_bytes
+    yield f"Up to {size_text(unused)} is unused.{when(unused, found.unused_later_bytes)}"
+    if ask:
+        yield (
+            f"Up to {size_text(ask)} more could be freed if its owners agree."
+            + when(ask, found.ask_later_bytes)
+        )
+    if found.waiting:
+        yield f"Up to {size_text(found.waiting_bytes)} waits in the trash."
 
 
 def _print_kinds(sizes: _Sizes) -> None:
@@ -142,11 +154,17 @@ def _print_finding(number: int, finding: Finding) -> None:
         f"{finding.owner_name or finding.owner_id}, of project {project}" if project else "unknown"
     )
     output.print_line(f"   Owner: {owner}. Age: {age_text(finding.age_seconds)}.")
+    if finding.confidence == "waiting":
+        output.print_line(f"   It is deferred until {finding.deferred_until:%Y-%m-%d %H:%M} UTC.")
     for obstacle in finding.obstacles:
         output.print_line(f"   {obstacle}")
     for command in finding.commands:
-        # Never folded, so that it can be pasted.
-        print(f"     {on_one_line(command)}")
+        output.print_command(command, 5)
+    if finding.commands_to_free_now:
+        then = "then " * bool(finding.commands)
+        output.print_line(f"   To free its space now, and give up the undo, {then}run:")
+    for command in finding.commands_to_free_now:
+        output.print_command(command, 5)
 
 
 def _notes(more: int, has_commands: bool) -> Iterator[str]:

@@ -112,6 +112,7 @@ class Cinder(Api):
                     each["name"] or "",
                     each["status"],
                     time_of(each["created_at"]),
+                    time_of(each["updated_at"] or each["created_at"]),
                 )
                 for each in found
             ]

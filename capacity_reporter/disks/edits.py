@@ -13,6 +13,12 @@ def plain_name(topology: Topology, item: int) -> str:
     return topology.name_of(item).partition("~")[0]
 
 
+def device_classes(topology: Topology) -> dict[int, str]:
+    """By OSD, from CRUSH's shadow buckets."""
+    shadows = (bucket for bucket in topology.buckets.values() if "~" in bucket.name)
+    return {osd: b.name.partition("~")[2] for b in shadows for osd in b.items if osd >= 0}
+
+
 def osds_under(topology: Topology, item: int) -> Iterator[int]:
     """Also those that are out or have no weight, since they may still hold data."""
     if item >= 0:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from capacity_reporter.disks.edits import device_classes
 from capacity_reporter.disks.expected import expected_shares
 from capacity_reporter.disks.groups import Grouping
 from capacity_reporter.model.layout import Layout, Pool
@@ -27,6 +28,8 @@ def placed(layout: Layout, topology: Topology) -> Layout:
     }
     grouping, builder = Grouping(topology, capacities), _TableBuilder(capacities)
 
+    classes = device_classes(topology)
+
     def place(pool: Pool) -> Pool:
         if (rule := topology.rules.get(pool.id)) is None:
             return pool
@@ -46,6 +49,7 @@ def placed(layout: Layout, topology: Topology) -> Layout:
             takes=grouping.takes(pool.id),
             placement="measured" if measured else "expected",
             problems=tuple(problems),
+            device_classes=tuple(sorted({classes[o] for o in by_rule.parts if o in classes})),
         )
 
     pools = tuple(map(place, layout.pools))

@@ -80,6 +80,8 @@ class VolumeSnapshot:
     name: str = ""
     status: str = "available"
     created_at: datetime | None = None
+    # None in a capture of 0.3.0.
+    updated_at: datetime | None = None
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,8 @@ class Pool:
     clone_objects: Natural = 0
     # The ids of its cache tiers. While one is nearly full, the pool has `nearfull` set.
     cache_tiers: tuple[Natural, ...] = ()
+    # Those of the OSDs that its rule can choose. A capture of 0.3.0 has them only in `takes`.
+    device_classes: tuple[str, ...] = ()
 
     @property
     def has_quota_of_objects(self) -> bool:

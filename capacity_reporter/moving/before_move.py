@@ -1,5 +1,6 @@
 """Reading again, just before a move, all that its safety rests on."""
 
+import functools
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -11,12 +12,16 @@ from capacity_reporter.model.census import ImageRecord
 from capacity_reporter.model.cinder import Volume
 from capacity_reporter.model.nova import Compute
 from capacity_reporter.model.report import Report
+from capacity_reporter.model.topology import Topology
 from capacity_reporter.moving.copies import FILLING_STATUSES, STATISTICS_LAG
 from capacity_reporter.reading.backends import read_protocols
+from capacity_reporter.reading.mappings import with_mappings
 from capacity_reporter.reading.servers import read_compute
 from capacity_reporter.reading.surveyor import Surveyor
 from capacity_reporter.survey.owners import VolumeImages
 from capacity_reporter.survey.value import Survey
+from capacity_reporter.views.losses.recovery import Recovery
+from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.rebalance.facts import Facts
 from capacity_reporter.views.rebalance.plan import Move
 from capacity_reporter.views.rebalance.surveyed import facts_of
@@ -31,8 +36,9 @@ _COUNT_LIVES_PER_WALK = 20
 class FreshFacts:
     """The last count, corrected for every volume that Cinder has changed since."""
 
-    def __init__(self, surveyor: Surveyor, survey: Survey) -> None:
-        self._surveyor, self._first = surveyor, survey
+    def __init__(self, surveyor: Surveyor, studies: Studies) -> None:
+        self._surveyor, self._studies = surveyor, studies
+        self._first = survey = studies.survey
         self._volumes = {volume.id: volume for volume in survey.volumes or ()}
         # The operator may have taken a while to agree.
         self._use(survey, time.monotonic() - (time.time() - survey.taken_at.timestamp()))
@@ -44,6 +50,7 @@ class FreshFacts:
         """
         cinder, sessions = self._surveyor.cinder, self._surveyor.watcher.sessions
         volume_id, reports = move.volume_id, self._fresh_reports()
+        recovery = functools.cache(lambda fsid: self._recovery(reports[fsid]))
         catalog = cinder.catalog()
         protocols = read_protocols(catalog, cinder)
         since = cinder.now - timedelta(seconds=time.monotonic() - self._counted_at) - STATISTICS_LAG
@@ -75,9 +82,25 @@ class FreshFacts:
             parents=None,
             snapshotted=snapshotted,
             read_at=cinder.now,
+            recovery=recovery,
             compute=self._compute(move, volumes.values()),
             type_rules=cinder.type_rules([move.project_id]) if move.new_volume_type else None,
         )
+
+    def _recovery(self, report: Report) -> Recovery | None:
+        """The losses are worked out anew only if a disk or a pool has come, gone or changed."""
+        fsid, sessions = report.layout.fsid, self._surveyor.watcher.sessions
+        studied = self._studies.survey
+        now = next(filter(None, (session.topology for session in sessions(fsid))), None)
+        if now and fsid in studied.topologies and _shape(now) != _shape(studied.topologies[fsid]):
+            survey = replace(
+                studied,
+                reports={**studied.reports, fsid: report},
+                topologies={**studied.topologies, fsid: now},
+            )
+            self._studies = self._studies.of_another(with_mappings(survey, sessions))
+        recovery = self._studies.recovery(fsid)
+        return recovery and recovery.as_of(report)
 
     def _compute(self, move: Move, volumes: Iterable[Volume]) -> Compute | None:
         """The move's server, and those whose volumes are moving."""
@@ -114,6 +137,13 @@ class FreshFacts:
         pools = [(fsid, id_) for fsid, report in survey.reports.items() for id_ in report.counts]
         names = [template % volume.name_id for volume in volumes]
         return VolumeImages(find_images(self._surveyor.watcher.sessions, pools, names), template)
+
+
+def _shape(topology: Topology) -> object:
+    """Without what changes all day: the OSDs' metadata, and where the balancer has put data."""
+    osds = {id_: replace(osd, reserved_bytes=0) for id_, osd in topology.osds.items()}
+    rules = {id_: (rule.size, rule.takes) for id_, rule in topology.rules.items()}
+    return osds, topology.buckets, rules, topology.backfillfull_ratio
 
 
 def _corrected(

@@ -17,6 +17,7 @@ from capacity_reporter.text import human_bytes
 from capacity_reporter.views.rebalance import reasons
 from capacity_reporter.views.rebalance.backends import Backends, Destination
 from capacity_reporter.views.rebalance.balance import Balance, Shift
+from capacity_reporter.views.rebalance.ceiling import Ceiling
 from capacity_reporter.views.rebalance.facts import Facts
 from capacity_reporter.views.rebalance.plan import Move, Plan
 from capacity_reporter.views.rebalance.qos import qos_seconds
@@ -120,9 +121,10 @@ class Rechecker:
         others = [copy for copy in copies(facts, backends, ours) if copy.volume_id != volume.id]
         is_thick = backends.is_thick(volume, move.new_volume_type)
         target = self._plan.target_ratio if self._plan.drained else None
+        ceiling = Ceiling(facts, self._plan.target_use)
         for to in candidates:
             shifts = _shifts(facts, image, to, way)
-            check_room(balance, to, shifts, way.peak_bytes, is_thick, others, target)
+            check_room(balance, to, shifts, way.peak_bytes, is_thick, others, target, ceiling)
         to, pool = candidates[0], balance.pool(image.pool_key).name
         self._check_limits(balance, to, shifts := _shifts(facts, image, to, way))
         self._check_images(move, image, pool, candidates)
@@ -170,6 +172,11 @@ class Rechecker:
                     f"allows {human_bytes(left)} more."
                 )
         if plan.drained:
+            return
+        if plan.target_use:
+            # By Ceph's own figures, which may show more freed than the plan expected.
+            if balance.fullest_osd_use(leaving.key) <= plan.target_use:
+                raise Objection(f"Its disks are at or below {plan.target_use:.0%} already.")
             return
         # While the plan holds, any step may be part of an exchange that gains in the end.
         ours = (shift for cleared in self._cleared.values() for shift in cleared.shifts)

@@ -6,7 +6,7 @@ from capacity_reporter.moving.before_move import FreshFacts
 from capacity_reporter.moving.clearance import Clearance, Rechecker
 from capacity_reporter.moving.following import FollowedMove
 from capacity_reporter.reading.surveyor import Surveyor
-from capacity_reporter.survey.value import Survey
+from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.rebalance.plan import Move, Plan
 from capacity_reporter.watch.details import with_any_key
 from capacity_reporter.watch.driver import OpenedImage
@@ -16,10 +16,10 @@ _JUST_STARTED = ("creating", "maintenance", "retyping")
 
 
 class Guard:
-    def __init__(self, plan: Plan, surveyor: Surveyor, survey: Survey) -> None:
+    def __init__(self, plan: Plan, surveyor: Surveyor, studies: Studies) -> None:
         self._surveyor, self._sessions = surveyor, surveyor.watcher.sessions
-        self._configuration = survey.configuration
-        self._fresh = FreshFacts(surveyor, survey)
+        self._configuration = studies.survey.configuration
+        self._fresh = FreshFacts(surveyor, studies)
         self._rechecker = Rechecker(plan, self._open_image, self._count_watchers)
         self._followed: dict[Move, FollowedMove] = {}
 

@@ -1,12 +1,15 @@
 """Whether a destination has room for a move now, with all else that is on its way there."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from capacity_reporter.exception import NotYet, Objection
+from capacity_reporter.model.census import PoolKey
 from capacity_reporter.moving.copies import Copy
 from capacity_reporter.text import some_of
 from capacity_reporter.views.rebalance.backends import Destination
 from capacity_reporter.views.rebalance.balance import Balance, Shift
+from capacity_reporter.views.rebalance.ceiling import Ceiling, gained_bytes
 
 _NO_ROOM = "Its destination cannot take it now."
 
@@ -19,6 +22,7 @@ def check_room(
     is_thick: bool,
     others: Sequence[Copy],
     target_ratio: float | None,
+    ceiling: Ceiling,
 ) -> None:
     """Raise `Objection` unless the destination has room for the move beside the other copies.
 
@@ -33,7 +37,13 @@ def check_room(
     if by_filter and not crowded.filter_refusal(balance.as_next_reported(to), size_bytes, is_thick):
         raise NotYet(f"{_NO_ROOM} {by_filter} The backend's next report should raise that.")
     refusal = by_filter or filled.written_refusal(to, peak_bytes)
-    # What has just been copied or removed changes both, once Ceph's statistics show it.
+    if not refusal and (gained := gained_bytes(balance, *shifts)):
+        arriving = Counter[PoolKey]()
+        for copy in near:
+            arriving[copy.key or to.key] += copy.copy_bytes
+        spare = peak_bytes - shifts[1].written_bytes
+        refusal = ceiling.refusal(filled, to.key, gained + spare, arriving)
+    # What has just been copied or removed changes these, once Ceph's statistics show it.
     may_pass = bool(refusal) and any(copy.is_worth_waiting_for for copy in near)
     refusal = refusal or crowded.ratio_refusal(to, size_bytes, [leaving])
     if not refusal and target_ratio:

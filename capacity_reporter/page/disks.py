@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from capacity_reporter.model.layout import Pool
 from capacity_reporter.model.report import Report
 from capacity_reporter.usage.ratios import ClusterUsage, PoolUsage, committed_by_pool
-from capacity_reporter.usage.shared_disks import SharedDisks, shared_disks
+from capacity_reporter.usage.shared_disks import SharedDisks, disks_named, shared_disks
 
 
 @dataclass(frozen=True)
 class DiskAmounts:
     shared: SharedDisks
+    title: str
     # Its pools, the largest first.
     pools: tuple[str, ...]
     # Other pools that use some of these OSDs. An estimate of their part is included.
@@ -48,9 +49,10 @@ def _amounts(cluster: ClusterUsage, shared: SharedDisks, pools: Sequence[Pool]) 
             raw.append((visitor, min(part * raw_capacity, _raw_bytes(visitor))))
     overheads = {usage.pool.overhead for usage, size in raw if size} or {largest.pool.overhead}
     overhead = overheads.pop() if len(overheads) == 1 else None
-    raw_written = sum(size * _written_part(usage) for usage, size in raw if size)
+    raw_written = sum(_raw_written(usage, size, usage.pool.name in names) for usage, size in raw)
     return DiskAmounts(
         shared=shared,
+        title=disks_named(sorted(pools, key=lambda pool: -pool.raw_used_bytes)),
         pools=names,
         visitors=tuple(usage.pool.name for usage, _ in raw[len(own) :]),
         overhead=overhead,
@@ -64,7 +66,7 @@ def _raw_bytes(usage: PoolUsage) -> float:
     return usage.committed_bytes * usage.pool.overhead
 
 
-def _written_part(usage: PoolUsage) -> float:
-    """Data that no image's size covers is already taken off the usable capacity."""
-    in_images = max(0, usage.pool.stored_bytes - usage.pool.snapshot_bytes)
-    return min(1, in_images / usage.committed_bytes)
+def _raw_written(usage: PoolUsage, provisioned_here: float, is_own: bool) -> float:
+    """As the table of pools has it. A visitor's is in proportion to what it provisions here."""
+    part = 1 if is_own else provisioned_here / (_raw_bytes(usage) or 1)
+    return usage.pool.stored_bytes * usage.pool.overhead * part

@@ -45,7 +45,8 @@ def render(overview: Overview) -> str:
             pools=sorted(overview.pools, key=_worst_first),
             disk_sets=sorted(amounts, key=lambda each: -_or_infinite(each.shared.storage_ratio)),
             verdict=overview.verdict,
-            losses=_losses(overview.verdict.losses),
+            assessment=overview.assessment,
+            losses=_losses(overview.assessment.what_if.pools),
             placement=placement_line(overview.pools),
             problems=overview.problems,
             warnings=[line for report in reports.values() for line in warnings(report.layout)],
@@ -118,6 +119,8 @@ def _environment() -> jinja2.Environment:
         "age": text.age_text,
         "some_of": lambda names: text.some_of(list(names)),
         "prose": _prose,
+        "sentence": text.sentence,
+        "on_one_line": text.on_one_line,
         "changed_ratios": _changed_ratios,
         "written": written_text,
     }

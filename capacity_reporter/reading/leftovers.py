@@ -4,16 +4,14 @@ The images were read before OpenStack's listings, and a service records a thing 
 image. So an image that no listing claims, and that is still there now, is not one being made.
 """
 
-import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from capacity_reporter.exception import CloudError, NotInCatalog
 from capacity_reporter.model.census import ImageRecord
-from capacity_reporter.settings import Login
 from capacity_reporter.survey.names import Kind
-from capacity_reporter.survey.value import Addresses, Recheck, Survey
+from capacity_reporter.survey.value import Recheck, Survey
 from capacity_reporter.views.reclaim.finding import OF_VOLUMES
 from capacity_reporter.views.reclaim.suspects import Suspects, claimed_ids
 from capacity_reporter.watch.details import read_ties
@@ -56,20 +54,3 @@ def _gone(surveyor: "Surveyor", kind: Kind, ids: Collection[str]) -> set[str]:
         return {id_ for id_ in ids if not surveyor.cinder.has("backups", id_)}
     api = surveyor.nova if kind is Kind.SERVER else surveyor.glance
     return {id_ for id_ in ids if not api.has(f"{kind.value}s", id_)}
-
-
-def addresses(survey: Survey, surveyor: "Surveyor") -> Addresses:
-    logins = {fsid: surveyor.watcher.sessions(fsid)[0].login for fsid in survey.reports}
-    cloud = surveyor.access.os_cloud or os.environ.get("OS_CLOUD")
-    return Addresses(
-        {fsid: tuple(_rbd_options(login)) for fsid, login in logins.items()},
-        (f"--os-cloud={cloud}",) if cloud else (),
-    )
-
-
-def _rbd_options(login: Login) -> Iterator[str]:
-    """Not the user, since our key may only read."""
-    if conf := login.ceph_conf or os.environ.get("CEPH_CONF"):
-        yield f"--conf={os.path.abspath(conf)}"
-    if not conf or login.cluster_name not in ("", "ceph"):
-        yield f"--cluster={login.cluster_name or 'ceph'}"

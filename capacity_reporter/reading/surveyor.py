@@ -13,6 +13,7 @@ from capacity_reporter.model.census import ImageRecord
 from capacity_reporter.model.cinder import Catalog
 from capacity_reporter.model.nova import Compute
 from capacity_reporter.reading.access import Access
+from capacity_reporter.reading.addresses import addresses
 from capacity_reporter.reading.backends import locations, read_backends
 from capacity_reporter.reading.mappings import with_mappings
 from capacity_reporter.reading.second_look import look_again
@@ -131,7 +132,8 @@ class Surveyor:
             if part in parts and survey.has(_NEEDS.get(part, ())):
                 with trying():
                     survey = self._with(part, survey, catalog, described)
-        return replace(survey, problems=tuple(dict.fromkeys(problems)))
+        where = addresses(survey, self.access, self.watcher.sessions)
+        return replace(survey, problems=tuple(dict.fromkeys(problems)), addresses=where)
 
     def count(
         self, configuration: Configuration, with_images: bool = True, is_shown: bool = True
@@ -153,11 +155,18 @@ class Surveyor:
 
     def test_itself(self, survey: Survey) -> None:
         """Raise unless librbd agrees with our reading of a sample of each cluster's images."""
-        for fsid, report in survey.reports.items():
-            images = [image for image in survey.need(survey.images) if image.fsid == fsid]
-            agreement = self_test.check_fully(self.watcher.sessions(fsid), images)
-            if error := agreement.error({pool.id: pool.name for pool in report.layout.pools}):
+        for fsid in survey.reports:
+            if error := self.compare_with_librbd(survey, fsid)[1]:
                 raise error
+
+    def compare_with_librbd(
+        self, survey: Survey, fsid: str
+    ) -> tuple[int, CapacityReporterError | None]:
+        """How many of the cluster's images were compared, and any difference."""
+        images = [image for image in survey.need(survey.images) if image.fsid == fsid]
+        agreement = self_test.check_fully(self.watcher.sessions(fsid), images)
+        names = {pool.id: pool.name for pool in survey.reports[fsid].layout.pools}
+        return agreement.compared, agreement.error(names)
 
     def _with(
         self, part: Part, survey: Survey, catalog: Catalog | None, described: Choice | None
@@ -201,11 +210,10 @@ class Surveyor:
                 return look_again(survey, count, sessions, self.cinder)
             case Part.RECHECK:
                 # Importing the rules would slow a plain `scan` down.
-                from capacity_reporter.reading.leftovers import addresses, recheck
+                from capacity_reporter.reading.leftovers import recheck
 
                 self.test_itself(survey)
-                asked = recheck(survey, self)
-                return replace(survey, recheck=asked, addresses=addresses(survey, self))
+                return replace(survey, recheck=recheck(survey, self))
         return survey
 
 

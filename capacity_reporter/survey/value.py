@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -121,6 +122,14 @@ class Addresses:
     # By fsid.
     rbd: Mapping[str, tuple[str, ...]]
     openstack: tuple[str, ...] = ()
+    # For our own commands: those that find Ceph, and `--host-config`.
+    ours: tuple[str, ...] = ()
+    other_hosts: tuple[str, ...] = ()
+
+    def our_command(self, name: str, *words: str) -> str:
+        login = self.openstack if name in ("audit", "reclaim", "rebalance", "report") else ()
+        hosts = self.other_hosts if name == "rebalance" else ()
+        return shlex.join(["capacity-reporter", name, *words, *self.ours, *hosts, *login])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,6 +1,8 @@
 """What images and their snapshots have written, by their object maps."""
 
-from capacity_reporter.model.census import ImageRecord
+from collections import Counter
+
+from capacity_reporter.model.census import ImageRecord, PoolKey
 from capacity_reporter.model.object_map import SnapshotUse
 from capacity_reporter.survey.value import Survey
 
@@ -37,3 +39,21 @@ class Written:
     def at_least(self, image: ImageRecord) -> int:
         """The part of `whole` that is known."""
         return (self.own(image) or 0) + (self.in_snapshots(image) or 0)
+
+
+def densities(survey: Survey) -> dict[PoolKey, float]:
+    """For each pool, what Ceph has allocated for a byte in its images' object maps.
+
+    A map counts an object in full, however little of it is written or however well it compresses.
+    """
+    in_maps: Counter[PoolKey] = Counter()
+    for image, found in (survey.descriptions or {}).items():
+        if found and found.written_bytes:
+            in_maps[image.fsid, image.data_pool_id] += found.written_bytes
+    return {
+        key: min(1, pool.raw_used_bytes / pool.overhead * live / in_maps[key])
+        for fsid, report in survey.reports.items()
+        for pool in report.layout.pools
+        if in_maps[key := (fsid, pool.id)]
+        for live in [max(0, 1 - pool.snapshot_bytes / (pool.stored_bytes or 1))]
+    }

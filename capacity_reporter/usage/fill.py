@@ -52,6 +52,10 @@ class Fill:
                 column.add_to(new._left, -raw)
         return new
 
+    def added_bytes(self, pool: Pool) -> int:
+        """All that `after` has added to the pool."""
+        return self._added.get(pool.id, 0)
+
     def writable_bytes(self, pool: Pool) -> int:
         """What the pool can take before an OSD, or its quota, reaches the nearfull ratio."""
         return 0 if pool.id in self._flagged else max(0, round(self._room(pool)))
@@ -62,26 +66,38 @@ class Fill:
 
     def bytes_until_full(self, pool: Pool) -> int:
         """What the pool can take before Ceph stops its writes: at the full ratio, or the quota."""
-        column, margin = (
-            self._table.column(pool.id),
-            self.layout.full_ratio - self.layout.nearfull_ratio,
-        )
-        rooms = (
-            (self._left[row] + self._sizes[row] * margin) / parts
-            for row, parts in zip(column.rows, column.parts, strict=True)
-        )
-        on_disks = min(rooms, default=0) * column.whole / pool.overhead
+        on_disks = self.bytes_until(pool, self.layout.full_ratio)
         return max(0, round(min(on_disks, self._room_in_quota(pool, 1))))
+
+    def bytes_until(self, pool: Pool, use: float) -> float:
+        """What the pool can take before one of its OSDs is that full. It is below 0 past that."""
+        column = self._table.column(pool.id)
+        rooms = map(truediv, (self._left_until(row, use) for row in column.rows), column.parts)
+        return min(rooms, default=0) * column.whole / pool.overhead
+
+    def excess(self, mix: Mapping[int, float], use: float) -> tuple[float, dict[int, float]] | None:
+        """Find the OSD that is hardest to bring down to `use` by freeing data like `mix`.
+
+        It gives the raw bytes that must leave that OSD and, by pool id, what one freed byte takes
+        off it. It gives None if none of those pools has data on an OSD that is above `use`.
+        """
+        loads = self._loads(mix)
+        over = (
+            (excess / load, excess, row)
+            for row, load in enumerate(loads)
+            if load and (excess := -self._left_until(row, use)) >= 1
+        )
+        if not (hardest := max(over, default=None)):
+            return None
+        pools, column = self.layout.pools_by_id, self._table.column
+        return hardest[1], {i: pools[i].overhead * column(i).share_of(hardest[2]) for i in mix}
 
     def times_writable(self, added: Mapping[int, float], pool: Pool) -> float:
         """How often those bytes, by pool id, fit before one of this pool's OSDs is nearly full.
 
         It is below 0 past that, by how many times as much would have to be freed.
         """
-        loads = [0.0] * len(self._left)
-        for pool_id, size_bytes in added.items():
-            raw_bytes = size_bytes * self.layout.pools_by_id[pool_id].overhead
-            self._table.column(pool_id).add_to(loads, raw_bytes)
+        loads = self._loads(added)
         rows = ((self._left[row], loads[row]) for row in self._table.column(pool.id).reach)
         return min(
             (left / load if load else 0 for left, load in rows if load or left <= 0), default=0
@@ -102,6 +118,16 @@ class Fill:
     def fullest_osd(self, pool: Pool) -> int | None:
         fullest = self._fullest_row(self._table.column(pool.id).reach)
         return fullest and self._table.osds[fullest[1]]
+
+    def _left_until(self, row: int, use: float) -> float:
+        return self._left[row] + self._sizes[row] * (use - self.layout.nearfull_ratio)
+
+    def _loads(self, added: Mapping[int, float]) -> list[float]:
+        loads = [0.0] * len(self._left)
+        for pool_id, size_bytes in added.items():
+            raw_bytes = size_bytes * self.layout.pools_by_id[pool_id].overhead
+            self._table.column(pool_id).add_to(loads, raw_bytes)
+        return loads
 
     def _room(self, pool: Pool) -> float:
         return min(self._room_on_disks(pool), self._room_in_quota(pool))

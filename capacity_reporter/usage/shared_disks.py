@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from capacity_reporter.model.layout import Layout, Pool
 from capacity_reporter.model.osd_use import osds_at, unpack_use
 from capacity_reporter.model.report import Report
-from capacity_reporter.text import human_bytes, pools_named, some_of
+from capacity_reporter.text import disks_of_class, human_bytes, pools_named, sentence, some_of
 from capacity_reporter.usage.fill import Fill
 from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool, finite
+
+WHAT_TO_DO = "`capacity-reporter report` gives the steps, and docs/filling-up.md explains them."
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,17 @@ def shared_disks(report: Report) -> Iterator[SharedDisks]:
         )
 
 
+def device_classes_of(pools: Sequence[Pool]) -> tuple[str, ...]:
+    in_takes = (take.partition("~")[2] for pool in pools for take in pool.takes)
+    return tuple(sorted({*in_takes, *(c for pool in pools for c in pool.device_classes)} - {""}))
+
+
+def disks_named(pools: Sequence[Pool]) -> str:
+    """Such as `the SSDs (pools volumes, images, vms)`."""
+    kinds = " and ".join(map(disks_of_class, device_classes_of(pools) or [None]))
+    return f"the {kinds} ({_named(pools)})"
+
+
 def warnings(layout: Layout, names: Collection[str] = ()) -> list[str]:
     """Why pools are nearly full, and what to do about it. Every such pool is in one at least.
 
@@ -106,7 +119,7 @@ def all_clears(report: Report) -> Iterator[str]:
         if in_doubt or disks.fullest_osd is None:
             continue
         line = (
-            f"The fullest disk of {_named(pools)} is osd.{disks.fullest_osd}, at "
+            f"The fullest of {disks_named(pools)} is osd.{disks.fullest_osd}, at "
             f"{disks.fullest_osd_use:.0%}. {human_bytes(disks.writable_bytes)} can be written "
             "before a disk is nearly full."
         )
@@ -148,10 +161,7 @@ def _of_disks(layout: Layout, osds: Collection[int], pools: Sequence[Pool]) -> s
         state, result = "full", "Ceph has stopped writes to them"
     else:
         state, result = "nearly full", f"Ceph stops writes at {layout.full_ratio:.0%}"
-    return (
-        f"The disks of {_named(pools)} are {state}: {figures}. {result}. Add OSDs, delete data, "
-        "or even the OSDs out with Ceph's balancer."
-    )
+    return f"{sentence(disks_named(pools))} are {state}: {figures}. {result}. {WHAT_TO_DO}"
 
 
 def _of_quotas(pools: Sequence[Pool], are_full: bool) -> str:

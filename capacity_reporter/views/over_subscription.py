@@ -10,12 +10,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from capacity_reporter.model.answer import Answer, BackendAnswer
-from capacity_reporter.model.census import Census, PoolKey
+from capacity_reporter.model.census import PoolKey
 from capacity_reporter.model.report import Report, Sender
 from capacity_reporter.placement import capabilities
 from capacity_reporter.placement.ledger import Ledger
 from capacity_reporter.placement.standing import Standing
 from capacity_reporter.settings import Settings
+from capacity_reporter.survey.value import Survey
 from capacity_reporter.text import some_of
 from capacity_reporter.usage.pools import pool_rows_of
 
@@ -51,14 +52,14 @@ def by_all_pools(report: Report, filter_enabled: bool) -> Iterator[Allowance]:
         )
 
 
-def by_own_total(answer: Answer, census: Census, settings: Settings) -> Iterator[Allowance]:
+def by_own_total(answer: Answer, survey: Survey, settings: Settings) -> Iterator[Allowance]:
     """Cinder's account of each backend: with the running value, and the file's if that differs."""
     ledger, sender = Ledger(settings), Sender()
-    for report in census.reports.values():
+    for report in survey.reports.values():
         ledger.receive(sender.message(report=report))
     # A snapshot or a clone asks `CapacityFilter` for as much as its volume's size.
     largest: dict[PoolKey, int] = {}
-    for image in census.images:
+    for image in survey.images or ():
         pool = image.pool_key
         largest[pool] = max(largest.get(pool, 1), image.size_bytes)
     for backend in answer.backends:

@@ -5,23 +5,22 @@ from dataclasses import dataclass
 
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.survey.gaps import problems_of
-from capacity_reporter.survey.value import IDLE_DAYS, Part, Survey
+from capacity_reporter.survey.value import Part, Survey
 from capacity_reporter.usage.pools import PoolRow
 from capacity_reporter.views.audit import surveyed as audit
 from capacity_reporter.views.audit.rows import Audit
-from capacity_reporter.views.forecast import cluster as forecast
-from capacity_reporter.views.forecast.history import Reading
 from capacity_reporter.views.holdings.groups import ProjectRow, project_rows
 from capacity_reporter.views.holdings.pools import images_in, pool_rows
 from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.rebalance import surveyed as rebalance
 from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.plan import Plan
-from capacity_reporter.views.reclaim import surveyed as reclaim
-from capacity_reporter.views.verdict import Verdict, verdict_of
+from capacity_reporter.views.verdict import judge
+from capacity_reporter.views.verdict.judge import Assessment
+from capacity_reporter.views.verdict.rows import Verdict
 
-_CINDER_PARTS = audit.PARTS | rebalance.PARTS | {Part.PROJECT_NAMES}
-PARTS = _CINDER_PARTS | reclaim.PARTS | forecast.PARTS
+_CINDER_PARTS = audit.PARTS | rebalance.NEEDED | {Part.PROJECT_NAMES}
+PARTS = _CINDER_PARTS | judge.PARTS
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class CinderFacts:
 class Overview:
     survey: Survey
     pools: Sequence[PoolRow]
+    assessment: Assessment
     verdict: Verdict
     cinder: CinderFacts | None
     # Why a view failed or fell short, although its parts were read.
@@ -44,24 +44,22 @@ class Overview:
 
     @property
     def problems(self) -> list[str]:
-        return [*problems_of(self.survey, PARTS), *self.failures]
+        found = (*problems_of(self.survey, PARTS), *self.verdict.problems, *self.failures)
+        return list(dict.fromkeys(found))
 
 
-def overview_of(
-    studies: Studies, readings: Sequence[Reading], options: forecast.Options
-) -> Overview:
-    survey, cinder, gains, failures = studies.survey, None, None, list[str]()
+def overview_of(studies: Studies, assessment: Assessment) -> Overview:
+    survey, cinder, failures = studies.survey, None, list[str]()
     try:
         if survey.has(_CINDER_PARTS):
             cinder = CinderFacts(
                 project_rows(survey, images_in(survey)),
                 audit.audit_of(survey),
-                rebalance.plan_of(survey, Limits()),
+                rebalance.plan_of(studies, Limits()),
             )
             failures += audit.unchecked(survey)
-        if survey.has(reclaim.NEEDED):
-            gains = reclaim.Leftovers(survey, IDLE_DAYS).gains
     except CapacityReporterError as error:
         failures.append(str(error))
-    verdict = verdict_of(studies, readings, options, gains)
-    return Overview(survey, pool_rows(survey), verdict, cinder, failures)
+    verdict = assessment.verdict()
+    failures = list(dict.fromkeys([*failures, *assessment.failures]))
+    return Overview(survey, pool_rows(survey), assessment, verdict, cinder, failures)

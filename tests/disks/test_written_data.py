@@ -126,7 +126,7 @@ def test_osds_at_87_percent_get_ceph_s_warning_ours_and_an_alert(ceph, tmp_path)
     write_image(ceph, "p", round((0.872 * node["kb"] - node["kb_used"]) * 1024))
     assert fullest_osd(ceph) == pytest.approx(0.87, abs=0.015), osds(ceph)
     wait_until(lambda: "OSD_NEARFULL" in ceph.command("health")["checks"], "Ceph's warning")
-    warning = f"WARNING: The disks of pool p are nearly full: osd.{osd} at {fullest_osd(ceph):.0%}."
+    warning = f"WARNING: The HDDs (pool p) are nearly full: osd.{osd} at {fullest_osd(ceph):.0%}."
     assert table(ceph).startswith(warning)
 
     watcher = Watcher(Settings(), logins=[Login(str(ceph.conf))])

@@ -13,6 +13,7 @@ from capacity_reporter.views.forecast.cluster import Options
 from capacity_reporter.views.forecast.history import readings_of
 from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.overview import overview_of
+from capacity_reporter.views.verdict.judge import Assessment
 from tools.generated_maps import Disk, PoolPlan, layout_of
 
 GIB, TIB = 2**30, 2**40
@@ -59,7 +60,8 @@ def on_hosts(report, sizes, copies=1):
 
 def overview_on(*history, fill=None):
     readings = [reading for survey in history for reading in readings_of(survey)]
-    return overview_of(Studies(history[-1], None), readings, Options(fill=fill))
+    studies, now = Studies(history[-1], None), history[-1].taken_at.timestamp()
+    return overview_of(studies, Assessment(studies, readings, Options(fill=fill), now))
 
 
 def with_use(layout, *percent):

@@ -12,12 +12,17 @@ from datetime import datetime, timezone
 from capacity_reporter.model.census import Place
 from capacity_reporter.moving.guard import Guard
 from capacity_reporter.moving.mover import Mover
+from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.watch.driver import OpenedImage
 
 
 class _Session:
     def __init__(self, live, fsid):
         self._live, self.fsid = live, fsid
+        self.topology = live.cloud.parts.get("topologies", {}).get(fsid)
+
+    def read_mapping(self):
+        return self._live.cloud.parts["mappings"][self.fsid]
 
     def _images(self, pool):
         layout = self.read_layout()
@@ -78,7 +83,7 @@ class LiveCloud:
         self.swap_ids, self.is_tidying, self.counts = set(), False, 0
 
     def guard(self, plan):
-        return Guard(plan, self, self.cloud.survey())
+        return Guard(plan, self, Studies(self.cloud.survey(), None))
 
     def mover(self, plan, parallel=2, timeout=None, on_progress=lambda *_: None):
         return Mover(self, self.guard(plan), parallel, timeout, lambda *_: None, on_progress)

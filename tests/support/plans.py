@@ -1,5 +1,6 @@
 """Described clouds with volumes to move, and their plans."""
 
+import functools
 import random
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -7,8 +8,10 @@ from datetime import datetime, timezone
 from capacity_reporter import api
 from capacity_reporter.model.cinder import TypeRules, VolumeType
 from capacity_reporter.model.nova import Compute, ComputeHost, Server
+from capacity_reporter.usage.fill import Fill
 from capacity_reporter.views.rebalance.facts import Limits
 from tools.generated_clouds import Described
+from tools.generated_crush import PoolOn, survey_on
 from tools.generated_maps import FSID, Disk, PoolPlan, layout_of
 
 GIB, TIB = 2**30, 2**40
@@ -112,3 +115,35 @@ def typed(specs=(), new_type=(), quotas=(), layout=None, cloud=None, old_type=()
 
 def retyped(cloud, **limits):
     return planned(cloud, retypes={"old": "new"}, **DRAIN_A, **limits)
+
+
+@functools.cache
+def _on_racks(seed):
+    chance = random.Random(seed)
+    racks = [
+        [[chance.choice((1, 2))] * chance.choice((1, 2, 3))] * chance.choice((3, 4, 5))
+        for _ in range(3)
+    ]
+    pools = (
+        PoolOn(name, root=f"rack{rack}", fill=0, pg_num=chance.choice((32, 128)))
+        for name, rack in zip("abcd", (0, 1, 2, 2), strict=True)
+    )
+    return survey_on(racks, *pools)
+
+
+def on_racks(seed):
+    """Pools of three copies on three sets of hosts, as CRUSH places them. `c` and `d` share one."""
+    survey = _on_racks(seed)
+    layout = replace(survey.reports[FSID].layout, osd_use=b"")
+    parts = {"topologies": survey.topologies, "mappings": survey.mappings}
+    return Described([layout], parts=parts)
+
+
+def fill_to(cloud, pool, use, size_gb=50, part=0.5, **fields):
+    """Add volumes until the pool's fullest OSD is about that full."""
+    [layout] = cloud.layouts
+    room = Fill(layout).bytes_until(layout.pools_by_name[pool], use)
+    count = max(0, int(room / (size_gb * part * GIB)))
+    ids = [cloud.add(pool, size_gb, size_gb * part, **fields) for _ in range(count)]
+    cloud.write(pool, round(count * size_gb * part * GIB))
+    return ids

@@ -2,6 +2,7 @@ import logging
 
 import pytest
 
+from capacity_reporter import api
 from capacity_reporter.cli.main import main
 
 
@@ -18,3 +19,14 @@ def command(capsys):
     yield run
     # A command turns it off for the whole process.
     logging.disable(logging.NOTSET)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(surveys):
+        (directory := tmp_path / "captures").mkdir()
+        for number, survey in enumerate(surveys):
+            api.save(survey, directory / f"{number}.json.gz")
+        return directory
+
+    return save

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from scipy import optimize, sparse
 
+from capacity_reporter import api
 from capacity_reporter.text import GIB
 from capacity_reporter.views.rebalance.balance import Balance
 from capacity_reporter.views.rebalance.facts import Facts, Limits
@@ -134,7 +135,39 @@ def _time_large_clouds() -> None:
             )
 
 
+def _time_relief(pools: int) -> None:
+    cloud = generated_clouds.seeded(0, pools, 100_000, 1000 // pools).with_data()
+    survey = cloud.survey()
+    target = generated_clouds.use_between(api.plan(survey, Limits(target_use=1)), 0.7)
+    started = time.perf_counter()
+    plan = api.plan(survey, Limits(target_use=target))
+    print(
+        f"100,000 volumes, {pools} pools, 1,000 OSDs, --target-use: {len(plan.moves):,} moves in "
+        f"{time.perf_counter() - started:.1f} s, "
+        f"{plan.copy_bytes / generated_clouds.least_to_copy(cloud, target):.3f} times the least"
+    )
+
+
+def _compare_relief(title: str, written: tuple[float, float]) -> None:
+    """The least is taken to be just what must be freed, as if a volume could be cut anywhere."""
+    times = []
+    for seed in range(0, 2 * len(_SEEDS), 2):
+        pools = 3 + seed // 2 % 4
+        cloud = generated_clouds.seeded(seed, pools, pools * (30, 60, 120)[seed % 3], 1, written)
+        survey = cloud.with_data().survey()
+        target = generated_clouds.use_between(api.plan(survey, Limits(target_use=1)), 0.5)
+        plan = api.plan(survey, Limits(target_use=min(1, target)))
+        if max(pool.after.fullest_osd_use or 0 for pool in plan.pools if pool.after) <= target:
+            times.append(plan.copy_bytes / generated_clouds.least_to_copy(cloud, min(1, target)))
+    figures = f"median {statistics.median(times):.3f}, worst {max(times):.3f}"
+    print(f"--target-use, {title}: {figures}; reached on {len(times)} of {len(_SEEDS)}")
+
+
 def run(_sandbox: Sandbox) -> None:
+    _time_relief(50)
+    _time_relief(3)
+    _compare_relief("mostly empty", generated_clouds.MOSTLY_EMPTY)
+    _compare_relief("half written", generated_clouds.HALF_WRITTEN)
     _time_large_clouds()
     _compare("Mostly empty, no limits", Limits(), generated_clouds.MOSTLY_EMPTY)
     _compare("Mostly empty, to 1.1", Limits(target_ratio=1.1), generated_clouds.MOSTLY_EMPTY)

@@ -13,11 +13,10 @@ from capacity_reporter.survey.gaps import problems_of
 from capacity_reporter.survey.value import OWNER_PARTS, Part, Survey
 from capacity_reporter.usage.problems import Problems
 from capacity_reporter.usage.ratios import committed_by_pool
-from capacity_reporter.usage.shared_disks import shared_disks
 from capacity_reporter.views.forecast import projects
 from capacity_reporter.views.forecast.history import History, Reading, histories
-from capacity_reporter.views.forecast.hosts import Purchase, hosts_to_add
 from capacity_reporter.views.forecast.image_sums import OLD, Holdings, ImageSums
+from capacity_reporter.views.forecast.purchase import Additions, Buyer
 from capacity_reporter.views.forecast.ratio import (
     LEAST_OLD_IMAGES,
     ImageFill,
@@ -29,9 +28,9 @@ from capacity_reporter.views.forecast.trend import Pace, Point, Trend, trend_of
 from capacity_reporter.views.forecast.words import ENFORCED_BY, HOW_TO_GET_DATES
 from capacity_reporter.views.losses import words
 from capacity_reporter.views.losses.aftermath import Aftermath, Amounts
-from capacity_reporter.views.losses.room import DiskRoom
+from capacity_reporter.views.losses.recovery import Headroom
+from capacity_reporter.views.losses.room import DiskRoom, disk_rooms
 from capacity_reporter.views.losses.what_if import Studies
-from capacity_reporter.views.losses.worst import Domain
 
 # What is read. Without a login, the projects are left out.
 WITHOUT_LOGIN = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.MAPPINGS})
@@ -56,11 +55,16 @@ class Options:
 
 @dataclass(frozen=True)
 class Outlook:
-    """A set of disks, with what it takes to draw its trend."""
+    """A set of disks, with what it takes to draw its trend and to advise on it."""
 
     row: DisksRow
     points: Sequence[Point]
     trend: Trend | None
+    disks: DiskRoom
+    # Which pools the growth goes to, and what each gains in the time that a purchase must last.
+    mix: Amounts
+    written: Amounts
+    headroom: Headroom
 
 
 def forecast_of(
@@ -88,8 +92,13 @@ def forecast_of(
 
 
 def soonest(row: DisksRow) -> tuple[date, float]:
-    first = min(row.nearfull_date or date.max, row.unrecoverable_date or date.max)
-    return first, -(row.fullest_osd_use or 0)
+    dates = (
+        row.nearfull_earliest,
+        row.nearfull_date,
+        row.unrecoverable_earliest,
+        row.unrecoverable_date,
+    )
+    return min(filter(None, dates), default=date.max), -(row.fullest_osd_use or 0)
 
 
 class ClusterForecast:
@@ -100,8 +109,7 @@ class ClusterForecast:
         self._report, self._study = self._survey.reports[self._fsid], studies.of(self._fsid)
         self._layout, self._today = self._report.layout, history.latest.taken_at.date()
         self._problems = Problems(self._layout, self._report.counts)
-        every = (DiskRoom(self._layout, each) for each in shared_disks(self._report))
-        self._sets = [disks for disks in every if disks.osds]
+        self._sets = disk_rooms(self._report)
 
     @property
     def is_complete(self) -> bool:
@@ -129,17 +137,19 @@ class ClusterForecast:
     def _outlook(self, disks: DiskRoom) -> Outlook:
         points = self._history.points(lambda reading: disks.size_of(reading.stored_bytes))
         trend, mix = self._trend(points, disks.size_of(self._given)), self._mix(disks)
-        used, loss, room = points[-1].size_bytes, self._worst_loss(disks), math.inf
-        if self._study and loss:
-            room = disks.room_after(self._study, loss[1], mix)
+        used, recovery = points[-1].size_bytes, self._studies.recovery(self._fsid)
+        room, loss = recovery.of_disks(disks, mix) if recovery else Headroom()
         grown = trend and max(0, trend.likely.grown(self._options.months * DAYS_A_MONTH))
         written = disks.as_written(mix, grown) if grown else {}
-        purchase = Purchase(why_none=_NO_GROUPS if trend else "the growth is unknown")
-        if self._study and trend:
-            purchase = hosts_to_add(self._study, disks, written, loss and loss[0].name)
-        nearfull_room, today = disks.room(mix), Purchase(() if self._study else None)
+        nearfull_room, domain = disks.room(mix), loss and loss[0]
+        hosts, purchase = Additions(why_none=_NO_GROUPS if trend else "the growth is unknown"), None
+        today = Additions(() if self._study else None)
         if self._study and min(room, nearfull_room) <= 0:
-            today = hosts_to_add(self._study, disks, {}, loss and loss[0].name)
+            today = (buyer := Buyer(self._study, disks, {}, domain)).hosts
+            purchase = None if trend else buyer.purchase()
+        if self._study and trend:
+            buyer = Buyer(self._study, disks, written, domain)
+            hosts, purchase = buyer.hosts, buyer.purchase()
         row = DisksRow(
             **self._growth(disks.shared.name, used, nearfull_room, trend, len(points)),
             pools=tuple(pool.name for pool in disks.pools),
@@ -149,19 +159,20 @@ class ClusterForecast:
             unrecoverable_bytes=max(0, round(used + room)) if room < math.inf else None,
             **self._dates("unrecoverable", trend, room),
             months=self._options.months,
-            hosts_to_add=None if purchase.hosts_like is None else len(purchase.hosts_like),
-            hosts_to_add_if_balanced=purchase.count_if_balanced,
-            hosts_like=purchase.hosts_like or (),
+            hosts_to_add=None if hosts.like is None else len(hosts.like),
+            hosts_to_add_if_balanced=hosts.count_if_balanced,
+            hosts_like=hosts.like or (),
             written_by_then_bytes={
                 self._layout.pools_by_id[id_].name: round(size) for id_, size in written.items()
             },
-            hosts_needed_today=None if today.hosts_like is None else len(today.hosts_like),
-            why_no_hosts=purchase.why_none,
+            hosts_needed_today=None if today.like is None else len(today.like),
+            why_no_hosts=hosts.why_none,
             **self._safe_ratio(disks),
             largest_project=self._largest_project(disks, loss and loss[1]),
             **self._projects(disks),
+            purchase=purchase,
         )
-        return Outlook(row, points, trend)
+        return Outlook(row, points, trend, disks, mix, written, Headroom(room, loss))
 
     @functools.cached_property
     def _given(self) -> Amounts:
@@ -226,10 +237,6 @@ class ClusterForecast:
             f"{prefix}_{key}": None if count is None else self._today + timedelta(days=count)
             for key, count in zip(("date", "earliest", "latest"), days, strict=True)
         }
-
-    def _worst_loss(self, disks: DiskRoom) -> tuple[Domain, Aftermath] | None:
-        backfilled = self._studies.worst(self._study).backfilled if self._study else {}
-        return next((backfilled[pool.id] for pool in disks.pools if pool.id in backfilled), None)
 
     @functools.cached_property
     def _safe_ratios(self) -> SafeRatios | None:

@@ -9,7 +9,7 @@ from capacity_reporter.usage.ratios import ClusterUsage, committed_by_pool
 from capacity_reporter.views.forecast.image_sums import ImageSums
 from capacity_reporter.views.forecast.rows import RatioWorking
 from capacity_reporter.views.losses.aftermath import Amounts
-from capacity_reporter.views.losses.room import DiskRoom
+from capacity_reporter.views.losses.room import DiskRoom, steps_until
 from capacity_reporter.views.losses.study import Study
 from capacity_reporter.views.losses.words import loss_name
 from capacity_reporter.views.losses.worst import WORK, Progress, Worst, worst_losses
@@ -88,8 +88,9 @@ class SafeRatios:
     def _steps(self, disks: DiskRoom, without: Sequence[str], trial: float) -> float:
         """The most that the images may hold, as a multiple of what they have provisioned today."""
         after, limit = self._study.after(without), self._layout.nearfull_ratio
-        end = self._filled(trial)
-        return trial * disks.steps_until(self._study, after, self._emptied, end, limit)
+        ends = self._emptied, self._filled(trial)
+        empty, filled = (self._study.data_with(each).use(after).by_osd for each in ends)
+        return trial * steps_until(empty, filled, disks.osds, limit)
 
     def _filled(self, scale: float) -> Amounts:
         return {id_: less + scale * self._mix.get(id_, 0) for id_, less in self._emptied.items()}

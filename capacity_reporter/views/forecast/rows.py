@@ -42,6 +42,29 @@ class RatioWorking:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DiskOrder:
+    count: int
+    device_class: str | None
+    size_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Purchase:
+    """The disks to buy. All are like some that these pools have now."""
+
+    disks: tuple[DiskOrder, ...]
+    # 0 if they go into today's hosts. `by_host` then says how many each gets.
+    new_host_count: int
+    by_host: dict[str, int]
+    # For `what-if`: the hosts for `--add-host`, or else the OSDs for `--add-osd`.
+    add_like: tuple[str, ...]
+    # Both with the new disks, and with the growth.
+    fullest_osd_use: float
+    worst_loss: str | None
+    fullest_osd_use_after_loss: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class GrowthRow:
     """A date is that of the last capture for what has already happened.
 
@@ -102,6 +125,8 @@ class DisksRow(GrowthRow):
     projects_since: date | None
     # False if that is only what they have created since then, for want of an earlier capture.
     projects_are_compared: bool
+    # To last `months` or, with no trend, for today's data. None if none is needed or known.
+    purchase: Purchase | None
 
 
 @dataclass(frozen=True, kw_only=True)

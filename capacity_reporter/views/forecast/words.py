@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from datetime import date
 
-from capacity_reporter.text import human_bytes, some_of
+from capacity_reporter.text import counted, disks_of_class, human_bytes, some_of
 from capacity_reporter.views.forecast.image_sums import OLD
-from capacity_reporter.views.forecast.rows import DisksRow, GrowthRow
+from capacity_reporter.views.forecast.rows import DiskOrder, DisksRow, GrowthRow, Purchase
 from capacity_reporter.views.forecast.trend import Pace
 
 _PACES = {
@@ -80,25 +80,46 @@ def recovery(row: DisksRow) -> str | None:
     return f"Too full to recover from {loss} {when(row, *dates)}, {room}."
 
 
-def purchase(row: DisksRow) -> str:
-    months = f"{row.months} month{'s' * (row.months != 1)}"
-    if row.hosts_to_add is None:
-        text = f"Unknown, as {row.why_no_hosts}."
-    elif row.hosts_to_add:
-        like = some_of(list(dict.fromkeys(row.hosts_like)))
-        hosts = f"{row.hosts_to_add:,} host{'s' * (row.hosts_to_add > 1)}"
-        text = f"Add {hosts} like {like} to last {months}."
-    else:
-        return f"No new host is needed for {months}."
-    if row.hosts_to_add_if_balanced not in (None, row.hosts_to_add):
-        text += f" With the data fully balanced, {row.hosts_to_add_if_balanced or 'none'} would do."
-    return text
+def purchase(row: DisksRow) -> Iterator[str]:
+    months = counted(row.months, "month")
+    if bought := row.purchase:
+        yield f"{order(bought)}, {f'to last {months}' if row.pace else 'for the data of today'}."
+        yield where(bought, row.hosts_to_add if row.pace else row.hosts_needed_today)
+        if bought.fullest_osd_use_after_loss:
+            yield (
+                f"The fullest OSD is then {bought.fullest_osd_use:.0%} full, and "
+                f"{bought.fullest_osd_use_after_loss:.0%} after the loss of {bought.worst_loss}."
+            )
+    elif row.hosts_to_add == 0:
+        yield f"No new disk is needed for {months}."
+    elif row.pace:
+        yield f"Unknown, as {row.why_no_hosts}."
+    if row.pace and row.hosts_needed_today:
+        yield "Today's data alone needs more disks already."
 
 
-def purchase_today(row: DisksRow) -> str | None:
-    if not (count := row.hosts_needed_today):
-        return None
-    return f"Today's data alone needs {count:,} more host{'s' * (count > 1)} like the present ones."
+def order(bought: Purchase) -> str:
+    """`Add 12 SSDs of 3.8 TB`, in the decimal units in which disks are sold."""
+
+    def one(each: DiskOrder) -> str:
+        kind = disks_of_class(each.device_class)
+        size, unit = (
+            (each.size_bytes / 1e12, "TB")
+            if each.size_bytes >= 1e12
+            else (each.size_bytes / 1e9, "GB")
+        )
+        return f"{each.count:,} {kind.removesuffix('s' * (each.count == 1))} of {size:.3g} {unit}"
+
+    return f"Add {' and '.join(map(one, bought.disks))}"
+
+
+def where(bought: Purchase, hosts_instead: int | None) -> str:
+    if count := bought.new_host_count:
+        each = math.ceil(sum(disks.count for disks in bought.disks) / count)
+        return f"They need {counted(count, 'new host')}, with {each:,}{' each' * (count > 1)}."
+    bays = some_of([f"{count} in {host}" for host, count in bought.by_host.items()])
+    instead = f" If not, it takes {counted(hosts_instead or 0, 'new host')}." * bool(hosts_instead)
+    return f"They fit in today's hosts if those have the free bays: {bays}.{instead}"
 
 
 def limit_text(ratio: float) -> str:
@@ -140,11 +161,11 @@ def largest_project(row: DisksRow) -> str | None:
 
 
 def grown_most(row: DisksRow) -> str | None:
-    if not row.projects:
+    if not (grown := [each for each in row.projects if each.written_bytes > 0]):
         return None
     each = (
         f"{p.name} {human_bytes(p.written_bytes)} ({human_bytes(p.provisioned_bytes)} provisioned)"
-        for p in row.projects
+        for p in grown
     )
     what = "More written" if row.projects_are_compared else "Written to images created"
     return f"{what} since {row.projects_since}: {', '.join(each)}."

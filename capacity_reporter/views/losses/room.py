@@ -1,13 +1,13 @@
-"""How much more data a set of disks can take, as they are and after a loss."""
+"""How much more data a set of disks can take."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from capacity_reporter.model.layout import Layout, Pool
+from capacity_reporter.model.report import Report
 from capacity_reporter.usage.fill import Fill
-from capacity_reporter.usage.shared_disks import SharedDisks
-from capacity_reporter.views.losses.aftermath import Aftermath, Amounts
-from capacity_reporter.views.losses.study import Study
+from capacity_reporter.usage.shared_disks import SharedDisks, disks_named, shared_disks
+from capacity_reporter.views.losses.aftermath import Amounts
 
 # In a smaller pool, what Ceph allocates says more of its headers than of its data.
 _TELLING_BYTES = 2**30
@@ -20,7 +20,7 @@ class DiskRoom:
         self.layout, self.shared = layout, shared
         own = (layout.pools_by_name[name] for name in shared.pools)
         self.pools = sorted(own, key=lambda pool: -pool.raw_used_bytes)
-        self.largest = self.pools[0]
+        self.largest, self.title = self.pools[0], disks_named(self.pools)
         rows = set(layout.table.column(self.largest.id).reach)
         self.osds = frozenset(layout.table.osds[row] for row in rows)
 
@@ -34,6 +34,10 @@ class DiskRoom:
         # By the id of each pool that has data here: what one byte of it counts for.
         self.weights = {p.id: raw / unit for p in layout.pools if (raw := raw_bytes_here(p))}
 
+    @property
+    def stored_bytes(self) -> dict[int, int]:
+        return {id_: self.layout.pools_by_id[id_].stored_bytes for id_ in self.weights}
+
     def size_of(self, stored_bytes: Mapping[int, float]) -> float:
         return sum(stored_bytes.get(id_, 0) * weight for id_, weight in self.weights.items())
 
@@ -46,25 +50,23 @@ class DiskRoom:
         """Before an OSD is nearly full. It is below 0 past that."""
         return Fill(self.layout).times_writable(self.as_written(mix, 1), self.largest)
 
-    def room_after(self, study: Study, loss: Aftermath, mix: Amounts) -> float:
-        """Before recovery from a loss would stop at the backfillfull ratio."""
-        step = sum(study.topology.osds[osd].size_bytes for osd in self.osds) / 100
-        more = self.as_written(mix, step)
-        return step * self.steps_until(study, loss, {}, more, study.topology.backfillfull_ratio)
 
-    def steps_until(
-        self, study: Study, after: Aftermath, start: Amounts, end: Amounts, limit: float
-    ) -> float:
-        """How many times the data can grow as from `start` to `end` before an OSD is that full."""
-        first, second = (study.data_with(each).use(after).by_osd for each in (start, end))
-        return min(
-            (
-                (limit - first[osd]) / gain if (gain := second[osd] - first[osd]) > 0 else 0.0
-                for osd in self.osds & first.keys()
-                if second[osd] > first[osd] or first[osd] >= limit
-            ),
-            default=math.inf,
-        )
+def disk_rooms(report: Report) -> list[DiskRoom]:
+    """Each set of disks that has any."""
+    every = (DiskRoom(report.layout, each) for each in shared_disks(report))
+    return [disks for disks in every if disks.osds]
+
+
+def steps_until(first: Amounts, second: Amounts, osds: Set[int], limit: float) -> float:
+    """How many times the OSDs' use can grow as from `first` to `second` until one is that full."""
+    return min(
+        (
+            (limit - first[osd]) / gain if (gain := second[osd] - first[osd]) > 0 else 0.0
+            for osd in first.keys() & osds
+            if second[osd] > first[osd] or first[osd] >= limit
+        ),
+        default=math.inf,
+    )
 
 
 def _allocated(pool: Pool) -> float:

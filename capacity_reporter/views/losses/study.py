@@ -1,5 +1,6 @@
 """One cluster, ready to be asked about any number of changes."""
 
+import copy
 from collections.abc import Sequence
 
 from capacity_reporter.disks.edits import osds_under, with_copies_of
@@ -55,6 +56,13 @@ class Study:
         if not all(pool and pool.rule in mapping.crush.rules for pool in pools):
             return None
         return cls(survey.reports[fsid], survey.topologies[fsid], mapping, crushtool)
+
+    def as_of(self, report: Report) -> "Study":
+        """With other data on the same pools and disks. What was found of each loss is kept."""
+        new = copy.copy(self)
+        new.report = report
+        new.data = new.data_with({})
+        return new
 
     def data_with(self, written: Amounts) -> Data:
         """`written` is by pool id."""

@@ -17,6 +17,7 @@ from capacity_reporter.views.losses import by_rules, words
 from capacity_reporter.views.losses.aftermath import Aftermath, Outcome, PoolEffect
 from capacity_reporter.views.losses.by_rules import Changes
 from capacity_reporter.views.losses.names import by_cluster
+from capacity_reporter.views.losses.recovery import Recovery
 from capacity_reporter.views.losses.rows import After, PoolState, WhatIf, WhatIfRow
 from capacity_reporter.views.losses.study import Study
 from capacity_reporter.views.losses.worst import Domain, Progress, worst_losses
@@ -40,11 +41,19 @@ class Studies:
     def __init__(
         self, survey: Survey, crushtool: Crushtool | None, progress: Progress = lambda _done: None
     ) -> None:
-        self.survey, self.progress = survey, progress
+        self.survey, self.progress, self._crushtool = survey, progress, crushtool
         self.of: Callable[[str], Study | None] = functools.cache(
             lambda fsid: Study.of(survey, fsid, crushtool)
         )
         self.worst = functools.cache(lambda study: worst_losses(study, progress))
+        self.recovery: Callable[[str], Recovery | None] = functools.cache(self._recovery)
+
+    def of_another(self, survey: Survey) -> "Studies":
+        return Studies(survey, self._crushtool)
+
+    def _recovery(self, fsid: str) -> Recovery | None:
+        study = self.of(fsid)
+        return Recovery(study, functools.partial(self.worst, study)) if study else None
 
 
 def what_if_of(studies: Studies, asked: Changes) -> WhatIf:

@@ -7,7 +7,7 @@ counted and not timed, so that a capture gives the same answer anywhere.
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -106,6 +106,7 @@ def worst_losses(
     data: Data | None = None,
     only_backfilled: bool = False,
     work: int = WORK,
+    only_pools: Collection[int] | None = None,
 ) -> Worst:
     """Find the losses of disks that would be worst for each pool that may hold images.
 
@@ -115,6 +116,7 @@ def worst_losses(
     layout, rules, data = study.report.layout, study.topology.rules, data or study.data
     pools = sorted(layout.pools, key=lambda pool: -pool.raw_used_bytes)
     ids = [pool.id for pool in pools if pool.may_hold_images and pool.id in rules]
+    ids = [id_ for id_ in ids if only_pools is None or id_ in only_pools]
     finder = _Candidates(study)
     wanted = {(id_, True): finder.marked_out(rules[id_].takes) for id_ in ids}
     if not only_backfilled:

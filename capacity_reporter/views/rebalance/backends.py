@@ -1,6 +1,6 @@
 """Which backends can give a volume up, and which can take one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,8 +50,11 @@ class _Closed(Exception):
 class Backends:
     """Sorts the backends into the `open` ones, which can take a volume, and the `closed` ones."""
 
-    def __init__(self, facts: Facts, drained: frozenset[str]) -> None:
-        self._facts = facts
+    def __init__(
+        self, facts: Facts, drained: frozenset[str], relieved: Collection[PoolKey] = ()
+    ) -> None:
+        """`relieved` are the pools whose disks are above `--target-use`."""
+        self._facts, self._relieved = facts, relieved
         self._services: dict[str, Service] = {}
         # Of a cluster's services, the one that can do most stands for it.
         for service in sorted(facts.catalog.services, key=lambda s: (s.is_up, not s.is_disabled)):
@@ -102,7 +105,7 @@ class Backends:
 
     def _find_at_source(self, name: str, images: Sequence[ImageRecord]) -> Reason | None:
         service, location = self._services.get(name), self._locations.get(name)
-        if not images and not self._may_be_rbd(name):
+        if not images and not self.may_be_rbd(name):
             return Reason.NOT_RBD
         # Cinder would lock the volume, and leave it so until the service came back.
         if not service or not service.is_up or service.is_frozen:
@@ -137,7 +140,7 @@ class Backends:
         """The RBD backends that are up, and that no file describes."""
         described = self._facts.configuration.volume_drivers
         up = (name for name, service in self._services.items() if service.is_up)
-        return sorted(name for name in up if name not in described and self._may_be_rbd(name))
+        return sorted(name for name in up if name not in described and self.may_be_rbd(name))
 
     def suited_to(self, volume: Volume) -> list[Destination]:
         """Those that take the volume's type in its zone, and show its guest the same sectors."""
@@ -188,7 +191,7 @@ class Backends:
             return self._facts.catalog.capabilities[self._names[name]].get("storage_protocol")
         return self._facts.storage_protocols.get(name, "ceph")
 
-    def _may_be_rbd(self, name: str) -> bool:
+    def may_be_rbd(self, name: str) -> bool:
         return bool(self._locations.get(name)) or self._protocol(name) in ("ceph", None)
 
     def _pool_at(self, location: Location) -> Pool | None:
@@ -225,6 +228,8 @@ class Backends:
             raise _Closed(Reason.NOT_COUNTED.value)
         if layout.is_nearly_full(pool) or layout.is_nearly_full(image_pool):
             raise _Closed("Its disks or its quota are nearly full of written data.")
+        if key in self._relieved:
+            raise _Closed("Its disks are above --target-use.")
         host, zone = service.host + name.removeprefix(service.name), service.availability_zone
         return Destination(name, host, zone, capabilities, preference, route, image_pool, pool, key)
 

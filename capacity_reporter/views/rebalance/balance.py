@@ -128,6 +128,19 @@ class Balance:
     def pool(self, key: PoolKey) -> Pool:
         return self.clusters[key[0]].layout.pools_by_id[key[1]]
 
+    def fill(self, key: PoolKey) -> Fill:
+        return self._fill(key[0])
+
+    def fullest_osd_use(self, key: PoolKey) -> float:
+        return self.fill(key).fullest_osd_use(self.pool(key)) or 0
+
+    def is_above(self, key: PoolKey, use: float) -> bool:
+        return self.fullest_osd_use(key) > use + 2 * ROUNDING
+
+    def are_on_one_set(self, one: PoolKey, other: PoolKey) -> bool:
+        groups = self.clusters[one[0]].layout.groups_of
+        return one[0] == other[0] and groups[one[1]] == groups[other[1]]
+
     def usage(self, key: PoolKey) -> PoolUsage:
         if key not in self._usages:
             self._usages[key] = self.clusters[key[0]].of(self.pool(key))
@@ -170,6 +183,12 @@ class Balance:
             f"Cinder's CapacityFilter lets {service_of(to.name)} take {max(0, int(room_gb)):,} GiB "
             f"more{' of thick volumes' * is_thick}, and this volume has {whole_gib(size_bytes):,}."
         )
+
+    def most_copy_bytes(self, to: Destination) -> int:
+        """The largest copy that `written_refusal` allows."""
+        fill = self.fill(to.key)
+        pool = fill.layout.pools_by_id[to.key[1]]
+        return min(fill.writable_bytes(pool), fill.bytes_until_full(pool) // 2)
 
     def written_refusal(self, to: Destination, copy_bytes: int) -> str | None:
         fill = self._fill(to.key[0])

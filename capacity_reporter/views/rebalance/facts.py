@@ -1,7 +1,7 @@
 """What a plan is made from."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from capacity_reporter.model.census import ImageRecord, PoolKey
@@ -11,6 +11,8 @@ from capacity_reporter.model.nova import Compute
 from capacity_reporter.model.report import Report
 from capacity_reporter.settings import Settings
 from capacity_reporter.survey.value import Configuration
+from capacity_reporter.views.losses.recovery import Recovery
+from capacity_reporter.views.rebalance.plan import Move
 
 _USUAL_OPTIONS = PoolOptions()
 
@@ -31,10 +33,25 @@ class Limits:
     # Move the volumes of running servers, where `includes_attached` only prints commands.
     is_live: bool = False
     allows_full_copies: bool = False
-    # In a drain, the new type for each old one, by name.
+    # In a drain, or with `target_use`, the new type for each old one, by name.
     retypes: Mapping[str, str] = field(default_factory=dict, hash=False)
     # Move volumes although users may have asked to keep them together or apart.
     ignores_hints: bool = False
+    # From 0 to 1. No OSD is filled beyond it and, unless in a drain, each is brought down to it.
+    target_use: float | None = None
+
+    def after(self, moves: Sequence[Move]) -> "Limits":
+        """With what is left of `max_moves` and `max_bytes`."""
+        copied = sum(move.copy_bytes for move in moves)
+        return replace(
+            self,
+            max_moves=self.max_moves and self.max_moves - len(moves),
+            max_bytes=self.max_bytes and self.max_bytes - copied,
+        )
+
+    @property
+    def relieves_disks(self) -> bool:
+        return self.target_use is not None and not self.drained
 
 
 @dataclass(frozen=True)
@@ -68,6 +85,18 @@ class Facts:
     type_rules: TypeRules | None = None
     # By volume id. Only the next steps use them.
     snapshots: Mapping[str, Sequence[VolumeSnapshot]] = field(default_factory=dict)
+
+    # By fsid. It gives None for a cluster whose placement groups were not read.
+    recovery: Callable[[str], Recovery | None] = lambda _fsid: None
+    # See `survey.written.densities`.
+    densities: Mapping[PoolKey, float] = field(default_factory=dict)
+    project_names: Mapping[str, str] = field(default_factory=dict)
+
+    def freed_bytes(self, image: ImageRecord) -> int:
+        """What Ceph is likely to free with the image. With no object map, that may be nothing."""
+        found = self.descriptions.get(image)
+        written = found.written_bytes if found else None
+        return round((written or 0) * self.densities.get(image.data_pool_key, 1))
 
     def description(self, image: ImageRecord) -> Description | None:
         return self.descriptions.get(image)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from capacity_reporter.model.census import PoolKey
-from capacity_reporter.text import human_bytes, some_of
+from capacity_reporter.text import human_bytes, named, some_of
 from capacity_reporter.views.rebalance.backends import Backends
 from capacity_reporter.views.rebalance.balance import Balance
 from capacity_reporter.views.rebalance.facts import Facts, Limits
@@ -17,12 +17,14 @@ def notes(
     facts: Facts, limits: Limits, backends: Backends, offers: Sequence[Offer], search: Search
 ) -> Iterator[str]:
     balance = search.balance
-    if not search.moves and not search.obstacles and not limits.drained:
+    if not search.moves and not search.obstacles and not limits.drained and not limits.target_use:
         yield _why_empty(facts, limits, backends, offers, balance)
     # The last volume that a pool tried is its smallest, or its most costly.
     by_pool = {offer.source: (offer, why) for offer, why in search.obstacles.values()}
+    names = {volume.id: volume.name for volume in facts.volumes} if by_pool else {}
     stopped = [
-        f"Volume {offer.volume_id} stays in pool {balance.pool(key).name}. {why.text}"
+        f"Volume {named(offer.volume_id, names[offer.volume_id])} stays in pool "
+        f"{balance.pool(key).name}. {why.text}"
         for key, (offer, why) in by_pool.items()
         if not why.is_limit_of_run
     ]
@@ -74,6 +76,11 @@ def _why_empty(
     if limits.target_ratio and ratio <= limits.target_ratio:
         return f"No pool is above the target ratio of {limits.target_ratio:g}."
     if ratio - min(map(balance.ratio, open_pools)) < TOLERANCE:
+        if closed := next(filter(backends.may_be_rbd, backends.closed), None):
+            return (
+                f"No backend that takes volumes has a ratio that is lower by {TOLERANCE} or more. "
+                f"{closed} takes none: {backends.closed[closed]}"
+            )
         return f"The pools are level: no move would lower a ratio by {TOLERANCE} or more."
     highest = f"Pool {name} has the highest ratio, {ratio:.2f}"
     tops = {key for key in counted if _are_alike(balance, top, key)}

@@ -1,9 +1,10 @@
 """The ways in which each volume may move, for the search to choose from."""
 
 import functools
+from collections.abc import Collection
 from typing import NamedTuple
 
-from capacity_reporter.model.census import ImageRecord
+from capacity_reporter.model.census import ImageRecord, PoolKey
 from capacity_reporter.model.cinder import Volume
 from capacity_reporter.views.rebalance.backends import Backends, Destination
 from capacity_reporter.views.rebalance.facts import Facts, Limits
@@ -25,7 +26,10 @@ class _Reach(NamedTuple):
 
 
 class OfferMaker:
-    def __init__(self, facts: Facts, backends: Backends, limits: Limits) -> None:
+    def __init__(
+        self, facts: Facts, backends: Backends, limits: Limits, keeping_trash: Collection[PoolKey]
+    ) -> None:
+        self._keeping_trash = keeping_trash
         self._facts, self._backends, self._limits = facts, backends, limits
         self.rules, self._retypes = Rules(facts, backends), Retypes(facts, backends)
         self._reaches: dict[object, _Reach] = {}
@@ -43,7 +47,9 @@ class OfferMaker:
         if (filters := facts.configuration.hint_filters) and not limits.ignores_hints:
             return Left(Reason.HINTS, f"The scheduler has {' and '.join(filters)}.")
         [image] = facts.images[volume.id]
-        if limits.drained and (new_type := limits.retypes.get(volume.volume_type or "")):
+        if limits.relieves_disks and (left := self._why_no_relief(image)):
+            return left
+        if new_type := limits.retypes.get(volume.volume_type or ""):
             return self._retype(volume, image, new_type)
         reach = self._reach_of(volume, image)
         found = [
@@ -55,6 +61,13 @@ class OfferMaker:
             return offers
         refusals = (each for each in found if isinstance(each, Left))
         return next(refusals, None) or Left(self._why_no_way(volume, image, reach))
+
+    def _why_no_relief(self, image: ImageRecord) -> Left | None:
+        if image.data_pool_key in self._keeping_trash:
+            return Left(Reason.FREES_NOTHING, "Its image would stay in the trash.")
+        if not self._facts.freed_bytes(image):
+            return Left(Reason.FREES_NOTHING, "It is empty, or has no valid object map.")
+        return None
 
     def _retype(self, volume: Volume, image: ImageRecord, new_type: str) -> list[Offer] | Left:
         if left := self._retypes.why_not(volume, new_type):
@@ -90,7 +103,7 @@ class OfferMaker:
             volume.id,
             image.data_pool_key,
             image.size_bytes,
-            found.most_written_bytes,
+            facts.freed_bytes(image) if self._limits.relieves_disks else found.most_written_bytes,
             image.size_bytes if refusal else way.copy_bytes,
             self._choices(is_live, to, is_thick, new_type),
             self._preference(volume.backend or "").ratio_offset,

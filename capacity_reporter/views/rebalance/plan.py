@@ -13,11 +13,14 @@ from typing import Any
 import msgspec
 
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.model.fields import Amount, Natural
+from capacity_reporter.model.fields import Amount, Natural, Share
+from capacity_reporter.text import named
 
 VERSION = 1
 # Of a plan with a live move or a retype, which version 1 would take for plain migrations.
-NEWEST_VERSION = 2
+_WITH_LIVE_MOVES = 2
+# Of one with a target use, which an older release would not keep to.
+NEWEST_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,13 @@ class Move:
     new_volume_type: str | None = None
     # False if the copy may write the volume in full.
     stays_thin: bool = True
+    # Empty where a name is unknown.
+    project_name: str = ""
+    server_name: str = ""
+
+    @property
+    def title(self) -> str:
+        return named(self.volume_id, self.volume_name)
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,8 @@ class Figures:
     own_ratio: Amount | None
     storage_ratio: Amount | None
     virtual_usage_ratio: Amount | None
+    # None for a pool with no OSD, and in a plan of an older release.
+    fullest_osd_use: Amount | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,8 @@ class PoolChange:
     after: Figures | None
     # With any, no volume moves to or from the pool.
     problems: tuple[str, ...]
+    # What its written data is likely to grow by. It is negative for a pool that loses some.
+    moved_in_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -78,6 +92,7 @@ class Skipped:
     detail: str = ""
     volume_name: str = ""
     next_step: str = ""
+    project_name: str = ""
 
 
 @dataclass(frozen=True)
@@ -102,20 +117,25 @@ class Plan:
     notes: tuple[str, ...] = ()
     complete: bool = True
     problems: tuple[str, ...] = ()
+    target_use: Share | None = None
+    # Those that `target_use` lets the plan fill past what Ceph could recover from.
+    unrecoverable_pools: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if len({move.volume_id for move in self.moves}) < len(self.moves):
             raise ValueError("it moves a volume twice")
-        if self.version < version_for(self.moves):
-            raise ValueError("it has a live move or a retype, which its version cannot have")
+        if self.version < version_for(self.moves, self.target_use):
+            raise ValueError("its version cannot have a live move, a retype or a target use")
 
     @property
     def copy_bytes(self) -> int:
         return sum(move.copy_bytes for move in self.moves)
 
 
-def version_for(moves: Iterable[Move]) -> int:
-    return NEWEST_VERSION if any(m.server_id or m.new_volume_type for m in moves) else VERSION
+def version_for(moves: Iterable[Move], target_use: float | None) -> int:
+    if target_use is not None:
+        return NEWEST_VERSION
+    return _WITH_LIVE_MOVES if any(m.server_id or m.new_volume_type for m in moves) else VERSION
 
 
 def migrate_command(volume_id: str, host: str) -> str:
@@ -138,7 +158,7 @@ def decode(saved: bytes) -> Plan:
                 f"{NEWEST_VERSION}; "
                 "upgrade capacity-reporter, or make the plan again"
             )
-        if version not in (VERSION, NEWEST_VERSION):
+        if version not in range(VERSION, NEWEST_VERSION + 1):
             raise ValueError("it has no known version")
         return msgspec.convert(document, Plan)
     except (msgspec.MsgspecError, RecursionError, ValueError) as error:

@@ -1,14 +1,14 @@
 """From the facts to a plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 
+from capacity_reporter.model.census import PoolKey
 from capacity_reporter.model.cinder import Volume
-from capacity_reporter.settings import service_of
 from capacity_reporter.text import some_of
-from capacity_reporter.usage.ratios import PoolUsage
 from capacity_reporter.views.rebalance.attached import Servers
 from capacity_reporter.views.rebalance.backends import Backends, Destination
-from capacity_reporter.views.rebalance.balance import Balance
+from capacity_reporter.views.rebalance.balance import Balance, Shift
+from capacity_reporter.views.rebalance.ceiling import UNKNOWN, Ceiling
 from capacity_reporter.views.rebalance.facts import Facts, Limits
 from capacity_reporter.views.rebalance.notes import notes
 from capacity_reporter.views.rebalance.offers import OfferMaker
@@ -24,19 +24,24 @@ from capacity_reporter.views.rebalance.plan import (
 )
 from capacity_reporter.views.rebalance.qos import qos_seconds
 from capacity_reporter.views.rebalance.reasons import Left, Reason
-from capacity_reporter.views.rebalance.search import Offer, choose
+from capacity_reporter.views.rebalance.relief import relieve
+from capacity_reporter.views.rebalance.relief_notes import on_recovery, on_relief
+from capacity_reporter.views.rebalance.search import Offer, Search, choose
 from capacity_reporter.views.rebalance.steps import next_step
 
 
-def make_plan(facts: Facts, limits: Limits) -> Plan:
-    """Decide which volumes to move and where, and say why each that cannot move stays."""
-    backends, balance = Backends(facts, limits.drained), Balance.of(facts.reports)
-    volumes = {
-        volume.id: volume
-        for volume in facts.volumes
-        if volume.backend and (not limits.drained or service_of(volume.backend) in limits.drained)
-    }
-    maker = OfferMaker(facts, backends, limits)
+def make_plan(facts: Facts, limits: Limits, freed: Mapping[PoolKey, int] | None = None) -> Plan:
+    """Decide which volumes to move and where, and say why each that cannot move stays.
+
+    With `freed`, it plans for the time when the pools have lost that many written bytes.
+    """
+    before = Balance.of(facts.reports).after(Shift(k, 0, -n) for k, n in (freed or {}).items())
+    start, ceiling = before.settled().with_trash_purged(facts), Ceiling(facts, limits.target_use)
+    target = limits.target_use if limits.relieves_disks else None
+    relieved = {key for key in start.on_same_disks if target and start.is_above(key, target)}
+    backends = Backends(facts, limits.drained, relieved)
+    volumes = {volume.id: volume for volume in _concerned(facts, limits, relieved)}
+    maker = OfferMaker(facts, backends, limits, start.keeping_trash)
     offers: list[Offer] = []
     left: dict[str, Left] = {}
     for volume in volumes.values():
@@ -45,26 +50,65 @@ def make_plan(facts: Facts, limits: Limits) -> Plan:
             left[volume.id] = found
         else:
             offers += found
-    search = choose(balance.with_trash_purged(facts), offers, limits)
-    if limits.drained:
+    search = (relieve if target else choose)(start, offers, limits, ceiling)
+    if limits.drained or target:
         for id_, (_, obstacle) in search.obstacles.items():
             left[id_] = Left(Reason.DOES_NOT_FIT, obstacle.text)
-    servers = maker.rules.servers
+    servers, gained = maker.rules.servers, +search.gained_bytes
     moves = tuple(_move(facts, servers, volumes[id_], *move) for id_, move in search.moves.items())
     problems = tuple(_unknown(backends))
+    problems += (UNKNOWN,) * any(ceiling.is_unknown(start, key) for key in gained)
+    filled = start.after(_likely_shifts(facts, search))
+    past = tuple(_past_recovery(facts, start, gained)) if limits.target_use else ()
     return Plan(
-        version_for(moves),
+        version_for(moves, limits.target_use),
         moves,
-        tuple(_pool_changes(facts, backends, balance, search.balance.settled())),
+        tuple(_pool_changes(facts, backends, before, search.balance.settled(), filled)),
         tuple(_skipped(facts, servers, volumes[id_], why) for id_, why in left.items()),
         tuple(ClosedBackend(*closed) for closed in backends.closed.items()),
         tuple(sorted(limits.drained)),
         limits.target_ratio,
         limits.max_bytes,
-        tuple(notes(facts, limits, backends, offers, search)),
+        (
+            *(on_relief(facts, search, left, target) if target else ()),
+            *notes(facts, limits, backends, offers, search),
+            *(on_recovery(past) if past else ()),
+        ),
         not problems,
         problems,
+        limits.target_use,
+        past,
     )
+
+
+def _concerned(facts: Facts, limits: Limits, relieved: Set[PoolKey]) -> Iterable[Volume]:
+    placed = (volume for volume in facts.volumes if volume.backend)
+    if limits.drained:
+        return (volume for volume in placed if volume.service in limits.drained)
+    if not limits.relieves_disks:
+        return placed
+    own = (v for v in placed if any(i.data_pool_key in relieved for i in facts.images[v.id]))
+    # A project's quota of a new type is spent in this order.
+    return sorted(own, key=lambda volume: -facts.freed_bytes(facts.images[volume.id][0]))
+
+
+def _likely_shifts(facts: Facts, search: Search) -> Iterator[Shift]:
+    """The search keeps to its limits with whole objects. These go by what Ceph has allocated."""
+    for id_, (offer, to) in search.moves.items():
+        [image] = facts.images[id_]
+        if offer.copy_bytes and (found := facts.description(image)):
+            freed = facts.freed_bytes(image)
+            holes = (found.written_bytes or 0) - freed if offer.stays_thin else 0
+            yield Shift(offer.source, 0, -freed)
+            yield Shift(to.key, 0, offer.copy_bytes - holes)
+
+
+def _past_recovery(facts: Facts, start: Balance, gained: Mapping[PoolKey, int]) -> Iterator[str]:
+    usual = Ceiling(facts, None)
+    for key, size_bytes in gained.items():
+        others = {each: size for each, size in gained.items() if each != key}
+        if usual.room(start, key, size_bytes, others).size_bytes < size_bytes:
+            yield start.pool(key).name
 
 
 def _unknown(backends: Backends) -> Iterator[str]:
@@ -95,6 +139,8 @@ def _move(facts: Facts, servers: Servers, volume: Volume, offer: Offer, to: Dest
         volume_type=volume.volume_type if new_type else None,
         new_volume_type=new_type,
         stays_thin=offer.stays_thin,
+        project_name=facts.project_names.get(volume.project_id, ""),
+        server_name=holder.name if (holder := servers.having(volume)) else "",
     )
 
 
@@ -109,27 +155,31 @@ def _skipped(facts: Facts, servers: Servers, volume: Volume, left: Left) -> Skip
         detail=left.detail,
         volume_name=volume.name,
         next_step=next_step(facts, volume, left, servers.having(volume)),
+        project_name=facts.project_names.get(volume.project_id, ""),
     )
 
 
 def _pool_changes(
-    facts: Facts, backends: Backends, before: Balance, after: Balance
+    facts: Facts, backends: Backends, before: Balance, after: Balance, filled: Balance
 ) -> Iterator[PoolChange]:
     for fsid, report in facts.reports.items():
         for pool in report.layout.pools:
             key = fsid, pool.id
             if pool.id in report.counts:
-                figures = _figures(before.usage(key)), _figures(after.usage(key))
-                yield PoolChange(pool.name, fsid, *figures, backends.problems(key))
+                figures = _figures(key, before, before), _figures(key, after, filled)
+                moved_in = filled.fill(key).added_bytes(pool) - before.fill(key).added_bytes(pool)
+                yield PoolChange(pool.name, fsid, *figures, backends.problems(key), moved_in)
             elif pool.may_hold_images:
                 yield PoolChange(pool.name, fsid, None, None, backends.problems(key))
 
 
-def _figures(usage: PoolUsage) -> Figures:
+def _figures(key: PoolKey, provisioned: Balance, written: Balance) -> Figures:
+    usage = provisioned.usage(key)
     ratios = usage.ratios()
     return Figures(
         usage.committed_bytes,
         ratios["own_ratio"],
         ratios["storage_ratio"],
         ratios["virtual_usage_ratio"],
+        written.fill(key).fullest_osd_use(usage.pool),
     )

@@ -62,6 +62,7 @@ class Reason(enum.Enum):
         "The two types are alike to Cinder, so a retype would leave its data behind. A plain "
         "drain moves it."
     )
+    FREES_NOTHING = "A move is not known to free anything."
     NOT_RBD = "It is not on RBD."
     NOT_CONFIGURED = "A backend's cinder.conf was not read. --host-config HOST=PATH gives it."
     COPIES_CLONES = (

@@ -7,7 +7,9 @@ from capacity_reporter.model.cinder import Volume
 from capacity_reporter.settings import service_of
 from capacity_reporter.survey.names import Kind
 from capacity_reporter.survey.value import Survey
+from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.plan import Plan
+from capacity_reporter.views.rebalance.step_commands import StepCommands
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +35,16 @@ class RemainingVolume:
     reason: str
     explanation: str
     next_step: str
+    # Those that take the step, quoted for a POSIX shell.
+    commands: tuple[str, ...]
 
 
-def remaining_volumes(survey: Survey, plan: Plan) -> list[RemainingVolume]:
+def remaining_volumes(survey: Survey, plan: Plan, limits: Limits) -> list[RemainingVolume]:
     """By project."""
+    steps = StepCommands(survey, limits)
     rows = (
         RemainingVolume(
-            project=(survey.project_names or {}).get(each.project_id, each.project_id),
+            project=each.project_name or each.project_id,
             project_id=each.project_id,
             volume_name=each.volume_name,
             volume_id=each.volume_id,
@@ -47,7 +52,8 @@ def remaining_volumes(survey: Survey, plan: Plan) -> list[RemainingVolume]:
             source=each.source,
             reason=each.reason,
             explanation=f"{each.explanation} {each.detail}".rstrip(),
-            next_step=each.next_step,
+            next_step=" ".join(filter(None, (each.next_step, steps.caution(each)))),
+            commands=steps.of(each),
         )
         for each in plan.skipped
     )

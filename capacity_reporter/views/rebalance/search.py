@@ -5,11 +5,12 @@ the highest ratio gives up its emptiest volumes, each to the backend that the sc
 Every step is tried on the scheduler's own arithmetic before it is taken.
 """
 
+import functools
 import heapq
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from capacity_reporter.model.census import PoolKey
 from capacity_reporter.text import GIB, human_bytes
 from capacity_reporter.views.rebalance.backends import Destination
 from capacity_reporter.views.rebalance.balance import ROUNDING, Balance, Shift
+from capacity_reporter.views.rebalance.ceiling import Ceiling, gained_bytes
 from capacity_reporter.views.rebalance.cover import cheapest_cover
 from capacity_reporter.views.rebalance.facts import Limits
 
@@ -28,10 +30,10 @@ TOLERANCE = 0.04
 # A plan aims closer than that, so that the next run finds nothing to do.
 _AIM = 0.02
 # Volumes are tried in batches, of at least this part of a pool's capacity.
-_SMALLEST_BATCH = 0.005
+SMALLEST_BATCH = 0.005
 # A pool's last few volumes are chosen together, from this many, to pass the target by little.
-_LAST_FEW = 12
-_MAX_COMPARED = 1000
+LAST_FEW = 12
+MAX_COMPARED = 1000
 # With more than this from each pool, the choice of the last few saves under 1%.
 _MANY_MOVES = 300
 
@@ -72,6 +74,10 @@ class Offer:
         return self.copy_bytes + CHARGE_FOR_A_MOVE
 
     @property
+    def most_bytes(self) -> int:
+        return max(self.copy_bytes, self.peak_bytes)
+
+    @property
     def unit_cost(self) -> float:
         return self.cost / self.size_bytes
 
@@ -87,14 +93,18 @@ class Barrier(NamedTuple):
 class Search:
     """Builds up a set of moves, and keeps the pools' numbers as they would be after them."""
 
-    def __init__(self, balance: Balance, offers: Sequence[Offer], limits: Limits) -> None:
+    def __init__(
+        self, balance: Balance, offers: Sequence[Offer], limits: Limits, ceiling: Ceiling
+    ) -> None:
         """`offers` must be sorted by rising unit cost."""
         self.balance = balance
         # By volume id, in the order in which to make them.
         self.moves: dict[str, tuple[Offer, Destination]] = {}
         # By volume id, what stops those that the search would still like to move.
         self.obstacles: dict[str, tuple[Offer, Barrier]] = {}
-        self._limits = limits
+        # What the moves add to each pool's disks for good.
+        self.gained_bytes: Counter[PoolKey] = Counter()
+        self._limits, self._ceiling = limits, ceiling
         self._copy_bytes = 0
         # The offers of the volumes that each pool holds now, as an ordered set for each kind.
         self._queues: dict[PoolKey, dict[Choices, dict[Offer, None]]] = defaultdict(
@@ -130,10 +140,10 @@ class Search:
             if offer.volume_id in self.moves:
                 continue
             self.obstacles.pop(offer.volume_id, None)
-            rest = offers[position : position + _MAX_COMPARED]
+            rest = offers[position : position + MAX_COMPARED]
             rest = [each for each in rest if each.volume_id not in self.moves]
             for to in self.balance.ranked(offer.choices.destinations, offer.size_bytes):
-                if self._move(self._batch(rest, to, _SMALLEST_BATCH), to, ceiling):
+                if self._move(self._batch(rest, to, SMALLEST_BATCH), to, ceiling):
                     break
         return [offer for offer in offers if offer.volume_id not in self.moves]
 
@@ -196,7 +206,7 @@ class Search:
         balance = self.balance
         queues = (self._untried(key, kind) for key in sources for kind in self._queues[key])
         merged = heapq.merge(*queues, key=lambda offer: offer.cost / self._raw_bytes(offer))
-        offers = list(itertools.islice(merged, _MAX_COMPARED))
+        offers = list(itertools.islice(merged, MAX_COMPARED))
         if not offers or not target:
             return offers
         top, ratio = sources[0], balance.ratio(sources[0])
@@ -206,8 +216,8 @@ class Search:
         excess = (ratio - target - ROUNDING / 2) / for_one_gib * GIB * balance.pool(top).overhead
         sizes = list(map(self._raw_bytes, offers))
         too_few = sum(total < excess for total in itertools.accumulate(sizes))
-        if too_few >= 2 * _LAST_FEW:
-            return offers[: too_few - _LAST_FEW]
+        if too_few >= 2 * LAST_FEW:
+            return offers[: too_few - LAST_FEW]
         chosen = cheapest_cover(sizes, [offer.cost for offer in offers], excess)
         # The largest are the hardest to place.
         return sorted((offers[n] for n in chosen), key=attrgetter("size_bytes"), reverse=True)
@@ -256,7 +266,7 @@ class Search:
         batch = [first]
         usages = map(self.balance.usage, (self._pool_of(first), to.key))
         capacity = min(min(usage.own_limit_bytes, usage.room_bytes) for usage in usages)
-        space = max(part, _SMALLEST_BATCH) * capacity - first.size_bytes
+        space = max(part, SMALLEST_BATCH) * capacity - first.size_bytes
         for offer in others:
             if offer.choices is first.choices:
                 if (space := space - offer.size_bytes) < 0:
@@ -293,9 +303,17 @@ class Search:
         copy_bytes = sum(offer.copy_bytes for offer in batch)
         choices = batch[0].choices
         # The check before each move sees to it that only one such copy takes the room at a time.
-        needed = copy_bytes + max(max(0, o.peak_bytes - o.copy_bytes) for o in batch)
+        spare = max(max(0, offer.peak_bytes - offer.copy_bytes) for offer in batch)
         for each in choices.destinations if choices.new_type else [to]:
-            if refusal := self.balance.refusal(each, size_bytes, needed, choices.is_thick, leaving):
+            refusal = self.balance.refusal(
+                each, size_bytes, copy_bytes + spare, choices.is_thick, leaving
+            )
+            if not refusal and (gained := sum(self._gain(offer, each) for offer in batch)):
+                is_printed = any(offer.is_printed for offer in batch)
+                refusal = self._ceiling.refusal(
+                    self.balance, each.key, gained + spare, self.gained_bytes, is_printed
+                )
+            if refusal:
                 return Barrier(refusal)
         new = [offer for offer in batch if offer.volume_id not in self.moves]
         most_moves, most_bytes = self._limits.max_moves, self._limits.max_bytes
@@ -325,6 +343,13 @@ class Search:
         size = offer.size_bytes
         return Shift(at, -size, -written(at)), Shift(to.key, size, written(to.key))
 
+    def _gain(self, offer: Offer, to: Destination) -> int:
+        """From where the volume is today, even if the search has passed it on since."""
+        if to.key == offer.source:
+            return 0
+        leaving = Shift(offer.source, 0, -offer.freed_bytes)
+        return gained_bytes(self.balance, leaving, Shift(to.key, 0, offer.copy_bytes))
+
     def _record(self, offer: Offer, to: Destination, is_draining: bool) -> None:
         """Note a move in the plan, in place of any earlier move of the same volume.
 
@@ -334,11 +359,13 @@ class Search:
         self.obstacles.pop(offer.volume_id, None)
         for way in ways:
             self._queues[self._pool_of(offer)][way.choices].pop(way, None)
-        if self.moves.pop(offer.volume_id, None):
+        if earlier := self.moves.pop(offer.volume_id, None):
             self._copy_bytes -= offer.copy_bytes
+            self.gained_bytes[earlier[1].key] -= self._gain(*earlier)
         if to.key != offer.source or is_draining:
             self.moves[offer.volume_id] = offer, to
             self._copy_bytes += offer.copy_bytes
+            self.gained_bytes[to.key] += self._gain(offer, to)
             ways = [offer]
         for way in ways:
             self._queues[to.key][way.choices][way] = None
@@ -351,7 +378,7 @@ class Search:
         return offer.size_bytes * self.balance.pool(self._pool_of(offer)).overhead
 
 
-def choose(balance: Balance, offers: Iterable[Offer], limits: Limits) -> Search:
+def choose(balance: Balance, offers: Iterable[Offer], limits: Limits, ceiling: Ceiling) -> Search:
     """Choose the moves of a plan from the offers, and return the search that holds them.
 
     Detached volumes go first. Live moves only go on from where those have got.
@@ -359,7 +386,8 @@ def choose(balance: Balance, offers: Iterable[Offer], limits: Limits) -> Search:
     # Two sorts by plain keys take half as long as one by pairs.
     in_order = sorted(sorted(offers, key=attrgetter("volume_id")), key=attrgetter("unit_cost"))
     live_ids = {offer.volume_id for offer in in_order if offer.is_live}
-    search = _search(balance, [o for o in in_order if o.volume_id not in live_ids], limits)
+    detached = [offer for offer in in_order if offer.volume_id not in live_ids]
+    search = _search(functools.partial(Search, balance, detached, limits, ceiling), limits)
     if live_ids:
         search.add([offer for offer in in_order if offer.volume_id in live_ids])
         target = limits.target_ratio or 0
@@ -370,8 +398,8 @@ def choose(balance: Balance, offers: Iterable[Offer], limits: Limits) -> Search:
     return search
 
 
-def _search(balance: Balance, in_order: Sequence[Offer], limits: Limits) -> Search:
-    first, target = Search(balance, in_order, limits), limits.target_ratio or 0
+def _search(new_search: Callable[[], Search], limits: Limits) -> Search:
+    first, target = new_search(), limits.target_ratio or 0
     if limits.drained:
         first.drain(target or math.inf)
         return first
@@ -384,7 +412,7 @@ def _search(balance: Balance, in_order: Sequence[Offer], limits: Limits) -> Sear
     # The first search has shown how low the ratios can go. Knowing that, a second often gets there
     # for less, as it can choose each pool's last volumes together.
     reached = max([target, *map(first.balance.ratio, relieved)])
-    second = Search(balance, in_order, limits)
+    second = new_search()
     second.relieve(reached, math.inf)
     second.relieve(target, TOLERANCE)
     gets_there = all(second.balance.ratio(key) <= reached + ROUNDING for key in relieved)

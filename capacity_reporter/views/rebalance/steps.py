@@ -2,6 +2,7 @@
 
 from capacity_reporter.model.cinder import Volume
 from capacity_reporter.model.nova import Server
+from capacity_reporter.text import named
 from capacity_reporter.views.rebalance.facts import Facts
 from capacity_reporter.views.rebalance.reasons import Left, Reason
 
@@ -28,6 +29,7 @@ _FOR_THE_OPERATOR = {
     Reason.OTHER_CLUSTER: "Add --between-clusters.",
     Reason.NO_DESTINATION: "Add --retype, or enable a backend that takes its type.",
     Reason.DOES_NOT_FIT: "Make room, or raise the limit.",
+    Reason.FREES_NOTHING: "Leave it, or give its image a valid object map.",
     Reason.SOURCE_DOWN: "Start or thaw its backend.",
     Reason.NOT_COUNTED: "Mend what the plan calls incomplete, as with a key that reads every pool.",
     Reason.NO_IMAGE: "Run `capacity-reporter audit`.",
@@ -70,10 +72,10 @@ def next_step(facts: Facts, volume: Volume, left: Left, server: Server | None) -
     reason = left.reason
     if reason is Reason.HAS_SNAPSHOT:
         snapshots = facts.snapshots.get(volume.id, ())
-        names = ", ".join(_named(snapshot.id, snapshot.name) for snapshot in snapshots)
+        names = ", ".join(named(snapshot.id, snapshot.name) for snapshot in snapshots)
         return f"Delete its snapshots: {names}." if names else "Delete its snapshots."
     if server:
-        name, verb = f"server {_named(server.id, server.name)}", _ON_THE_SERVER.get(server.status)
+        name, verb = f"server {named(server.id, server.name)}", _ON_THE_SERVER.get(server.status)
         is_shelved = reason is Reason.BUSY and verb == "Unshelve"
         if reason is Reason.SERVER_NOT_RUNNING or is_shelved:
             return f"{verb or 'Repair'} {name}."
@@ -86,7 +88,3 @@ def next_step(facts: Facts, volume: Volume, left: Left, server: Server | None) -
     if reason is Reason.ENCRYPTED and volume.is_attached:
         return _DETACH
     return _FOR_THE_OWNER.get(reason) or _FOR_THE_OPERATOR.get(reason) or _OTHERWISE
-
-
-def _named(id_: str, name: str) -> str:
-    return f"{name} ({id_})" if name else id_

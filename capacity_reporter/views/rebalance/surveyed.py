@@ -1,21 +1,25 @@
 """From a survey to the facts of a plan."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
-from capacity_reporter.model.census import Place
+from capacity_reporter.model.census import Place, PoolKey
 from capacity_reporter.settings import Settings
 from capacity_reporter.survey.gaps import problems_of
 from capacity_reporter.survey.owners import VolumeImages, check_template
 from capacity_reporter.survey.value import Part, Survey
+from capacity_reporter.survey.written import densities
+from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.rebalance.asked import understood
 from capacity_reporter.views.rebalance.facts import Facts, Limits
 from capacity_reporter.views.rebalance.plan import Plan
 from capacity_reporter.views.rebalance.planner import make_plan
 
-PARTS = frozenset(
+NEEDED = frozenset(
     {Part.IMAGES, Part.DESCRIPTIONS, Part.VOLUMES, Part.VOLUME_SNAPSHOTS, Part.BACKENDS}
 )
+PARTS = NEEDED | {Part.PROJECT_NAMES, Part.MAPPINGS}
 
 
 def parts_for(includes_attached: bool, has_retypes: bool) -> frozenset[Part]:
@@ -23,17 +27,26 @@ def parts_for(includes_attached: bool, has_retypes: bool) -> frozenset[Part]:
     return PARTS | {part for part, is_wanted in wanted.items() if is_wanted}
 
 
-def plan_of(survey: Survey, limits: Limits, is_applied: bool = False) -> Plan:
+def plan_of(
+    studies: Studies,
+    limits: Limits,
+    is_applied: bool = False,
+    freed: Mapping[PoolKey, int] | None = None,
+) -> Plan:
+    survey = studies.survey
     survey.need(survey.descriptions)
     survey.need(survey.volume_snapshots)
-    facts = facts_of(survey, is_applied)
+    facts = replace(
+        facts_of(survey, is_applied), recovery=studies.recovery, densities=densities(survey)
+    )
     limits = understood(limits, facts.catalog, facts.volumes)
     if limits.retypes:
         survey.need(survey.type_rules)
     # So that a capture, which has it all, gives the same plan as the cloud.
     is_nova_asked = limits.includes_attached or limits.is_live
-    plan = make_plan(facts if is_nova_asked else replace(facts, compute=None), limits)
-    unread = problems_of(survey, parts_for(is_nova_asked, bool(limits.retypes)))
+    plan = make_plan(facts if is_nova_asked else replace(facts, compute=None), limits, freed)
+    # The plan itself says so if it depends on placement groups that were not read.
+    unread = problems_of(survey, parts_for(is_nova_asked, bool(limits.retypes)) - {Part.MAPPINGS})
     return replace(plan, complete=plan.complete and not unread, problems=(*unread, *plan.problems))
 
 
@@ -82,6 +95,7 @@ def facts_of(survey: Survey, is_applied: bool) -> Facts:
         compute=survey.compute,
         type_rules=survey.type_rules,
         snapshots=dict(snapshots),
+        project_names=survey.project_names or {},
     )
 
 

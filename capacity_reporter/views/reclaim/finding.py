@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-Confidence = Literal["unused", "ask"]
+Confidence = Literal["unused", "ask", "waiting"]
 
 
 class Leftover(enum.Enum):
@@ -16,6 +16,8 @@ class Leftover(enum.Enum):
     CLONE_SNAPSHOT = "A snapshot that Cinder took for a clone, which no longer needs it"
     BACKUP_SNAPSHOT = "A snapshot that Cinder took for a backup, which is gone"
     EXPIRED_TRASH = "An image in the trash that is past its deferment"
+    WAITING_TRASH = "An image in the trash that can still be restored"
+    RESIZE_SNAPSHOT = "A snapshot that Nova took for a resize, of a server that is not resizing"
     UNLISTED_SNAPSHOT = "A snapshot of a volume that Cinder does not list"
     UNKNOWN_VOLUME = "An image that is named like a volume, but that no volume of this cloud uses"
     UNKNOWN_SERVER = "An image that is named like the disk of a server that Nova does not know"
@@ -23,6 +25,9 @@ class Leftover(enum.Enum):
     UNKNOWN_BACKUP = "An image that is named like a backup that Cinder does not know"
     OTHER_IMAGE = "An image in one of Cinder's pools that OpenStack did not name"
     ERROR_VOLUME = "A volume that is in an error state"
+    STUCK_VOLUME = "A volume that Cinder has been deleting for a week"
+    STUCK_SNAPSHOT = "A volume's snapshot that has been deleting, or in error, for a week"
+    CACHE_VOLUME = "A volume that holds a copy of a Glance image which is gone"
     IDLE_VOLUME = "A volume that is detached, and has long been unchanged"
     UNCLONED_IMAGE = "A Glance image that has no clone, and that no server was booted from"
     FULLY_WRITTEN = "A volume that is written in full, perhaps with data that its guest has deleted"
@@ -36,8 +41,14 @@ class Leftover(enum.Enum):
 
 
 # Those that Cinder lists, and would delete.
-OF_VOLUMES = (Leftover.ERROR_VOLUME, Leftover.IDLE_VOLUME)
-IN_OPENSTACK = (*OF_VOLUMES, Leftover.UNCLONED_IMAGE)
+OF_VOLUMES = (
+    Leftover.ERROR_VOLUME,
+    Leftover.IDLE_VOLUME,
+    Leftover.STUCK_VOLUME,
+    Leftover.CACHE_VOLUME,
+)
+IN_OPENSTACK = (*OF_VOLUMES, Leftover.UNCLONED_IMAGE, Leftover.STUCK_SNAPSHOT)
+IN_TRASH = (Leftover.EXPIRED_TRASH, Leftover.WAITING_TRASH)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,6 +74,12 @@ class Finding:
     # The pool in which it frees the space.
     data_pool: str | None
     fsid: str
+    # The part of `frees_at_most_bytes` that stays on the disks until it leaves the trash.
+    frees_later_bytes: int | None
+    # To run after `commands`. They free that part now, and nothing can then be restored.
+    commands_to_free_now: tuple[str, ...]
+    # For what is in the trash, the end of its deferment.
+    deferred_until: datetime | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,6 +93,8 @@ class DisksAfter:
     # At best: if each finding frees the most that it can.
     after_unused: float | None
     after_all: float | None
+    # Without what is unused, and what waits in the trash and has no obstacle.
+    after_unused_and_waiting: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,3 +109,9 @@ class Reclaimable:
     problems: tuple[str, ...]
     counted_at: datetime
     complete: bool
+    # The parts of the two sums that are freed only once they leave the trash.
+    unused_later_bytes: int
+    ask_later_bytes: int
+    # What is in the trash, and still deferred. It is in none of the above.
+    waiting: tuple[Finding, ...]
+    waiting_bytes: int

@@ -25,6 +25,8 @@ class Gain(NamedTuple):
     finding_count: int = 0
     unused_bytes: int = 0
     ask_bytes: int = 0
+    # Of what waits in the trash, only that which has no obstacle.
+    waiting_bytes: int = 0
 
 
 def freed(judgements: Iterable[Judgement], written: Written) -> dict[Suspect, int | None]:
@@ -60,11 +62,11 @@ def gains(
     judgements: Iterable[Judgement], sizes: Mapping[Suspect, int | None]
 ) -> dict[PoolKey, Gain]:
     """By the pool that has the data."""
-    sums: dict[PoolKey, list[int]] = defaultdict(lambda: [0, 0, 0])
+    sums: dict[PoolKey, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
     for each in judgements:
         own = sums[each.suspect.image.data_pool_key]
         own[0] += 1
-        own[1 if each.is_unused else 2] += sizes[each.suspect] or 0
+        own[1 + ("unused", "ask", "waiting").index(each.confidence)] += sizes[each.suspect] or 0
     return {pool: Gain(*own) for pool, own in sums.items()}
 
 
@@ -91,6 +93,7 @@ def disks_after(report: Report, by_pool: Mapping[PoolKey, Gain]) -> Iterator[Dis
         )
 
     sure, all_ = without(lambda g: g.unused_bytes), without(lambda g: g.unused_bytes + g.ask_bytes)
+    with_trash = without(lambda gain: gain.unused_bytes + gain.waiting_bytes)
     for disks in shared_disks(report):
         pool = layout.pools_by_name[disks.pools[0]]
         yield DisksAfter(
@@ -100,4 +103,5 @@ def disks_after(report: Report, by_pool: Mapping[PoolKey, Gain]) -> Iterator[Dis
             fullest_osd_use=disks.fullest_osd_use,
             after_unused=sure.fullest_osd_use(pool),
             after_all=all_.fullest_osd_use(pool),
+            after_unused_and_waiting=with_trash.fullest_osd_use(pool),
         )

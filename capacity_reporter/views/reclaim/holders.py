@@ -18,15 +18,17 @@ _TO_ASK: dict[Leftover, tuple[Part, ...]] = {
     Leftover.CLONE_SNAPSHOT: (),
     Leftover.BACKUP_SNAPSHOT: (),
     Leftover.UNLISTED_SNAPSHOT: (Part.GLANCE_IMAGES,),
+    Leftover.STUCK_SNAPSHOT: (Part.GLANCE_IMAGES,),
     Leftover.EXPIRED_TRASH: tuple(_SERVICES),
+    Leftover.WAITING_TRASH: tuple(_SERVICES),
 }
 
 
 class Holders:
     def __init__(self, survey: Survey) -> None:
-        self._names = survey.owners.names
+        self._owners = survey.owners
         self._unread = {part for part in _SERVICES if not survey.has([part])}
-        # By the id of a volume or a Glance image.
+        # By the id of a volume, a snapshot or a Glance image.
         self._held: dict[str, list[str]] = defaultdict(list)
         # Cinder shows no attachment of a shelved server, nor one that was reset.
         for server in survey.compute.servers if survey.compute else ():
@@ -36,25 +38,32 @@ class Holders:
         images = {f"image-{image.id}": image for image in survey.glance_images or ()}
         for image in images.values():
             for id_ in image.made_of:
-                self._held[volume_of.get(id_, id_)].append(f"image {image.name} ({image.id})")
+                for held in {id_, volume_of.get(id_, id_)}:
+                    self._held[held].append(f"image {image.name} ({image.id})")
         for volume in survey.volumes or ():
             # As in Glance's Cinder store, whose locations may be hidden.
             if stored := images.get(volume.name):
                 self._held[volume.id].append(f"image {stored.name} ({stored.id})")
             source = volume.source_volume_id or volume_of.get(volume.source_snapshot_id or "")
             if source and volume.status == "creating":
-                self._held[source].append(f"volume {volume.id}, which is being made from it")
+                for held in {source, volume.source_snapshot_id or source}:
+                    self._held[held].append(f"volume {volume.id}, which is being made from it")
 
     def of(self, suspect: Suspect) -> Iterator[str]:
         """A sentence on what needs it, and on each service that could not say."""
         for part in _TO_ASK.get(suspect.leftover, _USUAL):
             if part in self._unread:
                 yield f"{_SERVICES[part]} was not read, so it is unknown whether that needs it."
-        if suspect.snapshot or suspect.leftover is Leftover.DELETED_PARENT:
-            return
-        # A stray copy of a volume is not the image that its server uses.
-        if isinstance(suspect.owner, Volume) and suspect.leftover not in OF_VOLUMES:
-            return
-        id_ = suspect.owner.id if suspect.owner else self._names.of(suspect.image).id
-        if holders := self._held.get(id_):
+        if holders := self._held.get(self._id_of(suspect) or ""):
             yield f"It is needed by {some_of(list(dict.fromkeys(holders)), 3)}."
+
+    def _id_of(self, suspect: Suspect) -> str | None:
+        if suspect.snapshot:
+            is_listed = suspect.leftover is Leftover.STUCK_SNAPSHOT
+            record = self._owners.of_snapshot(suspect.snapshot.name) if is_listed else None
+            return record.id if record else None
+        # A stray copy of a volume is not the image that its server uses.
+        is_stray = isinstance(suspect.owner, Volume) and suspect.leftover not in OF_VOLUMES
+        if is_stray or suspect.leftover is Leftover.DELETED_PARENT:
+            return None
+        return suspect.owner.id if suspect.owner else self._owners.names.of(suspect.image).id

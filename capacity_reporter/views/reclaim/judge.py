@@ -10,20 +10,36 @@ from capacity_reporter.model.holdings import GlanceImage
 from capacity_reporter.survey.names import backup_of
 from capacity_reporter.survey.value import Survey
 from capacity_reporter.text import some_of
-from capacity_reporter.views.reclaim.finding import IN_OPENSTACK, OF_VOLUMES, Confidence, Leftover
+from capacity_reporter.views.reclaim.finding import (
+    IN_OPENSTACK,
+    IN_TRASH,
+    OF_VOLUMES,
+    Confidence,
+    Leftover,
+)
 from capacity_reporter.views.reclaim.holders import Holders
 from capacity_reporter.views.reclaim.suspects import Suspect, Suspects
 
 _LEAKS = (Leftover.DELETED_PARENT, Leftover.CLONE_SNAPSHOT, Leftover.BACKUP_SNAPSHOT)
 # With a clone that stays, these are just as they should be.
-_KEPT_FOR_CLONES = (Leftover.DELETED_PARENT, Leftover.CLONE_SNAPSHOT, Leftover.UNCLONED_IMAGE)
-_DEAD = (Leftover.DELETED_PARENT, Leftover.EXPIRED_TRASH)
+_KEPT_FOR_CLONES = (
+    Leftover.DELETED_PARENT,
+    Leftover.CLONE_SNAPSHOT,
+    Leftover.UNCLONED_IMAGE,
+    Leftover.CACHE_VOLUME,
+)
+_DEAD = (Leftover.DELETED_PARENT, *IN_TRASH)
 _TRIM = (
     "Have its owner run `fstrim` in the guest, which needs a disk that passes discards on. "
     "`rbd sparsify` frees what is only zeros. Its snapshots keep the old data either way."
 )
 _MAY_BE = {
     Leftover.EXPIRED_TRASH: "Someone may still mean to restore it.",
+    Leftover.WAITING_TRASH: "Someone may still mean to restore it.",
+    Leftover.RESIZE_SNAPSHOT: "It is the disk as it was before a resize, which may have failed.",
+    Leftover.STUCK_VOLUME: "Look in the log of cinder-volume for why the delete did not end.",
+    Leftover.STUCK_SNAPSHOT: "Ask its owner, and look in the log of cinder-volume for the cause.",
+    Leftover.CACHE_VOLUME: "A user may have given that name to a volume of their own.",
     Leftover.UNLISTED_SNAPSHOT: "It may have been unmanaged on purpose, or be a backup tool's.",
     Leftover.UNKNOWN_VOLUME: "It may have been unmanaged on purpose, or be another cloud's.",
     Leftover.UNKNOWN_SERVER: "It may be another cloud's.",
@@ -52,6 +68,8 @@ class Judgement(NamedTuple):
 
     @property
     def confidence(self) -> Confidence:
+        if self.suspect.leftover is Leftover.WAITING_TRASH:
+            return "waiting"
         return "unused" if self.is_unused else "ask"
 
 
@@ -67,8 +85,12 @@ class Judge:
 
     def judgements(self, idle_days: int) -> list[Judgement]:
         clones: dict[Suspect, list[Clone]] = {}
-        for suspect in filter(self._is_confirmed, self._suspects.leftovers()):
-            if (told := self._told_clones(suspect)) is None:
+        for suspect in self._suspects.leftovers():
+            if not self._is_confirmed(suspect):
+                # A capture of 0.3.0 has no recheck of these, and gives no commands.
+                if suspect.leftover is Leftover.WAITING_TRASH and not self._gives_commands:
+                    clones[suspect] = list(self._counted_clones(suspect))
+            elif (told := self._told_clones(suspect)) is None:
                 self.untold_count += 1
             else:
                 clones[suspect] = told
@@ -132,6 +154,9 @@ class Judge:
         is_alone = not self._suspects.copy_counts[image.namespace, image.name]
         return image.place is Place.TRASH and suspect.owner is not None and is_alone
 
+    def is_blocked(self, judgement: Judgement) -> bool:
+        return any(each.blocks for each in self.obstacles(judgement.suspect, judgement.clones))
+
     def obstacles(self, suspect: Suspect, clones: Sequence[Clone]) -> Iterator[Obstacle]:
         yield from _unnameable(suspect)
         if suspect.leftover is not Leftover.FULLY_WRITTEN:
@@ -151,7 +176,7 @@ class Judge:
             yield Obstacle("Ceph did not say whether a client has it open.")
         elif ties and ties.is_watched and not suspect.snapshot:
             yield Obstacle("A client has it open. `rbd status` says which.")
-        elif ties and ties.is_watched:
+        elif ties and ties.is_watched and suspect.leftover is not Leftover.STUCK_SNAPSHOT:
             is_attached = isinstance(suspect.owner, Volume) and suspect.owner.is_attached
             yield Obstacle(
                 f"{'The volume is attached' if is_attached else 'A client has the image open'}, "
@@ -220,7 +245,7 @@ def _unnameable(suspect: Suspect) -> Iterator[Obstacle]:
     """Why no command can name it for certain."""
     if suspect.leftover in (*IN_OPENSTACK, Leftover.FULLY_WRITTEN):
         return
-    if suspect.leftover is not Leftover.EXPIRED_TRASH and set("/@") & set(suspect.image.name):
+    if suspect.leftover not in IN_TRASH and set("/@") & set(suspect.image.name):
         yield Obstacle("`rbd` would take the / or @ in its name to mean another image.")
     # We spell a name that is not UTF-8 with backslashes, and another may really be spelled so.
     if any("\\x" in snapshot.name for snapshot in suspect.snapshots):

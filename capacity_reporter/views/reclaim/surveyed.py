@@ -1,17 +1,25 @@
 """From a survey to the findings of `reclaim`."""
 
 import heapq
+import itertools
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime, timezone
 
 from capacity_reporter.model.cinder import Volume
 from capacity_reporter.survey.gaps import problems_of
 from capacity_reporter.survey.value import OPTIONAL_SERVICES, OWNER_PARTS, Part, Survey
 from capacity_reporter.survey.written import Written
 from capacity_reporter.views.holdings.pools import check_pools, images_in
-from capacity_reporter.views.reclaim.commands import commands
-from capacity_reporter.views.reclaim.finding import Confidence, Finding, Leftover, Reclaimable
+from capacity_reporter.views.reclaim.commands import commands, commands_to_free_now, waits_in_trash
+from capacity_reporter.views.reclaim.finding import (
+    IN_OPENSTACK,
+    Confidence,
+    Finding,
+    Leftover,
+    Reclaimable,
+)
 from capacity_reporter.views.reclaim.freed import disks_after, freed, gains
 from capacity_reporter.views.reclaim.judge import Judge, Judgement
 from capacity_reporter.views.reclaim.suspects import Suspect, last_change
@@ -32,7 +40,13 @@ _NOT_JUDGED = {
 class Leftovers:
     """What could be freed. The sums come without the words for each finding, which take longer."""
 
-    def __init__(self, survey: Survey, idle_days: int, pools: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        survey: Survey,
+        idle_days: int,
+        pools: Collection[str] = (),
+        is_unused_only: bool = False,
+    ) -> None:
         """With `pools`, only what is in them or frees space in them."""
         check_pools(survey, pools)
         self._survey, self._judge = survey, Judge(survey)
@@ -41,7 +55,14 @@ class Leftovers:
         if pools:
             shown = set(images_in(survey, pools, by_data=True))
             self._judgements = [each for each in self._judgements if each.suspect.image in shown]
-        self.gains = gains(self._judgements, self._sizes)
+        self._waiting = [each for each in self._judgements if each.confidence == "waiting"]
+        self._judgements = [each for each in self._judgements if each.confidence != "waiting"]
+        if is_unused_only:
+            self._judgements = [each for each in self._judgements if each.is_unused]
+        removable = itertools.filterfalse(self._judge.is_blocked, self._waiting)
+        self.gains = gains([*self._judgements, *removable], self._sizes)
+        backend_pools = survey.need(survey.backends).pools
+        self._keeping_trash = {(p.fsid, p.id) for p in backend_pools if p.options.removes_to_trash}
 
     def sizes_by_kind(self) -> dict[tuple[Confidence, str], list[int | None]]:
         """What each finding frees at most."""
@@ -62,10 +83,18 @@ class Leftovers:
                 image.name,
             )
 
-        first = heapq.nsmallest(limit or len(self._judgements), self._judgements, order)
+        def largest(judgements: Sequence[Judgement]) -> tuple[Finding, ...]:
+            first = heapq.nsmallest(limit or len(judgements), judgements, order)
+            return tuple(
+                _finding(survey, judge, j, sizes[j.suspect], self._later(j)) for j in first
+            )
+
+        later = Counter[bool]()
+        for each in self._judgements:
+            later[each.is_unused] += self._later(each) or 0
         problems = [*problems_of(survey, PARTS), *_unjudged(survey, judge.untold_count)]
         return Reclaimable(
-            findings=tuple(_finding(survey, judge, each, sizes[each.suspect]) for each in first),
+            findings=largest(self._judgements),
             unused_bytes=sum(gain.unused_bytes for gain in self.gains.values()),
             ask_bytes=sum(gain.ask_bytes for gain in self.gains.values()),
             disks=tuple(
@@ -74,7 +103,26 @@ class Leftovers:
             problems=tuple(problems),
             complete=not problems,
             counted_at=survey.counted_at,
+            unused_later_bytes=later[True],
+            ask_later_bytes=later[False],
+            waiting=largest(self._waiting),
+            waiting_bytes=sum(sizes[each.suspect] or 0 for each in self._waiting),
         )
+
+    def _later(self, judgement: Judgement) -> int | None:
+        """The part of what it frees that the trash keeps for now."""
+        suspect = judgement.suspect
+        if not (size := self._sizes[suspect]) or suspect.snapshot:
+            return size and 0
+        if suspect.leftover in IN_OPENSTACK:
+            return size * (suspect.image.pool_key in self._keeping_trash)
+        if not waits_in_trash(suspect):
+            return 0
+        # The snapshots of an unused image are removed before it goes there.
+        in_snapshots = (
+            Written(self._survey).in_snapshots(suspect.image) if judgement.is_unused else 0
+        )
+        return max(0, size - (in_snapshots or 0))
 
 
 def _unjudged(survey: Survey, untold_count: int) -> Iterator[str]:
@@ -90,13 +138,17 @@ def _unjudged(survey: Survey, untold_count: int) -> Iterator[str]:
     yield from survey.need(survey.recheck).problems
 
 
-def _finding(survey: Survey, judge: Judge, judgement: Judgement, size: int | None) -> Finding:
+def _finding(
+    survey: Survey, judge: Judge, judgement: Judgement, size: int | None, later: int | None
+) -> Finding:
     suspect, pools = judgement.suspect, survey.pool_names
     image, owner, since = suspect.image, suspect.owner, _since(suspect)
     pool, obstacles = pools[image.pool_key], list(judge.obstacles(suspect, judgement.clones))
-    lines: tuple[str, ...] = ()
+    lines = forced = tuple[str, ...]()
+    entry = suspect.description.trashed
     if survey.addresses and not any(obstacle.blocks for obstacle in obstacles):
         lines = commands(judgement, pool, survey.addresses, survey.owners)
+        forced = commands_to_free_now(judgement, pool, survey.addresses)
     return Finding(
         kind=suspect.leftover.kind,
         pool=pool,
@@ -114,6 +166,11 @@ def _finding(survey: Survey, judge: Judge, judgement: Judgement, size: int | Non
         namespace=image.namespace,
         data_pool=pools.get(image.data_pool_key),
         fsid=image.fsid,
+        frees_later_bytes=later,
+        commands_to_free_now=forced,
+        deferred_until=datetime.fromtimestamp(entry.deferred_until, timezone.utc)
+        if entry
+        else None,
     )
 
 

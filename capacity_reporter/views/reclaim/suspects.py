@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from capacity_reporter.model.census import ImageRecord, Place
-from capacity_reporter.model.cinder import Volume
+from capacity_reporter.model.cinder import Volume, VolumeSnapshot
 from capacity_reporter.model.description import Description, RbdSnapshot, SnapshotKind
 from capacity_reporter.model.holdings import GlanceImage
+from capacity_reporter.model.nova import Server
 from capacity_reporter.survey.names import Kind, backup_of
 from capacity_reporter.survey.owners import Record, check_template
 from capacity_reporter.survey.value import Survey
@@ -16,6 +18,9 @@ from capacity_reporter.views.reclaim.finding import Leftover
 _DAY_SECONDS = 24 * 3600
 # A file system never touches quite all of its disk.
 _FULLY_WRITTEN = 0.95
+_STUCK = timedelta(days=7)
+# A server in error may have failed in the middle of one.
+_RESIZING = ("RESIZE", "VERIFY_RESIZE", "REVERT_RESIZE", "MIGRATING", "ERROR", "UNKNOWN")
 _UNKNOWN = {
     Kind.VOLUME: Leftover.UNKNOWN_VOLUME,
     Kind.SERVER: Leftover.UNKNOWN_SERVER,
@@ -89,6 +94,7 @@ class Suspects:
             i.pool_key for i in listed if self.owners.of(i).record
         }
         servers = survey.compute.servers if survey.compute else ()
+        self._glance_ids = {each.id for each in survey.glance_images or ()}
         self._booted_from = {server.image_id for server in servers}
         self._shelved = {server.id for server in servers if server.status.startswith("SHELVED")}
 
@@ -104,6 +110,8 @@ class Suspects:
                 yield from self._of_volume(image, found, owner.record)
             elif isinstance(owner.record, GlanceImage):
                 yield from self._of_glance_image(image, found, owner.record)
+            elif isinstance(owner.record, Server):
+                yield from _resize_snapshots(image, found, owner.record)
             elif not owner.record:
                 yield from self._of_stranger(image, found)
 
@@ -118,6 +126,9 @@ class Suspects:
                 continue
             if volume.status.startswith("error"):
                 yield Suspect(Leftover.ERROR_VOLUME, image, found, volume)
+                continue
+            if volume.status == "deleting" and self._is_stuck(volume):
+                yield Suspect(Leftover.STUCK_VOLUME, image, found, volume)
                 continue
             # Those of Cinder's image cache and of Glance's Cinder store are meant to lie still.
             is_free = volume.status == "available" and not volume.holds_an_image
@@ -152,8 +163,9 @@ class Suspects:
 
     def _of_trash(self, image: ImageRecord, found: Description) -> Iterator[Suspect]:
         entry, now = found.trashed, self._survey.taken_at.timestamp()
-        if entry and entry.is_by_user and entry.deferred_until <= now:
-            yield Suspect(Leftover.EXPIRED_TRASH, image, found, self.owners.of(image).record)
+        if entry and entry.is_by_user:
+            kind = Leftover.EXPIRED_TRASH if entry.deferred_until <= now else Leftover.WAITING_TRASH
+            yield Suspect(kind, image, found, self.owners.of(image).record)
 
     def _of_deleted_volume(self, image: ImageRecord, found: Description) -> Iterator[Suspect]:
         if self.owners.names.of(image).id in self._claimed:
@@ -185,17 +197,35 @@ class Suspects:
             if home and home[0] == image.fsid and (*home, image.name) in self._listed:
                 yield Suspect(Leftover.UNKNOWN_VOLUME, image, found, volume)
             return
+        if volume.holds_an_image and volume.status == "available":
+            yield from self._of_cache_volume(image, found, volume)
         if not found.snapshots:
             return
         yield from self._clone_snapshots(image, found, volume)
         for snapshot in _of_users(found):
-            if self.owners.of_snapshot(snapshot.name) or self.owners.names.clone_of(snapshot.name):
+            record = self.owners.of_snapshot(snapshot.name)
+            if isinstance(record, VolumeSnapshot) and self._is_stuck(record):
+                yield Suspect(Leftover.STUCK_SNAPSHOT, image, found, volume, snapshot)
+            if record or self.owners.names.clone_of(snapshot.name):
                 continue
             if not (backup_id := backup_of(snapshot.name)):
                 yield Suspect(Leftover.UNLISTED_SNAPSHOT, image, found, volume, snapshot)
             elif self._survey.backups is not None:
                 unlisted = ((Kind.BACKUP, backup_id),)
                 yield Suspect(Leftover.BACKUP_SNAPSHOT, image, found, volume, snapshot, unlisted)
+
+    def _of_cache_volume(
+        self, image: ImageRecord, found: Description, volume: Volume
+    ) -> Iterator[Suspect]:
+        image_id = volume.name.removeprefix("image-")
+        if self._survey.glance_images is not None and image_id not in self._glance_ids:
+            unlisted = ((Kind.IMAGE, image_id),)
+            yield Suspect(Leftover.CACHE_VOLUME, image, found, volume, unlisted=unlisted)
+
+    def _is_stuck(self, record: Volume | VolumeSnapshot) -> bool:
+        if record.status not in ("deleting", "error", "error_deleting") or not record.updated_at:
+            return False
+        return self._survey.taken_at - record.updated_at >= _STUCK
 
     def _of_glance_image(
         self, image: ImageRecord, found: Description, record: GlanceImage
@@ -237,6 +267,14 @@ class Suspects:
             # It may be the old image of a volume that has moved, or a backup of one.
             former = self._volumes.get(named.volume_id or named.id)
             yield Suspect(_UNKNOWN[named.kind], image, found, former, unlisted=tuple(unlisted))
+
+
+def _resize_snapshots(image: ImageRecord, found: Description, server: Server) -> Iterator[Suspect]:
+    """Nova rolls the disk back to it if the resize is reverted."""
+    if not server.task_state and server.status not in _RESIZING:
+        for snapshot in _of_users(found):
+            if snapshot.name == "nova-resize":
+                yield Suspect(Leftover.RESIZE_SNAPSHOT, image, found, server, snapshot)
 
 
 def _of_users(found: Description) -> Iterator[RbdSnapshot]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from capacity_reporter import api
+
 EXAMPLE = "examples/old-cloud.json.gz"
 PINNED = Path("tests/data/pinned")
 VIEWS = {
@@ -18,6 +20,8 @@ VIEWS = {
     "audit": "audit",
     "reclaim": "reclaim",
     "rebalance": "rebalance --live",
+    "relief": "rebalance --target-use 60% --live --retype fast=standard",
+    "verdict": "report",
     "left": "rebalance --drain fast --left",
 }
 
@@ -28,6 +32,9 @@ def expect(request, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("TZ", "UTC")
     time.tzset()
+    # On the day after the capture, since an old one changes the verdict.
+    taken_at = api.load(EXAMPLE).taken_at.timestamp()
+    monkeypatch.setattr(time, "time", lambda: taken_at + 86400)
 
     def compare(name, text):
         if request.config.getoption("--pin"):

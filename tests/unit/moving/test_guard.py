@@ -12,6 +12,7 @@ from capacity_reporter.model.cinder import VolumeSnapshot
 from capacity_reporter.model.description import Description, RbdSnapshot
 from capacity_reporter.moving import before_move
 from capacity_reporter.moving.before_move import FreshFacts
+from capacity_reporter.views.losses.what_if import Studies
 from tests.support.live_cloud import LiveCloud
 from tests.support.plans import (
     DRAIN_A,
@@ -201,7 +202,7 @@ class TestFreshFacts:
     def fresh(self, seconds_old=0, **changes):
         survey = self.cloud.survey()
         taken_at = survey.taken_at - timedelta(seconds=seconds_old)
-        return FreshFacts(self.live, replace(survey, taken_at=taken_at, **changes))
+        return FreshFacts(self.live, Studies(replace(survey, taken_at=taken_at, **changes), None))
 
     def committed_gb(self, fresh):
         counts = fresh.for_move(self.move).reports[FSID].counts

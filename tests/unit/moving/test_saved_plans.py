@@ -58,8 +58,9 @@ class TestSavedPlan:
     @pytest.mark.parametrize(
         ("change", "words"),
         [
-            (lambda plan: plan | {"version": 3}, "has version 3, and this release reads up to"),
+            (lambda plan: plan | {"version": 4}, "has version 4, and this release reads up to"),
             (lambda plan: plan | {"moves": [plan["moves"][0] | {"server_id": "x"}]}, "a live move"),
+            (lambda plan: plan | {"target_use": 0.7}, "or a target use"),
             (lambda plan: plan | {"version": True}, "damaged"),
             (lambda plan: plan | {"moves": plan["moves"] * 2}, "moves a volume twice"),
             (lambda plan: plan | {"moves": [{"volume_id": "x"}]}, "missing required field"),

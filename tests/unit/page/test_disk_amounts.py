@@ -40,17 +40,17 @@ def test_a_pool_that_is_partly_on_these_disks_adds_that_part():
     assert in_tib(wide) == [19, 8 + 2, 2]
 
 
-def test_data_that_no_image_covers_is_taken_off_the_capacity_and_not_drawn_again():
+def test_data_that_no_image_covers_is_taken_off_the_capacity_and_counts_as_written():
     report = report_on(THREE_DISKS, [PoolPlan("p", {"all": 3})], {"p": TIB}, {"p": 3 * TIB})
     [disks] = disk_amounts(report)
-    assert in_tib(disks) == [7.5, 1, 1]
+    assert in_tib(disks) == [7.5, 1, 3]
 
 
-def test_snapshots_are_taken_off_the_capacity_and_not_drawn_again():
+def test_snapshots_are_taken_off_the_capacity_and_counts_as_written():
     report = report_on(THREE_DISKS, [PoolPlan("p", {"all": 3})], {"p": 5 * TIB}, {"p": 3 * TIB})
     pools = (replace(report.layout.pools[0], snapshot_bytes=2 * TIB),)
     [disks] = disk_amounts(replace(report, layout=replace(report.layout, pools=pools)))
-    assert in_tib(disks) == [7.5, 5, 1]
+    assert in_tib(disks) == [7.5, 5, 3]
 
 
 @pytest.mark.parametrize("ratios", [{}, {"unread": None}], ids=["no pool", "none counted"])

@@ -5,16 +5,17 @@ from dataclasses import replace
 import pytest
 
 from capacity_reporter.model.answer import Answer, BackendAnswer
-from capacity_reporter.model.census import Census
 from capacity_reporter.page.render import render
 from capacity_reporter.placement.standing import Standing
 from capacity_reporter.settings import Settings
+from capacity_reporter.survey.value import Configuration, Survey
 from capacity_reporter.usage.pools import pool_rows_of
 from capacity_reporter.usage.ratios import ClusterUsage
 from capacity_reporter.usage.shared_disks import all_clears, warnings
 from capacity_reporter.views.over_subscription import by_all_pools, by_own_total
 from tests.support.clusters import GIB, on_hosts, overview_on, report_on, with_pool, with_use
 from tests.support.scheduling import Reporter, Scheduler, World
+from tests.support.surveys import NOW
 from tools.generated_maps import FSID, Disk, PoolPlan
 
 MIB = 2**20
@@ -31,7 +32,7 @@ def cluster(*percent, allowed=None):
 def test_nearly_full_disks_are_named_once_for_all_their_pools():
     layout = cluster(86, 87, 19).layout
     [line] = warnings(layout)
-    assert line.startswith("The disks of pools a, b are nearly full: osd.1 at 87%, osd.0 at 86%.")
+    assert line.startswith("The disks (pools a, b) are nearly full: osd.1 at 87%, osd.0 at 86%.")
     assert "ratio" not in line
     assert warnings(layout, ["far"]) == warnings(cluster(84, 84, 84).layout) == []
 
@@ -39,7 +40,7 @@ def test_nearly_full_disks_are_named_once_for_all_their_pools():
 @pytest.mark.parametrize(
     ("percent", "fields", "says"),
     [
-        (96, {"full": True}, "The disks of pool far are full: osd.2 at 96%. Ceph has stopped"),
+        (96, {"full": True}, "The disks (pool far) are full: osd.2 at 96%. Ceph has stopped"),
         (0, {"full": True}, "Ceph has marked pool far full"),
         (0, {"nearfull": True}, "Ceph has marked pool far nearly full"),
         (0, {"quota_bytes": 100, "quota_used_bytes": 95}, "Pool far has used 95% of its quota"),
@@ -58,8 +59,8 @@ def test_the_all_clear_is_only_for_disks_whose_every_pool_is_known_to_have_room(
     report = cluster(87, 0, 19)
     layout = with_pool(report.layout, "far", quota_bytes=100, quota_used_bytes=used)
     assert list(all_clears(replace(report, layout=layout))) == is_clear * [
-        "The fullest disk of pool far is osd.2, at 19%. 66.0 GiB can be written before a disk is "
-        "nearly full. The fullest quota is that of far, at 80%."
+        "The fullest of the disks (pool far) is osd.2, at 19%. 66.0 GiB can be written before a "
+        "disk is nearly full. The fullest quota is that of far, at 80%."
     ]
 
 
@@ -117,7 +118,13 @@ def cinder_s_account(report, running, **answer):
         "max_over_subscription_ratio": running,
     }
     found = Answer([BackendAnswer("h@a#a", reported)], **{"scheduler": "s"} | answer)
-    return list(by_own_total(found, Census({FSID: report}, {}, ()), Settings(max_report_age=1e12)))
+    return list(
+        by_own_total(
+            found,
+            Survey(NOW, Configuration(), {FSID: report}, {}, {}, ()),
+            Settings(max_report_age=1e12),
+        )
+    )
 
 
 @pytest.mark.parametrize(("enabled", "says"), [(True, "refuses creates"), (False, "Nothing enf")])

@@ -1,10 +1,8 @@
-"""`forecast` and the page's verdict, on described clusters and simulated histories."""
+"""`forecast`, on described clusters and simulated histories."""
 
 import csv
-import html
 import io
 import json
-import re
 import statistics
 import uuid
 import weakref
@@ -37,17 +35,6 @@ def with_volumes(survey, *volumes):
     return replace(
         survey, images=tuple(descriptions), descriptions=descriptions, volumes=tuple(records)
     )
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(surveys):
-        (directory := tmp_path / "captures").mkdir()
-        for number, survey in enumerate(surveys):
-            api.save(survey, directory / f"{number}.json.gz")
-        return directory
-
-    return save
 
 
 def days_until(day):
@@ -242,58 +229,6 @@ def test_a_fill_is_a_part(command, capsys, fill):
     with pytest.raises(SystemExit):
         command("forecast", "--fill", fill)
     assert "as in 60% or 0.6" in capsys.readouterr().err
-
-
-@pytest.fixture
-def page_of(command, saved, tmp_path):
-    def page(surveys):
-        command("report", "--from", saved(surveys), "--output", tmp_path / "page")
-        text = (tmp_path / "page").read_text()
-        return html.unescape(re.search('class="headline">(.*)</p>', text)[1]), text
-
-    return page
-
-
-@pytest.mark.parametrize(
-    ("described", "headline"),
-    [
-        ({"fill": 0.2}, "full, and Ceph would recover from the worst loss."),
-        (
-            {"fill": 0.84, "hosts": 3, "osds": 1},
-            "The disks of pool p are 84% full. Ceph warns at 85%.",
-        ),
-        ({"fill": 0.6, "hosts": 3}, "which is too full to recover from the loss of osd."),
-        ({"fill": 0.2, "hosts": 3}, "would leave pool p short of a copy."),
-        ({"fill": 0.2, "min_size": 3}, "would stop I/O in pool p."),
-        ({"fill": 0.2, "quota_max_bytes": 3 * TIB}, "The quota of pool p is nearly used up."),
-    ],
-)
-def test_the_page_leads_with_the_worst(page_of, described, headline):
-    found, text = page_of([cluster(**described)])
-    assert headline in found
-    assert '<figure class="trend">' not in text
-    assert "Take a capture every day" in text
-
-
-def test_the_page_says_that_a_loss_destroys_data(page_of):
-    survey = survey_on([[[4] * 2] * 3], PoolOn(steps="choose firstn 0 type osd", size=2, fill=0.1))
-    assert "would destroy data in pool p." in page_of([survey])[0]
-
-
-def test_with_a_history_the_page_draws_the_forecast_up_to_the_limit(page_of):
-    headline, text = page_of(daily(cluster(), days=30, a_day=60 * GIB))
-    assert re.search(r"and in about \d+ days too full to recover", headline)
-    assert re.search(r"Add \d+ hosts like host2 to last 12 months", text)
-    history, likely = (
-        [
-            tuple(map(float, pair.split(",")))
-            for pair in re.search(f'"{name}" points="(.*?)"', text)[1].split()
-        ]
-        for name in ("history", "likely")
-    )
-    nearfull = float(re.search(r'<line class="level" x1="0" x2="100%" y1="([\d.]+)%"', text)[1])
-    assert (len(history), history[-1]) == (31, likely[0])
-    assert likely[-1][1] < nearfull < history[-1][1] < history[0][1]
 
 
 def test_the_api_holds_one_survey_at_a_time_and_answers_as_the_command(command, tmp_path):

@@ -12,6 +12,7 @@ from capacity_reporter.exception import NotYet, Objection
 from capacity_reporter.model.cinder import VolumeSnapshot
 from capacity_reporter.model.description import Parent
 from capacity_reporter.moving import outcomes
+from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.plan import decode, encode
 from capacity_reporter.views.rebalance.remains import remaining_volumes
 from tests.support.live_cloud import LiveCloud
@@ -207,7 +208,7 @@ def test_what_is_left_is_listed_by_project_with_its_next_step(capsys):
         live(cloud, **DRAIN_A),
         replace(cloud.survey(), project_names={"project": "alpha"}),
     )
-    print_left(plan, remaining_volumes(survey, plan), "csv")
+    print_left(plan, remaining_volumes(survey, plan, Limits()), "csv")
     _, first, second = capsys.readouterr().out.splitlines()
     assert first.startswith("alpha,project,'=db,")
     assert first.endswith("Start server web (server-0).")

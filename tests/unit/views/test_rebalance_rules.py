@@ -9,6 +9,7 @@ from capacity_reporter.cli.rebalance_output import print_plan
 from capacity_reporter.exception import ConfigurationError, NotYet, Objection
 from capacity_reporter.model.census import Place
 from capacity_reporter.model.description import Description, Parent, PoolOptions, RbdSnapshot
+from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.surveyed import plan_of
 from tests.support.live_cloud import LiveCloud
@@ -172,7 +173,9 @@ def test_without_a_backend_s_file_a_plan_is_shown_but_not_applied_and_has_no_com
     shown = drained(cloud, includes_attached=True)
     assert ([move.command for move in shown.moves], reasons(shown)) == ([None], {"not_configured"})
     assert (shown.complete, "so --apply moves nothing" in shown.problems[0]) == (False, True)
-    applied = plan_of(cloud.survey(), Limits(**DRAIN_A, is_live=True), is_applied=True)
+    applied = plan_of(
+        Studies(cloud.survey(), None), Limits(**DRAIN_A, is_live=True), is_applied=True
+    )
     assert (applied.moves, reasons(applied)) == ((), {"not_configured"})
 
 

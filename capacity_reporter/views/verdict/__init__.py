@@ -1,0 +1,1 @@
+"""How the disks stand, and what to do. `judge.Assessment` has the one verdict."""
