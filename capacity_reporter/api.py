@@ -10,7 +10,6 @@ error is a `CapacityReporterError`, whose text names the cause and the remedy.
 """
 
 import os
-import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -21,7 +20,7 @@ from capacity_reporter.reading.access import Access
 from capacity_reporter.reading.crushtool import crushtool
 from capacity_reporter.reading.surveyor import Surveyor
 from capacity_reporter.survey import capture, files
-from capacity_reporter.survey.value import CEPH_PARTS, IDLE_DAYS, Part, Survey
+from capacity_reporter.survey.value import CEPH_PARTS, IDLE_DAYS, Part, Survey, utc_now
 from capacity_reporter.usage.pools import PoolRow
 from capacity_reporter.views.audit.rows import Audit
 from capacity_reporter.views.audit.surveyed import audit_of
@@ -204,7 +203,8 @@ def forecast(
     """
     options = Options(growth_bytes, months, fill)
     with crushtool() as tool:
-        return forecast_of(readings_in_one_pass(surveys), lambda each: Studies(each, tool), options)
+        readings = readings_in_one_pass(surveys, now := utc_now())
+        return forecast_of(readings, lambda each: Studies(each, tool), options, now)
 
 
 def verdict(
@@ -218,8 +218,8 @@ def verdict(
 
     :param earlier: Those of earlier days, for dates.
     """
-    readings = [r for r in readings_in_one_pass(earlier) if r.taken_at < survey.taken_at]
+    readings = readings_in_one_pass(earlier, utc_now()) + readings_of(survey, is_present=True)
     options = Options(growth_bytes, months, fill)
     with crushtool() as tool:
         studies = Studies(survey, tool)
-        return Assessment(studies, readings + readings_of(survey), options, time.time()).verdict()
+        return Assessment(studies, readings, options, utc_now()).verdict()

@@ -1,7 +1,6 @@
 """`capacity-reporter check`: named checks, each a success, a warning or a failure."""
 
 import argparse
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -19,7 +18,7 @@ from capacity_reporter.placement import capabilities
 from capacity_reporter.reading.access import Access
 from capacity_reporter.reading.surveyor import Surveyor
 from capacity_reporter.settings import Backend, Settings, names_of, service_of
-from capacity_reporter.survey.value import Survey
+from capacity_reporter.survey.value import Survey, utc_now
 from capacity_reporter.text import one_safe_line, some_of
 from capacity_reporter.usage import shared_disks
 from capacity_reporter.usage.problems import Problems
@@ -120,7 +119,9 @@ def _ceph(survey: Survey) -> Iterator[Check]:
 def _verdict(survey: Survey) -> Check:
     """It never fails: full disks are no fault of the installation."""
     with studier() as studies_of:
-        found = Assessment(studies_of(survey), readings_of(survey), Options(), time.time())
+        found = Assessment(
+            studies_of(survey), readings_of(survey, is_present=True), Options(), utc_now()
+        )
     said = f"{found.urgency.label}: {found.headline}"
     if found.urgency:
         return Check("verdict", "warning", f"{said} {shared_disks.WHAT_TO_DO}")

@@ -7,11 +7,21 @@ from capacity_reporter.cli import flags, output
 from capacity_reporter.cli.source import Source, failure_status
 from capacity_reporter.cli.studies import studier
 from capacity_reporter.survey.gaps import absences
+from capacity_reporter.survey.value import utc_now
 from capacity_reporter.text import percent_text, pools_named, size_text
 from capacity_reporter.views.forecast import cluster, words
 from capacity_reporter.views.forecast.rows import DisksRow, Forecast, QuotaRow
 
-_NOT_IN_CSV = ("safe_ratio_working", "largest_project", "projects", "purchase")
+_NOT_IN_CSV = (
+    "safe_ratio_working",
+    "largest_project",
+    "projects",
+    "purchase",
+    "track_record",
+    "promised_by_quotas",
+)
+# Columns are only ever added at the end, and so after those of a quota.
+_LAST = ("safe_ratio_low", "safe_ratio_high")
 
 
 def add_flags(command: argparse.ArgumentParser) -> None:
@@ -26,14 +36,15 @@ def run(arguments: argparse.Namespace) -> int:
         return failure_status(survey)
     options = cluster.Options(arguments.growth, arguments.months, arguments.fill)
     with studier() as studies_of:
-        forecast = cluster.forecast_of(readings, studies_of, options)
+        forecast = cluster.forecast_of(readings, studies_of, options, utc_now())
     problems = list(dict.fromkeys([*survey.skipped_files, *forecast.problems]))
     if arguments.format == "table":
         output.print_problems(problems)
         _print(forecast)
     else:
         every = dict.fromkeys([*output.columns_of(DisksRow), *output.columns_of(QuotaRow)])
-        columns = ["kind", *(name for name in every if name not in _NOT_IN_CSV)]
+        names = sorted((name for name in every if name not in _NOT_IN_CSV), key=_LAST.__contains__)
+        columns = ["kind", *names]
         rows = [
             dict.fromkeys(columns) | row | {"kind": kind}
             for kind, own in (("disks", forecast.disks), ("quota", forecast.quotas))
@@ -65,11 +76,12 @@ def _print_disks(row: DisksRow) -> None:
     written, use = size_text(row.used_bytes), percent_text(row.fullest_osd_use)
     lines: dict[str, Sequence[str | None]] = {
         "Today": [f"{written} is written, and the fullest OSD is {use} full."],
-        "Growth": [words.growth(row) if has_growth else None],
+        "Growth": [words.growth(row) if has_growth else None, words.track_record(row)],
         "Lasts": [words.nearfull(row), words.recovery(row)],
         "Purchase": list(words.purchase(row)),
         "Projects": [words.grown_most(row)],
         "Safe ratio": [*words.safe_ratio(row), words.largest_project(row)],
+        "Quotas": [words.promised(row)],
     }
     for label, texts in lines.items():
         for position, text in enumerate(filter(None, texts)):

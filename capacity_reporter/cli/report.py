@@ -1,13 +1,13 @@
 """`capacity-reporter report`."""
 
 import argparse
-import time
 from collections.abc import Sequence
 
 from capacity_reporter.cli import flags, output
 from capacity_reporter.cli.source import Source, failure_status
 from capacity_reporter.cli.studies import studier
 from capacity_reporter.cli.target import Target
+from capacity_reporter.survey.value import utc_now
 from capacity_reporter.text import percent_text, sentence, size_text
 from capacity_reporter.views import overview
 from capacity_reporter.views.forecast.cluster import WITHOUT_LOGIN, Options
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         return failure_status(survey)
     options = Options(arguments.growth, arguments.months, arguments.fill)
     with studier() as studies_of:
-        assessment = judge.Assessment(studies := studies_of(survey), readings, options, time.time())
+        assessment = judge.Assessment(studies := studies_of(survey), readings, options, utc_now())
         whole = overview.overview_of(studies, assessment) if target else None
         verdict = whole.verdict if whole else assessment.verdict()
     for failure in (failures := whole.failures if whole else assessment.failures):

@@ -99,7 +99,7 @@ def _parts(arguments: argparse.Namespace, has_login: bool) -> Set[Part]:
         return set()
     parts = {Part.IMAGES, Part.DESCRIPTIONS} | ({Part.SNAPSHOT_USE} if arguments.written else set())
     if arguments.by == "project":
-        return parts | OWNER_PARTS
+        return parts | OWNER_PARTS | {Part.QUOTAS}
     if arguments.by == "volume-type":
         return parts | {Part.VOLUMES}
     has_owners = arguments.capture or has_login

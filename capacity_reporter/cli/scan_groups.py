@@ -15,6 +15,7 @@ from capacity_reporter.views.holdings.groups import (
     NO_PROJECT,
     GroupRow,
     NamespaceRow,
+    ProjectRow,
     Totals,
     group_rows,
     namespace_rows,
@@ -27,6 +28,11 @@ _LEGEND = {
     "Provisioned": "The total size of the images, without those in the trash.",
     "Trash": "The total size of the images in the trash.",
 }
+_QUOTA_LEGEND = {
+    "Quota": "The gigabytes that Cinder lets the project have, in volumes and snapshots.",
+    "Unspent": "What it may still provision.",
+}
+_OF_QUOTAS = ("quota_bytes", "unspent_quota_bytes", "has_quota_limit")
 _AT_LEAST = " With >=, some have no valid object map, so there may be more."
 _OF_WRITTEN = (
     *("written_bytes", "written_at_least_bytes", "unmeasured_image_count"),
@@ -65,11 +71,12 @@ def show(
     pools: Sequence[PoolRow], survey: Survey, arguments: argparse.Namespace, problems: Sequence[str]
 ) -> None:
     images, grouping = images_in(survey, arguments.pool), _GROUPINGS[arguments.by]
+    is_by_project = arguments.by == "project"
     groups: Sequence[GroupRow | NamespaceRow]
     if arguments.by in ("kind", "volume-type"):
         groups = group_rows(survey, images, arguments.by)
     else:
-        groups = (project_rows if arguments.by == "project" else namespace_rows)(survey, images)
+        groups = (project_rows if is_by_project else namespace_rows)(survey, images)
     if arguments.sort == "written":
         groups = sorted(groups, key=lambda g: -g.written_at_least_bytes - g.snapshot_at_least_bytes)
     totals = pool_totals(survey, pools) if arguments.written else []
@@ -79,10 +86,13 @@ def show(
         counted = f"Counted at {survey.taken_at:%Y-%m-%d %H:%M:%S %Z}."
         output.print_notes([*notes, *_beside_ceph(totals), counted])
         written = {column: text + _AT_LEAST for column, text in WRITTEN_LEGEND.items()}
-        output.print_legend(_LEGEND | written if arguments.written else _LEGEND)
+        legend = _LEGEND | written if arguments.written else _LEGEND
+        output.print_legend(legend | _QUOTA_LEGEND if is_by_project else legend)
     else:
         sums = (k for k in output.columns_of(Totals) if arguments.written or k not in _OF_WRITTEN)
-        rows = output.as_dicts(groups, columns := [*grouping.keys, *sums])
+        rows = output.as_dicts(
+            groups, columns := [*grouping.keys, *sums, *_OF_QUOTAS * is_by_project]
+        )
         document = {"groups": rows, "totals": totals} if arguments.written else {"groups": rows}
         output.print_data(arguments.format, document, rows, columns, problems)
 
@@ -96,9 +106,13 @@ def _print_table(
         if with_written:
             sign = ">=" * (group.snapshot_bytes is None)
             sizes += written_text(group), sign + size_text(group.snapshot_at_least_bytes)
+        if isinstance(group, ProjectRow):
+            limit = "no limit" if group.has_quota_limit is False else size_text(group.quota_bytes)
+            sizes += limit, size_text(group.unspent_quota_bytes)
         return [*(name or grouping.nameless for name in names), f"{group.image_count:,}", *sizes]
 
     headers = [*grouping.headers, "RBD images", *_LEGEND, *(WRITTEN_LEGEND if with_written else ())]
+    headers += _QUOTA_LEGEND if grouping is _GROUPINGS["project"] else ()
     output.print_table(headers, map(cells, groups), range(len(grouping.headers), len(headers)))
 
 

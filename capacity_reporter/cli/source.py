@@ -13,7 +13,7 @@ from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.reading.access import Access
 from capacity_reporter.reading.surveyor import Choice, Surveyor
 from capacity_reporter.survey.gaps import failed_reads
-from capacity_reporter.survey.value import IDLE_DAYS, Part, Survey
+from capacity_reporter.survey.value import IDLE_DAYS, Part, Survey, utc_now
 from capacity_reporter.text import age_text
 from capacity_reporter.watch.watcher import Watcher
 
@@ -76,19 +76,19 @@ class Source:
     def history(self, parts: Set[Part], without_login: Set[Part]) -> "tuple[Survey, list[Reading]]":
         """The latest survey, and a reading of each."""
         from capacity_reporter.survey.shelf import Shelf
-        from capacity_reporter.views.forecast.history import readings_of
+        from capacity_reporter.views.forecast.history import histories, readings_of
 
         if self._capture is None:
             # If OpenStack fails, what Ceph said is still worth having.
             survey = self.survey(
                 parts if self.access.has_login else without_login, keeps_going=True
             )
-            return survey, readings_of(survey)
+            return survey, readings_of(survey, is_present=True)
         shelf = Shelf(self._capture, parts)
         by_file = [readings_of(*found) for found in shelf]
         if not (readings := [reading for own in by_file for reading in own]):
             raise shelf.nothing_usable()
-        latest = max(readings, key=lambda reading: reading.taken_at).open()
+        latest = next(iter(histories(readings, utc_now()).values())).latest.open()
         if shelf.skipped:
             latest = replace(latest, skipped_files=tuple(shelf.skipped))
         _print_age(latest, len(by_file))

@@ -1,7 +1,7 @@
 """The calls that we make to Cinder. Only `migrate` and `retype` change anything."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +14,7 @@ from capacity_reporter.cloud.login import connect
 from capacity_reporter.exception import CloudError, Refused, VolumeChanged
 from capacity_reporter.model.cinder import (
     Catalog,
+    ProjectQuota,
     Service,
     TypeRules,
     Volume,
@@ -152,17 +153,21 @@ class Cinder(Api):
                 {each["name"]: each["extra_specs"] for each in types},
             )
 
-    def type_rules(self, project_ids: Iterable[str]) -> TypeRules:
-        """With the quotas of these projects, except for those that Cinder fails on."""
-        quotas = {}
+    def type_rules(self, quotas: Mapping[str, ProjectQuota]) -> TypeRules:
         with self._asking():
             listed = self._list("/types", "volume_types", is_public="None")
             kinds: dict[object, int] = {}
             types = {found["name"]: self._volume_type(found, kinds) for found in listed}
+        return TypeRules(types, {id_: quota.left for id_, quota in quotas.items()})
+
+    def quotas(self, project_ids: Iterable[str]) -> dict[str, ProjectQuota]:
+        """Those of these projects, except for those that Cinder fails on."""
+        quotas = {}
+        with self._asking():
             for id_ in filter(None, project_ids):
                 with contextlib.suppress(BadRequest, InternalServerError, NotFound):
-                    quotas[id_] = self._quotas_left(id_)
-        return TypeRules(types, quotas)
+                    quotas[id_] = self._quota(id_)
+        return quotas
 
     def _volume_type(self, found: Any, qos_kinds: dict[object, int]) -> VolumeType:
         """It adds to `qos_kinds`, which numbers the contents of QoS specs."""
@@ -178,13 +183,17 @@ class Cinder(Api):
             kind = qos_kinds.setdefault(contents, len(qos_kinds))
         return VolumeType(found["id"], is_encrypted, qos_id, projects, kind)
 
-    def _quotas_left(self, project_id: str) -> dict[str, int]:
-        quotas = self._get(f"/os-quota-sets/{quote(project_id, safe='')}", usage=True)["quota_set"]
-        return {
-            name: quota["limit"] - quota["in_use"] - quota["reserved"]
-            for name, quota in quotas.items()
-            if name.startswith(("volumes_", "gigabytes_")) and quota["limit"] >= 0
+    def _quota(self, project_id: str) -> ProjectQuota:
+        found = self._get(f"/os-quota-sets/{quote(project_id, safe='')}", usage=True)["quota_set"]
+        limited = {
+            name: quota
+            for name, quota in found.items()
+            if name.startswith(("volumes", "gigabytes")) and quota["limit"] >= 0
         }
+        return ProjectQuota(
+            {name: quota["limit"] for name, quota in limited.items()},
+            {name: q["limit"] - q["in_use"] - q["reserved"] for name, q in limited.items()},
+        )
 
     def storage_protocol(self, host: str) -> str | None:
         """As the backend's own cinder-volume tells it. None if that does not answer."""

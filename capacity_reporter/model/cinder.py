@@ -1,12 +1,13 @@
 """What Cinder's API says, as plain values."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from capacity_reporter.settings import service_of
-from capacity_reporter.text import UUID
+from capacity_reporter.text import GIB, UUID
 
 _NOT_MIGRATING = (None, "deleting", "deleted", "error", "success")
 
@@ -124,6 +125,30 @@ class VolumeType:
         if not (self.qos_id and other.qos_id):
             return self.qos_id == other.qos_id
         return self.qos_kind == other.qos_kind
+
+
+@dataclass(frozen=True)
+class ProjectQuota:
+    """Both are by Cinder's names, such as `gigabytes_ssd`. A quota with no limit is left out."""
+
+    limits: Mapping[str, int]
+    left: Mapping[str, int]
+
+    @property
+    def limit_bytes(self) -> int | None:
+        return self.limits["gigabytes"] * GIB if "gigabytes" in self.limits else None
+
+    def unspent_bytes(self, types: Iterable[str] | None = None) -> int | None:
+        """What it may still provision, in those types or in any. None if there is no limit."""
+        most = self._left_gb("")
+        if types is not None:
+            most = min(most, sum(self._left_gb(f"_{name}") for name in types))
+        return None if most == math.inf else round(most) * GIB
+
+    def _left_gb(self, suffix: str) -> float:
+        if self.limits.get(f"volumes{suffix}") == 0:
+            return 0
+        return max(0, self.left.get(f"gigabytes{suffix}", math.inf))
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,9 @@ class FreshFacts:
             read_at=cinder.now,
             recovery=recovery,
             compute=self._compute(move, volumes.values()),
-            type_rules=cinder.type_rules([move.project_id]) if move.new_volume_type else None,
+            type_rules=cinder.type_rules(cinder.quotas([move.project_id]))
+            if move.new_volume_type
+            else None,
         )
 
     def _recovery(self, report: Report) -> Recovery | None:

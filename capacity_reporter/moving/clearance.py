@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from capacity_reporter.exception import ConfigurationError, Objection
+from capacity_reporter.exception import ConfigurationError, NotYet, Objection
 from capacity_reporter.model.census import ImageRecord, PoolKey
 from capacity_reporter.model.cinder import Volume
-from capacity_reporter.moving.copies import copies
+from capacity_reporter.moving.copies import Copy, copies
 from capacity_reporter.moving.room import check_room
 from capacity_reporter.settings import service_of
 from capacity_reporter.text import human_bytes
@@ -126,7 +126,7 @@ class Rechecker:
             shifts = _shifts(facts, image, to, way)
             check_room(balance, to, shifts, way.peak_bytes, is_thick, others, target, ceiling)
         to, pool = candidates[0], balance.pool(image.pool_key).name
-        self._check_limits(balance, to, shifts := _shifts(facts, image, to, way))
+        self._check_limits(balance, to, shifts := _shifts(facts, image, to, way), others)
         self._check_images(move, image, pool, candidates)
         self._cleared[volume.id] = _Cleared(image, to, shifts, len(candidates) == 1)
         return Clearance(
@@ -161,7 +161,9 @@ class Rechecker:
                 if len(facts.images[volume_id]) < 2 and volume_id not in with_target:
                     yield arriving._replace(written_bytes=0)
 
-    def _check_limits(self, balance: Balance, to: Destination, shifts: Sequence[Shift]) -> None:
+    def _check_limits(
+        self, balance: Balance, to: Destination, shifts: Sequence[Shift], others: Sequence[Copy]
+    ) -> None:
         """Object if the move would pass the operator's limits, or no longer gains anything."""
         plan, (leaving, arriving) = self._plan, shifts
         if plan.max_bytes is not None:
@@ -174,9 +176,7 @@ class Rechecker:
         if plan.drained:
             return
         if plan.target_use:
-            # By Ceph's own figures, which may show more freed than the plan expected.
-            if balance.fullest_osd_use(leaving.key) <= plan.target_use:
-                raise Objection(f"Its disks are at or below {plan.target_use:.0%} already.")
+            self._check_need(balance, leaving.key, plan.target_use, others)
             return
         # While the plan holds, any step may be part of an exchange that gains in the end.
         ours = (shift for cleared in self._cleared.values() for shift in cleared.shifts)
@@ -187,6 +187,16 @@ class Rechecker:
             raise Objection(f"Its pool is at or below the target of {plan.target_ratio:g} already.")
         if balance.after(shifts).ratio(to.key) > balance.ratio(leaving.key):
             raise Objection("Its destination would now end with a higher ratio than its source.")
+
+    def _check_need(
+        self, balance: Balance, source: PoolKey, target: float, others: Sequence[Copy]
+    ) -> None:
+        """By Ceph's own figures, which may show more freed than the plan expected."""
+        if not balance.is_above(source, target):
+            raise Objection(f"Its disks are at or below {target:.0%} already.")
+        recent = (self._cleared[c.volume_id] for c in others if c.volume_id in self._cleared)
+        if not balance.after(each.shifts[0] for each in recent).is_above(source, target):
+            raise NotYet("The last moves may be enough, and Ceph's statistics will soon show that.")
 
     def _is_as_planned(self, counted: Balance, key: PoolKey) -> bool:
         return any(

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from capacity_reporter.exception import CapacityReporterError, CloudError, NotInCatalog
 from capacity_reporter.model.census import ImageRecord
-from capacity_reporter.model.cinder import Catalog
+from capacity_reporter.model.cinder import Catalog, ProjectQuota
 from capacity_reporter.model.nova import Compute
 from capacity_reporter.reading.access import Access
 from capacity_reporter.reading.addresses import addresses
@@ -39,10 +39,11 @@ Choice = Callable[[Survey], Iterable[ImageRecord]]
 _IN_TURN = (
     *(Part.MAPPINGS, Part.DESCRIPTIONS, Part.SNAPSHOT_USE),
     *(Part.VOLUMES, Part.PROJECT_NAMES, Part.VOLUME_SNAPSHOTS, Part.COMPUTE, Part.GLANCE_IMAGES),
-    *(Part.BACKUPS, Part.TYPE_RULES, Part.BACKENDS, Part.SECOND_LOOK, Part.RECHECK),
+    *(Part.BACKUPS, Part.QUOTAS, Part.TYPE_RULES, Part.BACKENDS, Part.SECOND_LOOK, Part.RECHECK),
 )
 _NEEDS = {
     Part.SNAPSHOT_USE: [Part.DESCRIPTIONS],
+    Part.QUOTAS: [Part.VOLUMES],
     Part.TYPE_RULES: [Part.VOLUMES],
     Part.SECOND_LOOK: [Part.VOLUMES, Part.BACKENDS],
     Part.RECHECK: [Part.DESCRIPTIONS, Part.VOLUMES, Part.VOLUME_SNAPSHOTS, Part.BACKENDS],
@@ -200,8 +201,12 @@ class Surveyor:
                 return _optional(survey, part, lambda: tuple(self.glance.images()), ())
             case Part.BACKUPS:
                 return _optional(survey, part, lambda: tuple(self.cinder.backups()), ())
+            case Part.QUOTAS:
+                survey, quotas = _read_quotas(survey, part, self.cinder, survey.project_names or ())
+                return replace(survey, quotas=quotas)
             case Part.TYPE_RULES:
-                return _with_type_rules(survey, self.cinder)
+                survey, quotas = _read_quotas(survey, part, self.cinder, ())
+                return replace(survey, type_rules=self.cinder.type_rules(quotas))
             case Part.BACKENDS if catalog:
                 backends = read_backends(survey, catalog, self.watcher, self.cinder)
                 return replace(survey, backends=backends)
@@ -227,11 +232,13 @@ def _optional(survey: Survey, part: Part, read: Callable[[], Any], nothing: Any)
         return replace(survey, absences={**survey.absences, part.value: str(error)})
 
 
-def _with_type_rules(survey: Survey, cinder: "Cinder") -> Survey:
-    projects = {volume.project_id for volume in survey.need(survey.volumes)} - {""}
-    rules, absences = cinder.type_rules(sorted(projects)), dict(survey.absences)
-    if unknown := sorted(projects - rules.quotas_left.keys()):
-        absences[Part.TYPE_RULES.value] = (
-            f"Cinder failed on that of project {some_of(unknown)}; see the log of cinder-api"
-        )
-    return replace(survey, type_rules=rules, absences=absences)
+def _read_quotas(
+    survey: Survey, part: Part, cinder: "Cinder", more_projects: Iterable[str]
+) -> tuple[Survey, Mapping[str, ProjectQuota]]:
+    """Those of the projects that have volumes too. It takes a request for each project."""
+    projects = {volume.project_id for volume in survey.need(survey.volumes)}.union(more_projects)
+    quotas = cinder.quotas(sorted(projects)) if survey.quotas is None else survey.quotas
+    if unknown := sorted(projects - quotas.keys() - {""}):
+        cause = f"Cinder failed on that of project {some_of(unknown)}; see the log of cinder-api"
+        survey = replace(survey, absences={**survey.absences, part.value: cause})
+    return survey, quotas

@@ -9,6 +9,7 @@ from capacity_reporter.usage.problems import Problems
 _NAMES = {part: f"the {service} service" for part, service in OPTIONAL_SERVICES.items()} | {
     Part.MAPPINGS: "the placement groups",
     Part.TYPE_RULES: "some quotas",
+    Part.QUOTAS: "the projects' quotas",
 }
 
 

@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.survey import capture
-from capacity_reporter.survey.value import Part, Survey
+from capacity_reporter.survey.value import Part, Survey, is_in_the_future, utc_now
 
 
 class Found(NamedTuple):
@@ -57,7 +58,12 @@ def newest(name: str, parts: Collection[Part]) -> Survey:
     if not Path(name).is_dir():
         return capture.load(name, parts)
     shelf = Shelf([name], parts)
-    if not (last := max(shelf, key=lambda found: found.survey.taken_at, default=None)):
+    now = utc_now()
+
+    def order(found: Found) -> tuple[bool, datetime]:
+        return not is_in_the_future(found.survey.taken_at, now), found.survey.taken_at
+
+    if not (last := max(shelf, key=order, default=None)):
         raise shelf.nothing_usable()
     return replace(last.open(), skipped_files=tuple(shelf.skipped))
 

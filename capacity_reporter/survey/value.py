@@ -3,14 +3,16 @@
 import enum
 import functools
 import shlex
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import TypeVar
 
 from capacity_reporter.exception import ConfigurationError
+from capacity_reporter.model import extra_specs
 from capacity_reporter.model.census import ImageRecord, PoolKey, ReadFault, Walk
-from capacity_reporter.model.cinder import Catalog, TypeRules, Volume, VolumeSnapshot
+from capacity_reporter.model.cinder import Catalog, ProjectQuota, TypeRules, Volume, VolumeSnapshot
 from capacity_reporter.model.description import Description, PoolOptions, Ties
 from capacity_reporter.model.holdings import Backup, GlanceImage
 from capacity_reporter.model.mapping import ClusterMapping
@@ -18,12 +20,21 @@ from capacity_reporter.model.nova import Compute
 from capacity_reporter.model.object_map import SnapshotUse
 from capacity_reporter.model.report import Report
 from capacity_reporter.model.topology import Topology
-from capacity_reporter.settings import DEFAULT_NAME_TEMPLATE
+from capacity_reporter.settings import DEFAULT_NAME_TEMPLATE, service_of
 from capacity_reporter.survey.owners import Owners
 
 T = TypeVar("T")
 # After so long, a detached volume that is unchanged is worth asking about.
 IDLE_DAYS = 90
+
+
+def utc_now() -> datetime:
+    return datetime.fromtimestamp(time.time(), timezone.utc)
+
+
+def is_in_the_future(taken_at: datetime, now: datetime) -> bool:
+    """By more than any two hosts' clocks should differ."""
+    return taken_at - now > timedelta(hours=1)
 
 
 class Part(enum.Enum):
@@ -43,6 +54,7 @@ class Part(enum.Enum):
     GLANCE_IMAGES = "glance_images"
     BACKUPS = "backups"
     RECHECK = "recheck"
+    QUOTAS = "quotas"
 
 
 CEPH_PARTS = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.SNAPSHOT_USE, Part.MAPPINGS})
@@ -167,6 +179,8 @@ class Survey:
     glance_images: tuple[GlanceImage, ...] | None = None
     backups: tuple[Backup, ...] | None = None
     recheck: Recheck | None = None
+    # By project id. A project that Cinder failed on is left out, and named in `absences`.
+    quotas: Mapping[str, ProjectQuota] | None = None
     # A capture does not keep these: what it says is too old to act on.
     addresses: Addresses | None = None
     # Nor these: why each other capture in the same directory could not be used.
@@ -184,6 +198,26 @@ class Survey:
     def pool_names(self) -> Mapping[PoolKey, str]:
         reports = self.reports.items()
         return {(fsid, p.id): p.name for fsid, each in reports for p in each.layout.pools}
+
+    @functools.cached_property
+    def pools_by_type(self) -> Mapping[str, set[tuple[str, str] | None]]:
+        """For each volume type, the fsid and the name of each pool that its new data may go to.
+
+        None stands for a backend that is not in the clusters that were read.
+        """
+        backends = self.need(self.backends)
+        homes = dict(backends.homes)
+        for fsid, report in self.reports.items():
+            own = (route for route in report.routes if homes.get(route.backend, (fsid,))[0] == fsid)
+            homes |= {route.backend: (fsid, route.data_pool) for route in own}
+        return {
+            name: {
+                homes.get(service_of(backend))
+                for backend, capabilities in backends.catalog.capabilities.items()
+                if extra_specs.satisfies(capabilities, specs)
+            }
+            for name, specs in backends.catalog.extra_specs.items()
+        }
 
     def counted_homes(self, homes: Mapping[str, tuple[str, str]]) -> dict[str, PoolKey]:
         """Those of `CinderBackends.homes` whose pool was counted."""

@@ -20,7 +20,7 @@ from capacity_reporter.views.verdict.judge import Assessment
 from capacity_reporter.views.verdict.rows import Verdict
 
 _CINDER_PARTS = audit.PARTS | rebalance.NEEDED | {Part.PROJECT_NAMES}
-PARTS = _CINDER_PARTS | judge.PARTS
+PARTS = _CINDER_PARTS | judge.PARTS | {Part.QUOTAS}
 
 
 @dataclass(frozen=True)

@@ -258,6 +258,50 @@ def test_what_only_a_person_can_judge_is_asked_about_and_a_capture_has_no_comman
     )
 
 
+def test_what_is_stuck_or_outlived_is_asked_about_and_the_trash_can_be_emptied_now(
+    cloud, operator, system
+):
+    ceph, user = cloud.ceph, cloud.add_project("stuck")
+    before = set(map(path_of, operator.findings()))
+    stuck, kept = Disk(cloud, user, 4), Disk(cloud, user, 4)
+    snapshot = user.snapshot(kept.id, "stuck")
+    for table, id_ in (("volumes", stuck.id), ("snapshots", snapshot)):
+        change = "status = 'deleting', updated_at = NOW() - INTERVAL 8 DAY"
+        cloud.database.execute(f"UPDATE cinder.{table} SET {change} WHERE id = '{id_}'")
+    user.create_volume(f"image-{system}")
+    cache = user.create_volume(f"image-{uuid.uuid4()}")
+    server = user.boot("resized", system)
+    ceph.rbd("snap", "create", f"vms/{server}_disk@nova-resize")
+    new = {f["kind"]: f for f in operator.findings() if path_of(f) not in before}
+    paste(new.pop("resize_snapshot")["commands"])
+    openstack = "openstack --os-cloud=admin volume"
+    assert {kind: (f["confidence"], *f["commands"]) for kind, f in new.items()} == {
+        "stuck_volume": ("ask", f"{openstack} delete --force {stuck.id}"),
+        "stuck_snapshot": ("ask", f"{openstack} snapshot delete --force {snapshot}"),
+        "cache_volume": ("ask", f"{openstack} delete {cache}"),
+    }
+    # The requests that those commands send.
+    for kind, id_ in (("volume", stuck.id), ("snapshot", snapshot)):
+        cloud.admin.cinder.call("POST", f"/{kind}s/{id_}/action", {"os-force_delete": None})
+        cloud.admin.wait_for(kind, id_, "gone")
+    user.delete_volume(cache)
+    assert set(map(path_of, operator.findings())) == before
+
+    images.create(ceph, "a", "stray", 32 * MIB)
+    images.write(ceph, "a", "stray", 32 * MIB)
+    ceph.rbd("snap", "create", "a/stray@kept")
+    [stray] = (f for f in operator.findings() if f["name"] == "stray")
+    full = settled_use(ceph)
+    paste(stray["commands"])
+    [waiting] = operator.json("reclaim")["waiting"]
+    assert waiting["commands_to_free_now"] == stray["commands_to_free_now"]
+    assert settled_use(ceph) >= full
+    paste(waiting["commands_to_free_now"])
+    assert (
+        0.9 * stray["frees_later_bytes"] <= full - settled_use(ceph) <= stray["frees_later_bytes"]
+    )
+
+
 class Decoys:
     """Things that look left over. `asked` has those that may be asked about; no other is listed."""
 

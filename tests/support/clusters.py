@@ -60,7 +60,7 @@ def on_hosts(report, sizes, copies=1):
 
 def overview_on(*history, fill=None):
     readings = [reading for survey in history for reading in readings_of(survey)]
-    studies, now = Studies(history[-1], None), history[-1].taken_at.timestamp()
+    studies, now = Studies(history[-1], None), history[-1].taken_at
     return overview_of(studies, Assessment(studies, readings, Options(fill=fill), now))
 
 

@@ -115,6 +115,9 @@ class LiveCloud:
     def storage_protocol(self, host):
         return self.cloud.protocols.get(host.partition("@")[2], "ceph")
 
+    def quotas(self, project_ids):
+        return project_ids
+
     def type_rules(self, project_ids):
         rules = self.cloud.parts["type_rules"]
         return replace(rules, quotas_left={id_: rules.quotas_left[id_] for id_ in project_ids})

@@ -23,7 +23,9 @@ parser.add_argument(
         "losses",
         "forecast",
         "rebalance",
+        "monitor",
     ),
 )
+parser.add_argument("files", nargs="*", help="for forecast: real figures to judge it by")
 with Sandbox() as sandbox:
     importlib.import_module(f"{__package__}.{parser.parse_args().name}").run(sandbox)

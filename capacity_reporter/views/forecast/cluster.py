@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from capacity_reporter.exception import ConfigurationError
@@ -13,9 +13,17 @@ from capacity_reporter.survey.gaps import problems_of
 from capacity_reporter.survey.value import OWNER_PARTS, Part, Survey
 from capacity_reporter.usage.problems import Problems
 from capacity_reporter.usage.ratios import committed_by_pool
-from capacity_reporter.views.forecast import projects
-from capacity_reporter.views.forecast.history import History, Reading, histories
+from capacity_reporter.views.forecast import cleaning, projects
+from capacity_reporter.views.forecast.cleaning import Point
+from capacity_reporter.views.forecast.history import (
+    FAR_OFF,
+    History,
+    Reading,
+    as_left_out,
+    histories,
+)
 from capacity_reporter.views.forecast.image_sums import OLD, Holdings, ImageSums
+from capacity_reporter.views.forecast.promised import promised_on
 from capacity_reporter.views.forecast.purchase import Additions, Buyer
 from capacity_reporter.views.forecast.ratio import (
     LEAST_OLD_IMAGES,
@@ -23,9 +31,16 @@ from capacity_reporter.views.forecast.ratio import (
     SafeRatios,
     fill_of_old_images,
 )
-from capacity_reporter.views.forecast.rows import DisksRow, Forecast, LargestProject, QuotaRow
-from capacity_reporter.views.forecast.trend import Pace, Point, Trend, trend_of
-from capacity_reporter.views.forecast.words import ENFORCED_BY, HOW_TO_GET_DATES
+from capacity_reporter.views.forecast.rows import (
+    DisksRow,
+    Forecast,
+    LargestProject,
+    LeftOut,
+    QuotaRow,
+    TrackRecord,
+)
+from capacity_reporter.views.forecast.trend import Pace, Trend, trend_of
+from capacity_reporter.views.forecast.words import ENFORCED_BY, HOW_TO_GET_DATES, on_left_out
 from capacity_reporter.views.losses import words
 from capacity_reporter.views.losses.aftermath import Aftermath, Amounts
 from capacity_reporter.views.losses.recovery import Headroom
@@ -34,8 +49,9 @@ from capacity_reporter.views.losses.what_if import Studies
 
 # What is read. Without a login, the projects are left out.
 WITHOUT_LOGIN = frozenset({Part.IMAGES, Part.DESCRIPTIONS, Part.MAPPINGS})
-PARTS = WITHOUT_LOGIN | OWNER_PARTS
+PARTS = WITHOUT_LOGIN | OWNER_PARTS | {Part.BACKENDS, Part.QUOTAS}
 DAYS_A_MONTH = 365.25 / 12
+_TRACKED_DAYS = 90
 _NO_GROUPS = "the placement groups were not read"
 
 
@@ -68,15 +84,19 @@ class Outlook:
 
 
 def forecast_of(
-    readings: Iterable[Reading], studies_of: Callable[[Survey], Studies], options: Options
+    readings: Iterable[Reading],
+    studies_of: Callable[[Survey], Studies],
+    options: Options,
+    now: datetime,
 ) -> Forecast:
     disks, quotas, notes, problems = list[DisksRow](), list[QuotaRow](), list[str](), list[str]()
-    by_cluster = histories(readings)
+    by_cluster, left_out = histories(readings, now), list[LeftOut]()
     for history in by_cluster.values():
         cluster = ClusterForecast(history, studies_of(latest := history.latest.open()), options)
         disks += (outlook.row for outlook in cluster.outlooks())
         quotas += cluster.quotas()
-        notes += cluster.notes()
+        left_out += cluster.left_out
+        notes += (*on_left_out(cluster.left_out), *cluster.notes())
         notes += [HOW_TO_GET_DATES] * (len(history.readings) < 2 and options.growth_bytes is None)
         problems += problems_of(latest, PARTS)
     notes += [ENFORCED_BY] * any(row.safe_ratio is not None for row in disks)
@@ -88,6 +108,7 @@ def forecast_of(
         notes=tuple(dict.fromkeys(notes)),
         complete=not problems,
         problems=tuple(dict.fromkeys(problems)),
+        left_out=tuple(left_out),
     )
 
 
@@ -110,11 +131,20 @@ class ClusterForecast:
         self._layout, self._today = self._report.layout, history.latest.taken_at.date()
         self._problems = Problems(self._layout, self._report.counts)
         self._sets = disk_rooms(self._report)
+        self._far_off: set[float] = set()
 
     @property
     def is_complete(self) -> bool:
         pools = (pool for pool in self._layout.pools if pool.may_hold_images)
         return not self._survey.faults and not any(map(self._problems.of, pools))
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        """It has those of the outlooks and the quotas that were asked for so far."""
+        history = self._history
+        odd = (each for each in history.sound if history.day_of(each) in self._far_off)
+        found = [*history.left_out, *(as_left_out(each, FAR_OFF) for each in odd)]
+        return sorted(found, key=lambda each: each.taken_at)
 
     def notes(self) -> Iterator[str]:
         yield from words.on_study(self._study) if self._study else [words.NO_MAPPING]
@@ -135,11 +165,11 @@ class ClusterForecast:
         return QuotaRow(**growth, quota_bytes=pool.quota_bytes)
 
     def _outlook(self, disks: DiskRoom) -> Outlook:
-        points = self._history.points(lambda reading: disks.size_of(reading.stored_bytes))
+        points = self._history.points_on(disks)
         trend, mix = self._trend(points, disks.size_of(self._given)), self._mix(disks)
-        used, recovery = points[-1].size_bytes, self._studies.recovery(self._fsid)
+        used, recovery = disks.size_of(disks.stored_bytes), self._studies.recovery(self._fsid)
         room, loss = recovery.of_disks(disks, mix) if recovery else Headroom()
-        grown = trend and max(0, trend.likely.grown(self._options.months * DAYS_A_MONTH))
+        grown = trend and max(0, trend.fastest.grown(self._options.months * DAYS_A_MONTH))
         written = disks.as_written(mix, grown) if grown else {}
         nearfull_room, domain = disks.room(mix), loss and loss[0]
         hosts, purchase = Additions(why_none=_NO_GROUPS if trend else "the growth is unknown"), None
@@ -167,12 +197,30 @@ class ClusterForecast:
             },
             hosts_needed_today=None if today.like is None else len(today.like),
             why_no_hosts=hosts.why_none,
-            **self._safe_ratio(disks),
+            **(ratios := self._safe_ratio(disks)),
             largest_project=self._largest_project(disks, loss and loss[1]),
             **self._projects(disks),
             purchase=purchase,
+            track_record=self._track_record(points) if self._options.growth_bytes is None else None,
+            promised_by_quotas=promised_on(
+                disks, self._survey, ratios["safe_ratio_low"], ratios["safe_ratio_working"]
+            ),
         )
+        points = [point for point in points if not trend or point not in trend.far_off]
         return Outlook(row, points, trend, disks, mix, written, Headroom(room, loss))
+
+    def _track_record(self, points: Sequence[Point]) -> TrackRecord | None:
+        then = [point for point in points if point.day <= -_TRACKED_DAYS]
+        # The last capture is never far off, unless those after it show that.
+        odd = cleaning.far_off(points)
+        if len(then := [point for point in then if point not in odd]) < 2:
+            return None
+        trend, (day, size) = trend_of(then), then[-1]
+        return TrackRecord(
+            said_on=(self._history.latest.taken_at + timedelta(days=day)).date(),
+            likely_bytes=max(0, round(size + trend.likely.grown(-day))),
+            at_most_bytes=max(0, round(size + trend.fastest.grown(-day))),
+        )
 
     @functools.cached_property
     def _given(self) -> Amounts:
@@ -207,6 +255,7 @@ class ClusterForecast:
         self, name: str, used: float, room: float, trend: Trend | None, capture_count: int
     ) -> dict[str, Any]:
         dates, why = self._dates("nearfull", trend, room), None
+        self._far_off.update(point.day for point in (trend.far_off if trend else ()))
         if not trend:
             why = "there is only one capture" if capture_count else "Ceph did not tell its use"
             if self._history.capture_count > 1 and capture_count:
@@ -221,7 +270,7 @@ class ClusterForecast:
             "nearfull_bytes": max(0, round(used + room)),
             "growth_bytes_a_month": trend and round(trend.likely.rate * DAYS_A_MONTH),
             "pace": trend and trend.pace.value,
-            "deleted_bytes": trend and trend.left_out and round(trend.left_out.size_bytes),
+            "deleted_bytes": trend and trend.deleted_bytes and round(trend.deleted_bytes),
             "why_no_date": why,
             "counted_at": self._history.latest.taken_at.replace(microsecond=0),
             "capture_count": capture_count,
@@ -260,7 +309,14 @@ class ClusterForecast:
         elif not (found := self._safe_ratios.of(disks, fill.part, fill.old_image_count)):
             why = "one of the disks has no usable capacity"
         ratio, working = found or (None, None)
-        return {"safe_ratio": ratio, "safe_ratio_working": working, "why_no_safe_ratio": why}
+        least, most = fill.range
+        return {
+            "safe_ratio": ratio,
+            "safe_ratio_working": working,
+            "why_no_safe_ratio": why,
+            "safe_ratio_low": ratio and working and ratio * working.fill / most,
+            "safe_ratio_high": ratio and working and ratio * working.fill / least,
+        }
 
     @functools.cached_property
     def _sums(self) -> ImageSums:

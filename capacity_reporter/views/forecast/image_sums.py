@@ -26,6 +26,13 @@ class OldImages:
     written_bytes: int = 0
     # That of all listed images, of any age.
     every_size_bytes: int = 0
+    squared_sizes: float = 0.0
+
+    def add(self, size_bytes: int, written_bytes: int) -> None:
+        self.count += 1
+        self.size_bytes += size_bytes
+        self.squared_sizes += float(size_bytes) ** 2
+        self.written_bytes += min(written_bytes, size_bytes)
 
 
 # By project id, and then by the id of the pool that has the data.
@@ -56,9 +63,7 @@ def image_sums(survey: Survey, fsid: str) -> ImageSums:
             old = old_images[image.data_pool_id]
             old.every_size_bytes += image.size_bytes
             if found and written is not None and 0 < born_at <= born_by:
-                old.count += 1
-                old.size_bytes += found.size_bytes
-                old.written_bytes += min(written, found.size_bytes)
+                old.add(found.size_bytes, written)
         if has_owners and (project_id := survey.owners.of(image).project_id):
             for holdings in (every, older) if born_at <= born_by else (every,):
                 holding = holdings[project_id][image.data_pool_id]

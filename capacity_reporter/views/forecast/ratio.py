@@ -17,6 +17,8 @@ from capacity_reporter.views.losses.worst import WORK, Progress, Worst, worst_lo
 LEAST_OLD_IMAGES = 10
 # Of what is provisioned. A few small old images say nothing of many large new ones.
 _LEAST_OLD_PART = 0.05
+# In standard deviations, for each end of a range.
+_NINE_IN_TEN = 1.28
 # Where nothing is provisioned yet, the pools are taken to fill alike. Any size would do.
 _NOMINAL_BYTES = 2**40
 # The worst loss is looked for with the disks about as full as they will turn out to be.
@@ -28,6 +30,15 @@ class ImageFill(NamedTuple):
     part: float | None
     # None if it was given.
     old_image_count: int | None = None
+    # How many images of one size would tell as much as those do. A few large ones tell little.
+    effective_count: float = math.inf
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """Wilson's interval, which holds even if each image is either empty or full."""
+        part, slack = self.part or 0, _NINE_IN_TEN**2 / self.effective_count
+        middle, half = part + slack / 2, math.sqrt(slack * part * (1 - part) + slack**2 / 4)
+        return (middle - half) / (1 + slack), (middle + half) / (1 + slack)
 
 
 def fill_of_old_images(sums: ImageSums, pool_ids: Collection[int]) -> ImageFill:
@@ -37,7 +48,9 @@ def fill_of_old_images(sums: ImageSums, pool_ids: Collection[int]) -> ImageFill:
     written = sum(old.written_bytes for old in own)
     every_size = sum(old.every_size_bytes for old in own)
     tells = count >= LEAST_OLD_IMAGES and size >= _LEAST_OLD_PART * every_size and written
-    return ImageFill(written / size if tells else None, count)
+    if not tells:
+        return ImageFill(None, count)
+    return ImageFill(written / size, count, size**2 / sum(old.squared_sizes for old in own))
 
 
 class SafeRatios:

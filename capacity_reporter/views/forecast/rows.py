@@ -65,6 +65,33 @@ class Purchase:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrackRecord:
+    """What the captures up to `said_on` would have foretold of today's `used_bytes`."""
+
+    said_on: date
+    likely_bytes: int
+    at_most_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromisedByQuotas:
+    # What the projects that have a limit may still provision in the types that can come here.
+    unspent_bytes: int
+    # What can still be provisioned at the low end of the safe ratio. It is below 0 past that.
+    room_bytes: int | None
+    unlimited_projects: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeftOut:
+    """A capture that the trend does without."""
+
+    fsid: str
+    taken_at: datetime
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class GrowthRow:
     """A date is that of the last capture for what has already happened.
 
@@ -127,6 +154,13 @@ class DisksRow(GrowthRow):
     projects_are_compared: bool
     # To last `months` or, with no trend, for today's data. None if none is needed or known.
     purchase: Purchase | None
+    # The range of `safe_ratio`. Both are the same as it with a fill that was given.
+    safe_ratio_low: float | None
+    safe_ratio_high: float | None
+    # None with under three months of history.
+    track_record: TrackRecord | None
+    # None unless Cinder's quotas were read.
+    promised_by_quotas: PromisedByQuotas | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,3 +171,4 @@ class Forecast:
     notes: tuple[str, ...]
     complete: bool
     problems: tuple[str, ...]
+    left_out: tuple[LeftOut, ...]

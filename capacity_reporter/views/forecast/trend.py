@@ -2,26 +2,24 @@
 
 import bisect
 import enum
-import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from capacity_reporter.views.forecast import cleaning
+from capacity_reporter.views.forecast.cleaning import Point, Step, joined
+
 MOST_DAYS = 3650
-_WEEK = 7
-_WEEKS_A_MONTH = 4
-# With fewer weeks, nothing tells a change of pace from chance.
-_WEEKS_FOR_A_PATTERN = 8
-# A fall is one large delete if it is this many times the usual step, and any other fall.
-_LARGE = 3
-# Weeks that vary this many times as much as neighbouring weeks do are not steady.
-_UNSTEADY = 1.7
-# In standard errors of the rise in the weekly rate: to widen the range, and to move the date.
-_MAY_SPEED_UP, _SPEEDS_UP = 0.7, 3.0
-# The least that the rate is taken to be off by, with a month of history and with less.
-_LEAST_ERROR, _LEAST_ERROR_OF_DAYS = 0.05, 0.25
+_WEEK, _MONTH = 7, 28
+# In standard errors: that much shows a rise in the weekly rates, or rules one out.
+_SURE = 3
+# What the rate may rise by for no reason that two months of history show. It halves with a
+# history that is 16 times as long.
+_SURPRISE, _AT_DAYS = 0.6, 60
+# No rate goes on doubling more often than twice a year.
+_MOST_COMPOUNDING = math.log(4) / 365
 
 
 class Pace(str, enum.Enum):
@@ -33,35 +31,20 @@ class Pace(str, enum.Enum):
     SPEEDING_UP = "speeding_up"
 
 
-class Point(NamedTuple):
-    day: float
-    size_bytes: float
-
-
-class _Step(NamedTuple):
-    start: float
-    days: float
-    grown_bytes: float
-
-    @property
-    def rate(self) -> float:
-        return self.grown_bytes / self.days
-
-
 class Curve(NamedTuple):
     """Growth from today on."""
 
-    # Bytes a day, and how much that rises each day.
+    # Bytes a day, and how much that rises each day: by so many bytes, or by such a part of itself.
     rate: float
     rise: float = 0.0
-    # The days to come vary too, by this much times the root of their number.
-    chance: float = 0.0
-    # By how much the rate itself may be off. It has the sign of `chance`.
-    error: float = 0.0
+    compounding: float = 0.0
 
     def grown(self, days: float) -> float:
-        off = math.hypot(self.error * days, self.chance * math.sqrt(days))
-        return self.rate * days + self.rise * days**2 / 2 + math.copysign(off, self.error)
+        """With both kinds of rise, the one that gives more."""
+        by_rise = self.rate * days + self.rise * days**2 / 2
+        if not self.compounding:
+            return by_rise
+        return max(by_rise, self.rate * math.expm1(self.compounding * days) / self.compounding)
 
     def days_until(self, size_bytes: float) -> int | None:
         """None if that takes more than `MOST_DAYS`."""
@@ -77,8 +60,10 @@ class Trend:
     likely: Curve
     fastest: Curve
     slowest: Curve
-    # The size of the one large delete that was left out, and the day by which it had happened.
-    left_out: Point | None = None
+    # The size of the one large delete that was left out.
+    deleted_bytes: float | None = None
+    # The captures that were left out.
+    far_off: Sequence[Point] = ()
 
     @classmethod
     def given(cls, bytes_a_day: float) -> "Trend":
@@ -87,92 +72,63 @@ class Trend:
 
 def trend_of(points: Sequence[Point]) -> Trend:
     """It takes two points or more, the oldest first."""
-    pairs = itertools.pairwise(points)
-    steps = [_Step(a.day, b.day - a.day, b.size_bytes - a.size_bytes) for a, b in pairs]
-    left_out = None
-    if delete := _one_large_delete(steps):
-        steps = [step for step in steps if step not in delete]
-        left_out = Point(delete[-1].start + delete[-1].days, -sum(s.grown_bytes for s in delete))
-    pace, likely, fastest, slowest = _curves(steps, points[-1].day)
-    return Trend(pace, likely, fastest, slowest, left_out)
+    odd = cleaning.far_off(points)
+    steps = cleaning.steps_of([point for point in points if point not in odd])
+    steps, delete = cleaning.without_one_large_fall(steps)
+    # Whole weeks, so that quiet weekends are not taken for a change of pace.
+    whole, weeks = joined(steps), _weeks(steps)
+    pace = Pace.ROUGH if len(steps) < 3 else Pace.STEADY
+    likely, rate = Curve(whole.rate), whole.rate
+    # At the fastest all data makes more data, unless the weekly rates rule that out.
+    compounding = max(0, rate) / max(1, points[-1].size_bytes)
+    if len(weeks) > 3 and rate > 0:
+        today, rise, error = _line_through(weeks, points[-1].day)
+        rate = max(rate, today)
+        if today > whole.rate and rise > _SURE * error:
+            pace, likely = Pace.SPEEDING_UP, Curve(today, rise)
+        not_ruled_out = (max(0, rise) + _SURE * error) / whole.rate
+        compounding = max(
+            likely.rise / whole.rate, min(compounding * rate / whole.rate, not_ruled_out)
+        )
+    surprise = _SURPRISE * abs(whole.rate) * (_AT_DAYS / whole.days) ** 0.25
+    misses = sorted(_misses(weeks, max(_MONTH, whole.days / 6))) or [0]
+    under, over = misses[len(misses) // 10], misses[9 * len(misses) // 10]
+    if pace is Pace.STEADY and over > surprise:
+        pace = Pace.UNEVEN
+    fast = rate + max(surprise, over)
+    fastest = Curve(fast, likely.rise, min(compounding, _MOST_COMPOUNDING))
+    slowest = Curve(whole.rate + min(under, -min(surprise, abs(whole.rate)) / 2))
+    deleted = -delete.grown_bytes if delete else None
+    return Trend(pace, likely, fastest, slowest, deleted, odd)
 
 
-def _one_large_delete(steps: Sequence[_Step]) -> list[_Step]:
-    """Ceph may take days over it. Deletes that come again and again are part of the trend."""
-    runs = itertools.groupby(steps, key=lambda step: step.grown_bytes < 0)
-    falls = sorted((list(run) for is_fall, run in runs if is_fall), key=_grown)
-    if not falls or 2 * len(falls[0]) > len(steps):
-        return []
-    others = [step for step in steps if step not in falls[0]]
-    usual_rate = statistics.median(abs(step.rate) for step in others)
-    usual = usual_rate * min(step.days for step in falls[0])
-    next_fall = -_grown(falls[1]) if falls[1:] else 0
-    # What comes back as quickly as it went was moved, not deleted.
-    rise = max(step.grown_bytes - usual_rate * step.days for step in others)
-    size = -_grown(falls[0])
-    is_large = size > _LARGE * max(usual, next_fall) or (not falls[1:] and size > usual)
-    return falls[0] if is_large and size > 2 * rise else []
+def _misses(weeks: Sequence[Step], days: float) -> Iterator[float]:
+    """For each past week, how much faster the next `days` were than the mean rate until then."""
+    for start in range(1, len(weeks)):
+        for end in range(start + 1, len(weeks) + 1):
+            if (ahead := joined(weeks[start:end])).days >= days - 1:
+                yield ahead.rate - joined(weeks[:start]).rate
+                break
 
 
-def _curves(steps: Sequence[_Step], today: float) -> tuple[Pace, Curve, Curve, Curve]:
-    """Judge the pace of growth, and return it with the likely, fastest and slowest curves."""
-    whole = _joined(steps)
-    has_weeks = whole.days >= _WEEKS_A_MONTH * _WEEK - 0.5
-    # Whole weeks, so that quiet weekends are not taken for chance.
-    weeks = _weeks(steps) if has_weeks else steps
-    if len(weeks) < 3:
-        return Pace.ROUGH, Curve(whole.rate), Curve(2 * whole.rate), Curve(whole.rate / 2)
-    # Student's t for a little more than nine times in ten.
-    times = 1.8 * (1 + 1.2 / (len(weeks) - 1))
-    spread = math.sqrt(sum(w.days * (w.rate - whole.rate) ** 2 for w in weeks) / (len(weeks) - 1))
-    least = abs(whole.rate) * (_LEAST_ERROR if has_weeks else _LEAST_ERROR_OF_DAYS)
-    chance, error = times * spread, max(least, times * spread / math.sqrt(whole.days))
-    likely = Curve(whole.rate)
-    fastest, slowest = (Curve(whole.rate, 0, chance, sign * error) for sign in (1, -1))
-    if not has_weeks or len(weeks) < _WEEKS_FOR_A_PATTERN:
-        return Pace.STEADY, likely, fastest, slowest
-    rate, rise, certainty = _line_through(weeks, today)
-    # A rise that would take years to notice, or that is over, is not carried on.
-    is_rising = rate > whole.rate + least / 2
-    if is_rising and certainty > _SPEEDS_UP and _joined(weeks[-_WEEKS_A_MONTH:]).rate > whole.rate:
-        return Pace.SPEEDING_UP, Curve(rate, rise), Curve(rate, 3 * rise, chance, error), slowest
-    rates = [week.rate for week in weeks]
-    between_neighbours = statistics.fmean((a - b) ** 2 for a, b in itertools.pairwise(rates)) / 2
-    if statistics.variance(rates) > _UNSTEADY * between_neighbours:
-        starts = range(len(weeks) - _WEEKS_A_MONTH + 1)
-        months = [_joined(weeks[at : at + _WEEKS_A_MONTH]).rate for at in starts]
-        bounds = (*months, whole.rate - error, whole.rate + error)
-        return Pace.UNEVEN, likely, Curve(max(bounds)), Curve(min(bounds))
-    if is_rising and certainty > _MAY_SPEED_UP:
-        fastest = Curve(rate, rise + rise / certainty, chance, error)
-    return Pace.STEADY, likely, fastest, slowest
-
-
-def _line_through(weeks: Sequence[_Step], today: float) -> tuple[float, float, float]:
-    """Today's rate, its rise a day, and that in standard errors, from the weekly rates."""
+def _line_through(weeks: Sequence[Step], today: float) -> tuple[float, float, float]:
+    """Today's rate, its rise a day, and the standard error of that, from the weekly rates."""
     days = [week.start + week.days / 2 - today for week in weeks]
     rates = [week.rate for week in weeks]
     rise, rate = statistics.linear_regression(days, rates)
     residuals = sum((r - rate - rise * d) ** 2 for d, r in zip(days, rates, strict=True))
     error = math.sqrt(residuals / (len(weeks) - 2) / statistics.pvariance(days) / len(weeks))
-    return rate, rise, rise / error if error else math.inf
+    # Rounding must not pass for a rise.
+    return rate, rise, max(error, abs(rate) * 1e-6)
 
 
-def _weeks(steps: Sequence[_Step]) -> list[_Step]:
+def _weeks(steps: Sequence[Step]) -> list[Step]:
     """Steps joined until each is a week or more. The days left over go to the oldest."""
-    weeks: list[list[_Step]] = [[]]
+    weeks: list[list[Step]] = [[]]
     for step in reversed(steps):
         if sum(each.days for each in weeks[-1]) >= _WEEK - 0.5:
             weeks.append([])
         weeks[-1].append(step)
     if weeks[1:] and sum(each.days for each in weeks[-1]) < _WEEK - 0.5:
         weeks[-2:] = [weeks[-2] + weeks[-1]]
-    return [_joined(week) for week in reversed(weeks)]
-
-
-def _joined(steps: Sequence[_Step]) -> _Step:
-    return _Step(min(s.start for s in steps), sum(s.days for s in steps), _grown(steps))
-
-
-def _grown(steps: Sequence[_Step]) -> float:
-    return sum(step.grown_bytes for step in steps)
+    return [joined(week) for week in reversed(weeks)]

@@ -1,25 +1,25 @@
 """The sentences about a forecast that the terminal and the page share."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 
 from capacity_reporter.text import counted, disks_of_class, human_bytes, some_of
 from capacity_reporter.views.forecast.image_sums import OLD
-from capacity_reporter.views.forecast.rows import DiskOrder, DisksRow, GrowthRow, Purchase
+from capacity_reporter.views.forecast.rows import DiskOrder, DisksRow, GrowthRow, LeftOut, Purchase
 from capacity_reporter.views.forecast.trend import Pace
 
 _PACES = {
     Pace.GIVEN.value: "as given",
-    Pace.ROUGH.value: "from only {:,} captures, so the range is for half and twice that",
+    Pace.ROUGH.value: "from only {:,} captures",
     Pace.STEADY.value: "steady over {:,} captures",
-    Pace.UNEVEN.value: "uneven over {:,} captures, so the range spans its monthly rates",
+    Pace.UNEVEN.value: "uneven over {:,} captures",
     Pace.SPEEDING_UP.value: "and speeding up over {:,} captures",
 }
 HOW_TO_GET_DATES = (
     "For dates, give --from a directory of captures from two days or more, or --growth with what "
     "is written in a month, as in --growth 5T. `capacity-reporter capture --output DIRECTORY` "
-    "takes a capture, and capacity-reporter-capture.timer takes one every day."
+    "takes a capture, and `capacity-reporter monitor` takes one every day."
 )
 ENFORCED_BY = (
     "To enforce a ratio, set max_over_subscription_ratio to it in each backend on those disks, and "
@@ -61,7 +61,8 @@ def nearfull(row: GrowthRow) -> str:
         return "Nearly full already."
     room = f"{human_bytes(row.nearfull_bytes - row.used_bytes)} more"
     if not row.nearfull_date:
-        return f"Nearly full after {room}. There is no date, as {row.why_no_date}."
+        earliest = f" At the earliest it is {row.nearfull_earliest}." * bool(row.nearfull_earliest)
+        return f"Nearly full after {room}. There is no date, as {row.why_no_date}.{earliest}"
     dates = row.nearfull_date, row.nearfull_earliest, row.nearfull_latest
     return f"Nearly full {when(row, *dates)}, after {room}."
 
@@ -132,7 +133,9 @@ def safe_ratio(row: DisksRow) -> Iterator[str]:
     if row.safe_ratio is None or not (working := row.safe_ratio_working):
         yield f"Unknown, as {row.why_no_safe_ratio}."
         return
-    yield f"{limit_text(row.safe_ratio)}, an estimate. Today's ratio is {working.ratio_now:.2f}x."
+    low, high = row.safe_ratio_low or 0, row.safe_ratio_high or 0
+    spread = f": the low end of a range up to {high:.2f}x" * (high - low >= 0.01)
+    yield f"{limit_text(low)}, an estimate{spread}. Today's ratio is {working.ratio_now:.2f}x."
     loss = f"after the loss of {working.loss}" if working.loss else "(no loss would be backfilled)"
     source = "as --fill says"
     if working.old_image_count is not None:
@@ -141,9 +144,9 @@ def safe_ratio(row: DisksRow) -> Iterator[str]:
         f"Images can hold {human_bytes(working.data_bytes)} with no OSD nearly full {loss}. If "
         f"they are {working.fill:.0%} written, {source}, that is "
         f"{human_bytes(working.data_bytes / working.fill)} provisioned, on a usable capacity of "
-        f"{human_bytes(working.capacity_bytes)}."
+        f"{human_bytes(working.capacity_bytes)}, or {limit_text(row.safe_ratio)}."
     )
-    if row.safe_ratio < 1:
+    if low < 1:
         yield "Cinder takes no ratio below 1, so only quotas can keep to this one."
 
 
@@ -169,3 +172,30 @@ def grown_most(row: DisksRow) -> str | None:
     )
     what = "More written" if row.projects_are_compared else "Written to images created"
     return f"{what} since {row.projects_since}: {', '.join(each)}."
+
+
+def track_record(row: DisksRow) -> str | None:
+    if not (said := row.track_record):
+        return None
+    return (
+        f"On {said.said_on} it would have said {human_bytes(said.likely_bytes)} for today, and "
+        f"{human_bytes(said.at_most_bytes)} at most. It is {human_bytes(row.used_bytes)}."
+    )
+
+
+def promised(row: DisksRow) -> str | None:
+    if not (quotas := row.promised_by_quotas):
+        return None
+    text = f"The projects' quotas allow {human_bytes(quotas.unspent_bytes)} more to be provisioned"
+    if quotas.room_bytes is not None:
+        room = human_bytes(quotas.room_bytes) if quotas.room_bytes > 0 else "nothing"
+        text += f", and the safe ratio {room} more"
+    unlimited = f" These have no limit: {some_of(quotas.unlimited_projects)}."
+    return f"{text}.{unlimited * bool(quotas.unlimited_projects)}"
+
+
+def on_left_out(captures: Sequence[LeftOut]) -> Iterator[str]:
+    for why in dict.fromkeys(each.why for each in captures):
+        times = [f"{each.taken_at:%Y-%m-%d %H:%M}" for each in captures if each.why == why]
+        which = "the capture" if len(times) == 1 else "each capture"
+        yield f"The trend leaves out {which} of {some_of(times)}, as {why}."

@@ -43,6 +43,11 @@ class GroupRow(Totals):
 @dataclass(frozen=True, kw_only=True)
 class ProjectRow(GroupRow):
     project_id: str | None
+    # Cinder's `gigabytes`, and what is left of it. Both are None if it has no limit, or is unknown.
+    quota_bytes: int | None
+    unspent_quota_bytes: int | None
+    # None if that is unknown.
+    has_quota_limit: bool | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +63,18 @@ def project_rows(survey: Survey, images: Sequence[ImageRecord]) -> list[ProjectR
     check_template(survey)
     names, owners = survey.project_names or {}, survey.owners
     groups = _added_up(survey, images, lambda image: owners.of(image).project_id, [None])
-    rows = (ProjectRow(name=i and names.get(i, i), project_id=i, **totals) for i, totals in groups)
+    rows = (
+        ProjectRow(
+            name=id_ and names.get(id_, id_),
+            project_id=id_,
+            quota_bytes=quota.limit_bytes if quota else None,
+            unspent_quota_bytes=quota.unspent_bytes() if quota else None,
+            has_quota_limit=quota.limit_bytes is not None if quota else None,
+            **totals,
+        )
+        for id_, totals in groups
+        for quota in [(survey.quotas or {}).get(id_ or "")]
+    )
     return sorted(rows, key=_largest_first)
 
 

@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Set
 
-from capacity_reporter.model import extra_specs
 from capacity_reporter.model.census import PoolKey
-from capacity_reporter.settings import service_of
 from capacity_reporter.survey.value import Survey
 
 
@@ -13,20 +11,9 @@ def ways_off(survey: Survey, pools: Set[PoolKey]) -> dict[str, str]:
     """For each type that only those pools take, the most used type that only others take."""
     if not survey.type_rules:
         return {}
-    backends, names = survey.need(survey.backends), survey.pool_names
-    data_pools = {
-        route.backend: (fsid, route.data_pool)
-        for fsid, report in survey.reports.items()
-        for route in report.routes
-    }
-    crowded, homes = {(key[0], names[key]) for key in pools}, {**backends.homes, **data_pools}
+    crowded = {(key[0], survey.pool_names[key]) for key in pools}
     is_there = {
-        name: {
-            homes.get(service_of(backend)) in crowded
-            for backend, capabilities in backends.catalog.capabilities.items()
-            if extra_specs.satisfies(capabilities, specs)
-        }
-        for name, specs in backends.catalog.extra_specs.items()
+        name: {pool in crowded for pool in own} for name, own in survey.pools_by_type.items()
     }
     counts = Counter(volume.volume_type for volume in survey.need(survey.volumes))
     types = survey.type_rules.types

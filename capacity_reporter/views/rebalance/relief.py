@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from capacity_reporter.model.census import PoolKey
 from capacity_reporter.views.rebalance.backends import Destination
-from capacity_reporter.views.rebalance.balance import Balance
+from capacity_reporter.views.rebalance.balance import ROUNDING, Balance
 from capacity_reporter.views.rebalance.ceiling import Ceiling
 from capacity_reporter.views.rebalance.cover import cheapest_cover
 from capacity_reporter.views.rebalance.facts import Limits
@@ -25,7 +25,6 @@ from capacity_reporter.views.rebalance.search import (
     Offer,
     Search,
 )
-from capacity_reporter.views.rebalance.balance import ROUNDING
 
 # To save a move is worth no more than this part of what must be freed.
 _MOST_FOR_A_MOVE = 0.01

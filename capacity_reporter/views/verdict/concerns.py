@@ -64,10 +64,10 @@ def of_disks(outlook: Outlook, losses: Sequence[Fate], today: date) -> Iterator[
         yield Concern(*found, needs_room=True)
     yield from filter(None, (_of_loss(outlook, loss) for loss in losses))
     row, title = outlook.row, outlook.disks.title
-    if (working := row.safe_ratio_working) and 0 < (row.safe_ratio or 0) < working.ratio_now:
+    if (working := row.safe_ratio_working) and 0 < (row.safe_ratio_low or 0) < working.ratio_now:
         detail = (
             f"They are promised {working.ratio_now:.2f} times over, and about "
-            f"{words.limit_text(row.safe_ratio or 0)} is safe."
+            f"{words.limit_text(row.safe_ratio_low or 0)} is safe."
         )
         action = Action("ratio", f"Provision no more on {title}.", detail)
         yield Concern(Urgency.SOON, f"More is provisioned on {title} than is safe.", action)

@@ -5,7 +5,7 @@ import math
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timezone
+from datetime import date, datetime
 
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.model.census import PoolKey
@@ -28,7 +28,7 @@ from capacity_reporter.views.verdict.concerns import Concern
 from capacity_reporter.views.verdict.rows import Action, DisksVerdict, Job, Urgency, Verdict
 from capacity_reporter.views.verdict.steps import Steps
 
-PARTS = forecast.PARTS | reclaim.PARTS | rebalance.PARTS | {Part.TYPE_RULES}
+PARTS = (forecast.PARTS - {Part.QUOTAS}) | reclaim.PARTS | rebalance.PARTS | {Part.TYPE_RULES}
 _FOR_DATES = Action(
     "history",
     "Keep a capture of each day, for dates.",
@@ -57,20 +57,21 @@ class Assessment:
     """
 
     def __init__(
-        self, studies: Studies, readings: Sequence[Reading], options: Options, seconds_now: float
+        self, studies: Studies, readings: Sequence[Reading], options: Options, now: datetime
     ) -> None:
-        now = datetime.fromtimestamp(seconds_now, timezone.utc)
         self._studies, survey = studies, studies.survey
         self.what_if, self.quotas = what_if_of(studies, Changes()), list[QuotaRow]()
         self.standings, self.failures = list[Standing](), list[str]()
+        self.notes = list(self.what_if.notes)
         today, self.is_counted = max(now, survey.taken_at).date(), True
         self._concerns = list(stale := tuple(concerns.of_age(survey.taken_at, now)))
-        for fsid, history in histories(readings).items():
+        for fsid, history in histories(readings, now).items():
             if fsid in survey.reports:
                 cluster = ClusterForecast(history, studies, options)
                 self.standings += (self._standing(o, stale, today) for o in cluster.outlooks())
                 self.quotas += (quotas := list(cluster.quotas()))
                 self._concerns += concerns.of_pools(survey.reports[fsid].layout, quotas, today)
+                self.notes += words.on_left_out(cluster.left_out)
                 self.is_counted &= cluster.is_complete
         self.standings.sort(key=lambda each: (-each.urgency, soonest(each.outlook.row)))
         self.quotas.sort(key=lambda q: (q.nearfull_date or date.max, -q.used_bytes / q.quota_bytes))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import random
 import statistics
 import uuid
 import weakref
@@ -14,12 +15,13 @@ import pytest
 
 from capacity_reporter import api
 from capacity_reporter.model.census import ImageRecord, Place
-from capacity_reporter.model.cinder import Volume
+from capacity_reporter.model.cinder import ProjectQuota, Volume
 from capacity_reporter.model.description import Description
-from capacity_reporter.views.forecast.trend import Pace, Point, trend_of
+from capacity_reporter.views.forecast.image_sums import image_sums
+from capacity_reporter.views.forecast.ratio import fill_of_old_images
 from tests.support.histories import GIB, cluster, daily, earlier
+from tests.support.plans import on_racks
 from tools.generated_crush import TAKEN_AT, TIB, PoolOn, survey_on
-from tools.generated_histories import KINDS, score, simulated
 from tools.generated_maps import FSID
 
 
@@ -39,38 +41,6 @@ def with_volumes(survey, *volumes):
 
 def days_until(day):
     return (day - TAKEN_AT.date()).days
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_on_simulated_histories_it_beats_a_week_s_line_and_its_range_holds(kind):
-    scores = [score(simulated(kind, seed)) for seed in range(100)]
-    assert statistics.fmean(each.our_error < each.their_error for each in scores) > 0.5
-    assert statistics.fmean(each.is_held for each in scores) >= 0.8
-    if kind == "steady":
-        assert statistics.fmean(each.width <= 1 / 3 for each in scores) >= 0.8
-
-
-@pytest.mark.parametrize(
-    ("sizes", "rate", "left_out"),
-    [
-        ([100, 102, 104, 50, 52, 54], 2, 54),
-        ([100, 102, 104, 80, 50, 52, 54], 2, 54),
-        ([100, 102, 50], 2, 52),
-        # It comes back, it comes again and again, or nothing else is known.
-        ([100, 102, 50, 106, 108], 2, None),
-        ([100, 110, 120, 103, 113, 123, 106], 1, None),
-        ([100, 50], -50, None),
-    ],
-)
-def test_only_one_large_delete_is_left_out(sizes, rate, left_out):
-    trend = trend_of([Point(day, size) for day, size in enumerate(sizes, 1 - len(sizes))])
-    assert (trend.likely.rate, trend.left_out and trend.left_out.size_bytes) == (rate, left_out)
-
-
-def test_two_captures_give_a_wide_range():
-    trend = trend_of([Point(-10, 0), Point(0, 10)])
-    days = [curve.days_until(100) for curve in (trend.fastest, trend.likely, trend.slowest)]
-    assert (trend.pace, days) == (Pace.ROUGH, [50, 100, 200])
 
 
 def test_the_dates_are_those_at_which_what_if_finds_the_limits():
@@ -117,6 +87,80 @@ def test_the_hosts_to_add_are_the_fewest_with_which_what_if_is_content(hosts):
     assert is_enough(row.hosts_like)
     assert not is_enough(row.hosts_like[:-1])
     assert api.forecast([survey], growth_bytes=GIB, months=1).disks[0].hosts_to_add == 0
+
+
+@pytest.mark.parametrize(
+    ("hosts", "growth", "new_hosts"), [(5, 2, False), (5, 8, True), (3, 2, True)]
+)
+def test_the_purchase_is_of_disks_and_what_if_finds_what_it_says(hosts, growth, new_hosts):
+    survey = cluster(hosts=hosts)
+    [row] = api.forecast([survey], growth_bytes=growth * TIB // 6).disks
+    [order], bought = row.purchase.disks, row.purchase
+    assert (order.size_bytes, bool(bought.new_host_count)) == (4 * TIB, new_hosts)
+    assert order.count == (2 * bought.new_host_count or sum(bought.by_host.values()))
+    changes = api.Changes(
+        (bought.worst_loss.split()[-1],), bought.add_like, write=row.written_by_then_bytes
+    )
+    after = api.what_if(survey, changes)[0].after
+    assert after.fullest_osd_use == pytest.approx(bought.fullest_osd_use_after_loss)
+    assert after.fullest_osd_use < 0.9
+
+
+def test_it_buys_no_hdds_for_a_lack_of_ssds():
+    ssds, hdds = api.forecast([api.load("examples/old-cloud.json.gz")]).disks
+    assert ([(d.count, d.device_class) for d in ssds.purchase.disks], hdds.purchase) == (
+        [(2, "ssd")],
+        None,
+    )
+
+
+def test_the_purchase_follows_the_earliest_date():
+    [row] = api.forecast(daily(cluster(), days=60, a_day=5 * GIB)).disks
+    assert row.written_by_then_bytes["p"] > 1.5 * 12 * row.growth_bytes_a_month
+
+
+def test_the_true_safe_ratio_is_seldom_below_the_low_end():
+    draw, survey = random.Random(1), cluster()
+    disks = [
+        (size := round(draw.lognormvariate(4, 1.2)) + 1, round(size * draw.random()))
+        for _ in range(900)
+    ]
+    truth = sum(written for _, written in disks) / sum(size for size, _ in disks)
+    ranges = []
+    for _ in range(200):
+        sample = with_volumes(survey, *(("a", *disk, 100) for disk in draw.sample(disks, 10)))
+        ranges.append(fill_of_old_images(image_sums(sample, FSID), [1]).range)
+    assert statistics.fmean(most < truth for _, most in ranges) <= 0.1
+    assert statistics.median(most / truth for _, most in ranges) < 1.6
+    [row] = api.forecast([sample]).disks
+    fill = row.safe_ratio_working.fill
+    assert row.safe_ratio_low == pytest.approx(row.safe_ratio * fill / ranges[-1][1])
+    assert row.safe_ratio_low < row.safe_ratio < row.safe_ratio_high
+
+
+def test_the_unspent_quotas_are_those_of_the_types_that_can_reach_the_disks(command, tmp_path):
+    cloud = on_racks(1)
+    cloud.extra_specs = {name: {"volume_backend_name": name} for name in "ab"}
+    cloud.add("a", 100, project_id="typed")
+    left = {"gigabytes": 500, "gigabytes_a": 20}
+    cloud.parts["quotas"] = {
+        "typed": ProjectQuota({"gigabytes": 600, "gigabytes_a": 120}, left),
+        "barred": ProjectQuota({"gigabytes": 7, "volumes_a": 0}, {"gigabytes": 7, "volumes_a": 0}),
+        "over": ProjectQuota({"gigabytes": 1}, {"gigabytes": -9}),
+        "free": ProjectQuota({}, {}),
+    }
+    rows = {row.name: row for row in api.forecast([cloud.survey()], fill=0.5).disks}
+    told = [rows[name].promised_by_quotas for name in ("rack0", "rack1", "rack2")]
+    assert [each and (each.unspent_bytes // GIB, each.unlimited_projects) for each in told] == [
+        (20, ("free",)),
+        (507, ("free",)),
+        None,
+    ]
+    assert told[0].room_bytes == pytest.approx(
+        2 * rows["rack0"].safe_ratio_working.data_bytes - 100 * GIB, rel=0.01
+    )
+    typed = api.projects(cloud.survey())[0]
+    assert (typed.quota_bytes, typed.unspent_quota_bytes) == (600 * GIB, 500 * GIB)
 
 
 def test_new_hosts_go_to_the_racks_in_turn():

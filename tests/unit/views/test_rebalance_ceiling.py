@@ -5,17 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from capacity_reporter import api
 from capacity_reporter.exception import CapacityReporterError, Objection
 from capacity_reporter.model.description import Parent, PoolOptions
+from capacity_reporter.reading.crushtool import crushtool
+from capacity_reporter.views.losses.room import disk_rooms
 from capacity_reporter.views.losses.what_if import Studies
 from capacity_reporter.views.rebalance.facts import Limits
 from capacity_reporter.views.rebalance.surveyed import plan_of
 from tests.support.live_cloud import LiveCloud
 from tests.support.plans import GIB, attach, described, fill_to, on_racks, planned
 from tools.generated_maps import FSID
-from capacity_reporter.reading.crushtool import crushtool
-from capacity_reporter.views.losses.room import disk_rooms
 
 DRAIN_C = {"drained": frozenset({"host@c"})}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from capacity_reporter.exception import ConfigurationError, Objection
+from capacity_reporter.exception import ConfigurationError, NotYet, Objection
 from capacity_reporter.model.description import Parent, PoolOptions
 from capacity_reporter.views.rebalance.plan import decode
 from tests.support.live_cloud import LiveCloud
@@ -108,6 +108,16 @@ def test_a_move_is_skipped_once_ceph_shows_the_target():
     cloud.write("a", -150 * GIB)
     with pytest.raises(Objection, match="at or below 70% already"):
         guard.clear(plan.moves[0])
+
+
+def test_a_move_waits_while_those_under_way_may_be_enough():
+    cloud = full_and_empty(*[100] * 16)
+    cloud.write("a", -800 * GIB)
+    first, second = (plan := planned(cloud, target_use=0.7)).moves
+    guard = (live := LiveCloud(cloud)).guard(plan)
+    live.migrate(first.volume_id, guard.clear(first).host)
+    with pytest.raises(NotYet, match="may be enough"):
+        guard.clear(second)
 
 
 @pytest.mark.parametrize("limits", [{"target_use": 75}, {"target_use": 0.7, "target_ratio": 1}])
