@@ -27,6 +27,9 @@ from capacity_reporter.views.audit.surveyed import audit_of
 from capacity_reporter.views.forecast.cluster import Options, forecast_of
 from capacity_reporter.views.forecast.history import readings_in_one_pass, readings_of
 from capacity_reporter.views.forecast.rows import Forecast
+from capacity_reporter.views.growth.changes import Marks
+from capacity_reporter.views.growth.rows import Top
+from capacity_reporter.views.growth.top import Growth
 from capacity_reporter.views.holdings.groups import GroupRow, ProjectRow, group_rows, project_rows
 from capacity_reporter.views.holdings.images import ImageRow, image_rows, largest
 from capacity_reporter.views.holdings.pools import images_in, pool_rows
@@ -55,6 +58,7 @@ __all__ = [
     "ProjectRow",
     "Reclaimable",
     "Survey",
+    "Top",
     "Verdict",
     "WhatIfRow",
     "audit",
@@ -68,6 +72,7 @@ __all__ = [
     "read",
     "reclaim",
     "save",
+    "top",
     "verdict",
     "what_if",
 ]
@@ -223,3 +228,13 @@ def verdict(
     with crushtool() as tool:
         studies = Studies(survey, tool)
         return Assessment(studies, readings, options, utc_now()).verdict()
+
+
+def top(earlier: Survey, later: Survey) -> Top:
+    """What has grown between two surveys, by image and by project, as `top --from` gives it.
+
+    :raises CapacityReporterError: If `earlier` is not the earlier one, or one has only the pools.
+    """
+    for survey in (earlier, later):
+        survey.need(survey.descriptions)
+    return Growth(Marks.of(earlier), later).top()

@@ -178,11 +178,10 @@ def get_pools(transport: Transport, filters: dict[str, Any] | None, timeout: flo
         return client.call({"is_admin": True}, "get_pools", filters=filters)
 
 
-def plugin_version(transport: Transport, timeout: float) -> str | None:
-    """That of any one scheduler's plugin. None if it runs without."""
-    question = answer.encode(answer.Question(only_version=True))
-    payload = get_pools(transport, {INSPECT_FILTER: question}, timeout)
-    return payload.get("version") if isinstance(payload, dict) else None
+def ask_plugin(transport: Transport, timeout: float) -> answer.Answer | None:
+    """What any one scheduler holds. None if it runs without the plugin."""
+    payload = get_pools(transport, {INSPECT_FILTER: answer.encode(answer.Question())}, timeout)
+    return answer.decode(payload, answer.Answer) if isinstance(payload, dict) else None
 
 
 class ReporterStatus(NamedTuple):

@@ -18,6 +18,8 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.common import VizOrientation
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
+from capacity_reporter.views.verdict.rows import Urgency
+
 PATH = Path(__file__).parent.parent / "etc" / "grafana-dashboard.json"
 _SOURCE = model.DataSourceRef(type_val="prometheus", uid="${datasource}")
 _CHOSEN = '{fsid=~"$fsid", pool=~"$pool"}'
@@ -86,7 +88,60 @@ def _history(title: str, description: str, name: str, unit: str) -> Any:
     return panel.with_target(_query(_of_pools(name)).range()).unit(unit).min(0)
 
 
+def _of_monitor(name: str, *labels: str) -> str:
+    by = ", ".join(("fsid", *labels))
+    return f'max by ({by}) (capacity_reporter_{name}{{fsid=~"$fsid"}})'
+
+
+def _monitor_s_panels() -> Iterator[Any]:
+    needs = "It needs `capacity-reporter monitor`."
+    verdicts = {
+        str(urgency.value): model.ValueMappingResult(text=urgency.label, color=colour)
+        for urgency, colour in zip(Urgency, ("green", "orange", "red"), strict=True)
+    }
+    yield (
+        _panel(stat, "Verdict", f"For each set of disks. {needs}", columns=8, rows=6)
+        .with_target(_query(_of_monitor("disks_urgency", "disks"), "{{disks}}").instant())
+        .reduce_options(_LATEST)
+        .mappings([model.ValueMap(options=verdicts)])
+    )
+    earliest = 'capacity_reporter_disks_nearfull_timestamp_seconds{fsid=~"$fsid", bound="earliest"}'
+    for title, text, expression, unit, least in (
+        (
+            "Writable until Ceph could not recover",
+            "It is negative once the worst loss would stall in backfill.",
+            _of_monitor("disks_recoverable_bytes", "disks"),
+            "bytes",
+            0,
+        ),
+        (
+            "Days until the disks are nearly full, at the earliest",
+            "By the forecast from the daily captures.",
+            f"(min by (fsid, disks) ({earliest}) - time()) / 86400",
+            "suffix: days",
+            90,
+        ),
+    ):
+        yield (
+            _panel(stat, title, f"{text} {needs}", columns=8, rows=6)
+            .with_target(_query(expression, "{{disks}}").instant())
+            .reduce_options(_LATEST)
+            .unit(unit)
+            .thresholds(_colours("red", (least, "green")))
+        )
+    images = _of_monitor("image_growth_bytes_per_second", "image", "owner", "project")
+    projects = _of_monitor("project_written_bytes", "disks", "project")
+    for title, expression, legend, unit in (
+        ("Growth", _of_monitor("disks_growth_bytes_per_second", "disks"), "{{disks}}", "binBps"),
+        ("Fastest images", images, "{{owner}} {{project}} {{image}}", "binBps"),
+        ("Largest projects, written", f"topk(10, {projects})", "{{project}} {{disks}}", "bytes"),
+    ):
+        panel = _panel(timeseries, title, f"Before replication. {needs}", columns=8, rows=9)
+        yield panel.with_target(_query(expression, legend).range()).unit(unit)
+
+
 def _panels() -> Iterator[Any]:
+    yield from _monitor_s_panels()
     ratio, allowed = _of_pools("virtual_usage_ratio"), _of_pools("allowed_ratio", "min")
     quota_use = f"{_of_pools('quota_used_bytes')} / {_of_pools('quota_bytes')}"
     yield _counter(

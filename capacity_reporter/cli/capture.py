@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not survey.reports:
         return failure_status(survey)
     if target.path.is_dir():
-        target.path /= f"capture-{survey.taken_at:%Y%m%dT%H%M%SZ}.json.gz"
+        target.path /= capture.file_name(survey)
     data, problems = capture.encode(survey), problems_of(survey, parts)
     remark = f" ({human_bytes(len(data))}){', which is incomplete' * bool(problems)}."
     remark += " It has nothing of OpenStack's, since no login was given." * (not has_login)

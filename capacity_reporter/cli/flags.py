@@ -5,11 +5,15 @@ import math
 import os
 import re
 from collections.abc import Callable
+from datetime import timedelta
 from fractions import Fraction
 
 from capacity_reporter.settings import Settings
 
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) *(?:([KMGTP])i?B?|B)", re.IGNORECASE | re.ASCII)
+# A bare `m` might mean months.
+_AGE = re.compile(r"(\d{1,6}(?:\.\d+)?) *(w|weeks?|d|days?|h|hours?|min|minutes?)", re.I | re.ASCII)
+_UNITS_OF_AGE = {"w": "weeks", "d": "days", "h": "hours", "m": "minutes"}
 _MAX_SIZE_BYTES = 2**63 - 1
 _MAX_RATIO = 1_000_000
 _LEAST_PART = 0.001
@@ -73,6 +77,14 @@ def part(text: str) -> float:
     return value
 
 
+def age(text: str) -> timedelta:
+    """From `30d`, `12h`, `2 weeks` or `90 min`."""
+    found = _AGE.fullmatch(text.strip())
+    if not found or not float(found[1]):
+        raise argparse.ArgumentTypeError("give a time with its unit, such as 30d, 12h or 90min")
+    return timedelta(**{_UNITS_OF_AGE[found[2][0].lower()]: float(found[1])})
+
+
 def add_forecast_flags(command: argparse.ArgumentParser) -> None:
     """In place of `add_source_flags`, for a command that takes a history."""
     command.add_argument(
@@ -94,8 +106,13 @@ def add_forecast_flags(command: argparse.ArgumentParser) -> None:
         type=whole_number(120),
         default=12,
         metavar="N",
-        help="how long new hosts must last (default: 12)",
+        help="how long new disks must last (default: 12)",
     )
+    add_fill_flag(command)
+    add_ceph_flags(command)
+
+
+def add_fill_flag(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--fill",
         type=part,
@@ -103,7 +120,6 @@ def add_forecast_flags(command: argparse.ArgumentParser) -> None:
         help="how much of its size an image comes to write, as in 60%%, for the safe ratio "
         "(default: as the images over 90 days old have)",
     )
-    add_ceph_flags(command)
 
 
 def add_source_flags(command: argparse.ArgumentParser) -> None:

@@ -33,12 +33,16 @@ _COMMANDS = {
         "list what could be freed, with the commands that would free it; it only reads",
         f"--os-cloud admin {_CONF}",
     ),
+    "top": (
+        "list the RBD images or the projects that grow fastest, and how long the disks have",
+        f"--for 60 --os-cloud admin {_CONF}",
+    ),
     "what-if": (
         "show each pool after a change; with none, after the worst losses of disks",
         "--without host3 --grow volumes=20T",
     ),
     "forecast": (
-        "say when the disks will be full, how many hosts to add, and which ratio is safe",
+        "say when the disks will be full, what to buy, and which ratio is safe",
         "--from /var/lib/capacity-reporter --months 18",
     ),
     "report": (
@@ -48,6 +52,10 @@ _COMMANDS = {
     "capture": (
         "save all that the other commands read in one file, for their --from",
         f"--output cloud.json.gz --os-cloud admin {_CONF}",
+    ),
+    "monitor": (
+        "survey the cloud until stopped, serve the verdict as metrics, and keep a daily capture",
+        f"--state-dir /var/lib/capacity-reporter --os-cloud admin {_CONF}",
     ),
     "show": ("show the running scheduler's numbers for each backend", _CONF),
     "explain": ("show where a new volume would go, and why", f"--size 100 {_CONF}"),
@@ -119,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         _add_file_flags(command, "config")
-        if name != "serve":
+        if name not in ("serve", "monitor"):
             _add_output_flags(command)
     return parser
 
@@ -156,7 +164,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         logger.setLevel(logging.DEBUG)
         logger.addHandler(logging.StreamHandler())
         logging.lastResort = None
-    else:
+    elif arguments.command != "monitor":
         # The commands say what went wrong themselves.
         logging.disable()
     show_legends(not arguments.no_legend)

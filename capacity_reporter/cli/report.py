@@ -11,6 +11,7 @@ from capacity_reporter.survey.value import utc_now
 from capacity_reporter.text import percent_text, sentence, size_text
 from capacity_reporter.views import overview
 from capacity_reporter.views.forecast.cluster import WITHOUT_LOGIN, Options
+from capacity_reporter.views.growth.changes import Marks
 from capacity_reporter.views.verdict import judge
 from capacity_reporter.views.verdict.rows import DisksVerdict, Verdict
 
@@ -41,7 +42,13 @@ def run(arguments: argparse.Namespace) -> int:
     options = Options(arguments.growth, arguments.months, arguments.fill)
     with studier() as studies_of:
         assessment = judge.Assessment(studies := studies_of(survey), readings, options, utc_now())
-        whole = overview.overview_of(studies, assessment) if target else None
+        whole = None
+        if target:
+            own = [each for each in readings if each.fsid in survey.reports]
+            earlier = overview.a_month_before(own, survey.counted_at)
+            whole = overview.overview_of(
+                studies, assessment, Marks.of(earlier.open()) if earlier else None
+            )
         verdict = whole.verdict if whole else assessment.verdict()
     for failure in (failures := whole.failures if whole else assessment.failures):
         output.complain(failure)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from capacity_reporter.cli import output
 from capacity_reporter.exception import ConfigurationError
 from capacity_reporter.reading.access import Access
+from capacity_reporter.reading.memory import Memory
 from capacity_reporter.reading.surveyor import Choice, Surveyor
 from capacity_reporter.survey.gaps import failed_reads
 from capacity_reporter.survey.value import IDLE_DAYS, Part, Survey, utc_now
@@ -45,6 +46,7 @@ class Source:
         arguments: argparse.Namespace,
         access: Access | None = None,
         idle_days: int = IDLE_DAYS,
+        memory: Memory | None = None,
     ) -> None:
         self._capture, self._form = arguments.capture, arguments.format
         self.access = access or access_of(arguments)
@@ -53,7 +55,7 @@ class Source:
                 "--from reads nothing but its file; remove --config-file, and the flags that find "
                 "Ceph or OpenStack"
             )
-        self.surveyor = Surveyor(self.access, _progress_bar, idle_days)
+        self.surveyor = Surveyor(self.access, _progress_bar, idle_days, memory)
 
     def survey(
         self,

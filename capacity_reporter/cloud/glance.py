@@ -1,7 +1,10 @@
 """The calls that we make to Glance. They only read."""
 
+import contextlib
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
+
+from keystoneauth1.exceptions import NotFound
 
 from capacity_reporter.cloud import errors
 from capacity_reporter.cloud.api import Api, time_of
@@ -37,6 +40,11 @@ class Glance(Api):
                 )
             }
             return list(map(_image, listed.values()))
+
+    def image(self, image_id: str) -> GlanceImage | None:
+        with self._asking(), contextlib.suppress(NotFound):
+            return _image(self._get(f"/images/{quote(image_id, safe='')}"))
+        return None
 
 
 def _image(found: Any) -> GlanceImage:

@@ -51,6 +51,7 @@ def render(overview: Overview) -> str:
             problems=overview.problems,
             warnings=[line for report in reports.values() for line in warnings(report.layout)],
             cinder=overview.cinder,
+            growth=overview.growth,
         )
     )
 

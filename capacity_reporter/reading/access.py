@@ -1,6 +1,7 @@
 """From what an operator gives, to a watcher of Ceph and a login to OpenStack."""
 
 import functools
+import importlib
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from capacity_reporter.exception import BadLogin, ConfigurationError
 from capacity_reporter.reading.ceph_args import with_ceph_args
 from capacity_reporter.settings import Backend, Login, Settings
 from capacity_reporter.survey.value import Configuration
+from capacity_reporter.watch.driver import Connect
 from capacity_reporter.watch.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -50,17 +52,22 @@ class Access:
         variables = ("OS_CLOUD", "OS_AUTH_URL", "OS_ENDPOINT")
         return bool(self.os_cloud) or any(map(os.environ.get, variables))
 
+    def check(self) -> None:
+        """Raise `ConfigurationError` for what is wrong whether or not any server answers."""
+        self.configuration(self.watcher().settings)
+        if self.has_login:
+            _need_the_sdk()
+            from capacity_reporter.cloud.login import connect
+
+            connect(self.os_cloud)
+
     def log_in(self) -> "Cinder":
-        try:
-            from capacity_reporter.cloud import cinder
-        except ImportError as error:
-            raise BadLogin(
-                f"this needs openstacksdk ({error}); install it with "
-                "`pip install 'capacity-reporter[openstack]'`"
-            ) from None
+        _need_the_sdk()
+        from capacity_reporter.cloud import cinder
+
         return cinder.log_in(self.os_cloud)
 
-    def watcher(self, named_pools: Collection[str] = ()) -> Watcher:
+    def watcher(self, named_pools: Collection[str] = (), connect: Connect | None = None) -> Watcher:
         """`named_pools` are walked even if they are tagged for another use."""
         if self.timeout is not None and not 0 < self.timeout <= 3600:
             raise ConfigurationError(
@@ -80,7 +87,7 @@ class Access:
             if self.user or self.keyring:
                 settings = replace(settings, ceph_user=self.user, ceph_keyring=self.keyring)
         settings = replace(settings, ceph_timeout=self.timeout or settings.ceph_timeout)
-        return Watcher(settings, self._backends, logins, named_pools)
+        return Watcher(settings, self._backends, logins, named_pools, connect=connect)
 
     def configuration(self, settings: Settings) -> Configuration:
         if not self._confs:
@@ -116,3 +123,13 @@ class Access:
         from capacity_reporter.conf import hosts
 
         return hosts.all_backends(self._confs)
+
+
+def _need_the_sdk() -> None:
+    try:
+        importlib.import_module("capacity_reporter.cloud.cinder")
+    except ImportError as error:
+        raise BadLogin(
+            f"this needs openstacksdk ({error}); install it with "
+            "`pip install 'capacity-reporter[openstack]'`"
+        ) from None

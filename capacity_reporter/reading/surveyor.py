@@ -16,6 +16,7 @@ from capacity_reporter.reading.access import Access
 from capacity_reporter.reading.addresses import addresses
 from capacity_reporter.reading.backends import locations, read_backends
 from capacity_reporter.reading.mappings import with_mappings
+from capacity_reporter.reading.memory import Memory
 from capacity_reporter.reading.second_look import look_again
 from capacity_reporter.reading.servers import read_compute
 from capacity_reporter.survey.owners import check_template
@@ -61,9 +62,17 @@ class Surveyor:
     """
 
     def __init__(
-        self, access: Access, progress: Progress = _unshown, idle_days: int = IDLE_DAYS
+        self,
+        access: Access,
+        progress: Progress = _unshown,
+        idle_days: int = IDLE_DAYS,
+        memory: Memory | None = None,
     ) -> None:
-        """The recheck covers the detached volumes that have been unchanged for `idle_days`."""
+        """The recheck covers the detached volumes that have been unchanged for `idle_days`.
+
+        With a `memory`, each later reading asks Ceph far less, and describes every image.
+        """
+        self.memory = memory
         self.access, self._progress, self.idle_days = access, progress, idle_days
         self._watcher: Watcher | None = None
         self._cinder: Cinder | None = None
@@ -86,6 +95,12 @@ class Surveyor:
         from capacity_reporter.cloud.login import connect
 
         return Glance(connect(self.access.os_cloud))
+
+    def log_out(self) -> None:
+        """The next request logs in to OpenStack anew, with the files as they are then."""
+        self._cinder = None
+        for name in ("nova", "glance"):
+            vars(self).pop(name, None)
 
     @property
     def watcher(self) -> Watcher:
@@ -126,7 +141,9 @@ class Surveyor:
             with trying():
                 catalog = self.cinder.catalog()
                 named_pools = {*named_pools, *(where.pool for where in locations(catalog))}
-        self._watcher = self.access.watcher(named_pools)
+        self._watcher = self.access.watcher(
+            named_pools, self.memory.connect if self.memory else None
+        )
         with_images = bool(parts - {Part.MAPPINGS})
         survey = self.count(self.access.configuration(self.watcher.settings), with_images)
         for part in _IN_TURN if survey.reports else ():
@@ -141,7 +158,8 @@ class Surveyor:
     ) -> Survey:
         """Walk the pools of the last `read`, afresh."""
         started = datetime.now(timezone.utc)
-        with (self._progress if is_shown else _unshown)(self.watcher) as on_progress:
+        walking = self.memory.walking() if self.memory else contextlib.nullcontext()
+        with walking, (self._progress if is_shown else _unshown)(self.watcher) as on_progress:
             self.watcher.walk_once(on_progress)
         census = self.watcher.census(with_images)
         return Survey(
@@ -176,12 +194,17 @@ class Surveyor:
         match part:
             case Part.MAPPINGS:
                 return with_mappings(survey, sessions)
+            case Part.DESCRIPTIONS if self.memory:
+                every = survey.need(survey.images)
+                return replace(survey, descriptions=self.memory.descriptions(sessions, every))
             case Part.DESCRIPTIONS:
                 images = described(survey) if described else survey.need(survey.images)
                 return replace(survey, descriptions=read_descriptions(sessions, images))
             case Part.SNAPSHOT_USE:
                 found = survey.need(survey.descriptions)
                 images = (image for image, each in found.items() if each and each.snapshots)
+                if self.memory:
+                    return replace(survey, snapshot_use=self.memory.snapshot_use(images))
                 return replace(survey, snapshot_use=read_snapshot_use(sessions, images))
             case Part.VOLUMES:
                 check_template(survey := replace(survey, volumes=tuple(self.cinder.volumes())))

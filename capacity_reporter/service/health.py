@@ -5,24 +5,26 @@ import socketserver
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from wsgiref import simple_server
 
 from capacity_reporter.exception import ConfigurationError
-from capacity_reporter.service.manager import ReporterManager
+
+if TYPE_CHECKING:
+    from capacity_reporter.service.manager import ReporterManager
 
 Application = Callable[[Any, Any], Iterable[bytes]]
 
 _LATE_SECONDS = 30
 
 
-def _why_not_alive(manager: ReporterManager) -> str | None:
+def _why_not_alive(manager: "ReporterManager") -> str | None:
     """Only what a restart can repair. An outage of Ceph or the broker is not that."""
     late = time.monotonic() - manager.polled_at
     return f"the periodic tasks have not run for {late:.0f} s" if late > _LATE_SECONDS else None
 
 
-def _why_not_reporting(manager: ReporterManager) -> str | None:
+def _why_not_reporting(manager: "ReporterManager") -> str | None:
     if manager.published_at is None:
         return "no report has reached the broker yet"
     now = time.monotonic()
@@ -34,7 +36,15 @@ def _why_not_reporting(manager: ReporterManager) -> str | None:
     return None
 
 
-_CHECKS = {"/healthcheck": _why_not_reporting, "/healthcheck/live": _why_not_alive}
+class Checks(NamedTuple):
+    """Each says what is wrong, if anything is."""
+
+    working: Callable[[], str | None]
+    alive: Callable[[], str | None]
+
+    @classmethod
+    def of(cls, manager: "ReporterManager") -> "Checks":
+        return cls(lambda: _why_not_reporting(manager), lambda: _why_not_alive(manager))
 
 
 class _QuietHandler(simple_server.WSGIRequestHandler):
@@ -45,11 +55,13 @@ class _QuietHandler(simple_server.WSGIRequestHandler):
         """A probe every few seconds is not news."""
 
 
-def serve(manager: ReporterManager, host: str, port: int, other_paths: Application) -> None:
+def serve(checks: Checks, host: str, port: int, other_paths: Application, remedy: str) -> None:
+    by_path = {"/healthcheck": checks.working, "/healthcheck/live": checks.alive}
+
     def application(environ: Any, start_response: Any) -> Iterable[bytes]:
-        if (check := _CHECKS.get(environ["PATH_INFO"].rstrip("/"))) is None:
+        if (check := by_path.get(environ["PATH_INFO"].rstrip("/"))) is None:
             return other_paths(environ, start_response)
-        reason = check(manager)
+        reason = check()
         status = "503 Service Unavailable" if reason else "200 OK"
         start_response(status, [("Content-Type", "text/plain")])
         return [f"{reason or 'OK'}\n".encode()]
@@ -67,7 +79,6 @@ def serve(manager: ReporterManager, host: str, port: int, other_paths: Applicati
         server = simple_server.make_server(host, port, application, Server, _QuietHandler)
     except OSError as error:
         raise ConfigurationError(
-            f"cannot listen on {host}:{port} ({error.strerror}); still trying, so stop what holds "
-            "it, or change metrics_host or metrics_port"
+            f"cannot listen on {host}:{port} ({error.strerror}); {remedy}"
         ) from None
     threading.Thread(target=server.serve_forever, name="http", daemon=True).start()

@@ -11,6 +11,7 @@ from oslo_service import periodic_task
 from capacity_reporter.fault import Fault
 from capacity_reporter.model.report import Message, Report, Sender
 from capacity_reporter.service.outbox import Outbox
+from capacity_reporter.service.schedulers import Schedulers
 from capacity_reporter.watch.job import Job, Runner
 from capacity_reporter.watch.watcher import Watcher
 
@@ -37,8 +38,8 @@ class ReporterManager(periodic_task.PeriodicTasks):
         self.last_capabilities: dict[str, Report] = {}
         self.published_at: float | None = None
         self.polled_at = time.monotonic()
-        # For the metrics. The service asks for it.
-        self.plugin_version: str | None = None
+        # For the metrics. The service asks them.
+        self.schedulers = Schedulers()
         self._cast = cast
         self._outbox = Outbox()
         self._hung: list[Job] = []

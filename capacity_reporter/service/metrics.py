@@ -1,7 +1,7 @@
 """Prometheus metrics, worked out at each scrape from a census of the watcher."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -120,6 +120,17 @@ def _version_info(plugin: str | None) -> Metric:
     return gauge
 
 
+def _fallback(counts: Mapping[str, int]) -> Metric:
+    gauge = GaugeMetricFamily(
+        f"{_PREFIX}scheduler_fallback_backends",
+        "The number of this reporter's backends for which a scheduler has no fresh report.",
+        labels=["scheduler"],
+    )
+    for scheduler, count in counts.items():
+        gauge.add_metric([printable(scheduler)], count)
+    return gauge
+
+
 class _Collector:
     def __init__(self, manager: ReporterManager) -> None:
         self._manager = manager
@@ -129,7 +140,8 @@ class _Collector:
         yield from _pool_gauges(census, self._manager.watcher.settings.max_report_age)
         yield _nearfull_ratio(census)
         yield _backend_info(census)
-        yield _version_info(self._manager.plugin_version)
+        yield _version_info(self._manager.schedulers.plugin_version)
+        yield _fallback(self._manager.schedulers.fallen_back())
         yield GaugeMetricFamily(
             f"{_PREFIX}faults",
             "The number of logins, clusters, backends and pools that cannot be read now, plus 1 "
@@ -153,4 +165,6 @@ def serve(manager: ReporterManager, host: str, port: int) -> None:
     registry = prometheus_client.CollectorRegistry()
     prometheus_client.ProcessCollector(registry=registry)
     registry.register(_Collector(manager))
-    health.serve(manager, host, port, prometheus_client.make_wsgi_app(registry))
+    remedy = "still trying, so stop what holds it, or change metrics_host or metrics_port"
+    metrics = prometheus_client.make_wsgi_app(registry)
+    health.serve(health.Checks.of(manager), host, port, metrics, remedy)

@@ -24,7 +24,7 @@ from capacity_reporter.watch.watcher import Watcher
 LOG = logging.getLogger(__name__)
 _DRAIN_SECONDS = 3
 _RETRY_INTERVAL = 5
-_VERSION_INTERVAL, _VERSION_RETRY_INTERVAL = 300, 20
+_ASKING_INTERVAL, _ASKING_RETRY_INTERVAL = 60, 20
 
 
 class ReporterService(service.ServiceBase):
@@ -56,27 +56,27 @@ class ReporterService(service.ServiceBase):
         jobs = {Job(subject, Runner()): listen for subject, listen in listeners.items()}
         for job, listen in jobs.items():
             job.start(listen)
-        # Only a metric depends on it, so a failure is not logged.
-        asking = Job("", Runner(), fault=Fault("asking for the plugin's version", is_logged=False))
+        # Only metrics depend on it, so a failure is not logged.
+        asking = Job("", Runner(), fault=Fault("asking a scheduler", is_logged=False))
         throttle, idle_seconds = ThrottleWatch(), 0.0
         while not self._stopping.wait(idle_seconds):
             idle_seconds = manager.run_periodic_tasks(None)
             self.watchdog.note_progress(self._watcher.last_progress_at())
             throttle.observe(self._watcher.lateness())
-            interval = _VERSION_RETRY_INTERVAL if asking.fault else _VERSION_INTERVAL
+            interval = _ASKING_RETRY_INTERVAL if asking.fault else _ASKING_INTERVAL
             if port and manager.published_at and asking.is_due(interval):
-                asking.start(lambda: self._ask_for_version(manager))
+                asking.start(lambda: self._ask_a_scheduler(manager))
             for job, listen in jobs.items():
                 # During an upgrade, the old reporter still holds the metrics port.
                 if job.fault and job.is_due(_RETRY_INTERVAL):
                     job.start(listen)
 
-    def _ask_for_version(self, manager: ReporterManager) -> None:
-        version = None
+    def _ask_a_scheduler(self, manager: ReporterManager) -> None:
+        answer = None
         try:
-            version = rpc.plugin_version(self._transport, _RETRY_INTERVAL)
+            answer = rpc.ask_plugin(self._transport, _RETRY_INTERVAL)
         finally:
-            manager.plugin_version = version
+            manager.schedulers.note(answer, {backend.name for backend in self._backends})
 
     def stop(self) -> None:
         self._stopping.set()

@@ -101,6 +101,10 @@ class _SecondLook:
     watched: frozenset[ImageRecord]
 
 
+def file_name(survey: Survey) -> str:
+    return f"capture-{survey.taken_at:%Y%m%dT%H%M%SZ}.json.gz"
+
+
 def encode(survey: Survey) -> bytes:
     if survey.backends:
         catalog = without_secrets(survey.backends.catalog)

@@ -8,8 +8,16 @@ from pathlib import Path
 
 from capacity_reporter.exception import ConfigurationError
 
+# How the name of a file starts while it is being written.
+UNFINISHED = ".capacity-reporter-"
 
-def write(path: Path, data: bytes, is_private: bool = False) -> None:
+
+def write(
+    path: Path,
+    data: bytes,
+    is_private: bool = False,
+    remedy: str = "make room, or give another --output",
+) -> None:
     """A new file is its owner's alone. An old one keeps its owner and mode, unless private."""
     try:
         # A device or a pipe cannot be replaced, nor can a file in someone else's directory.
@@ -21,13 +29,11 @@ def write(path: Path, data: bytes, is_private: bool = False) -> None:
         else:
             _replace(real, data, is_private)
     except OSError as error:
-        raise ConfigurationError(
-            f"cannot write {path} ({error.strerror}); make room, or give another --output"
-        ) from None
+        raise ConfigurationError(f"cannot write {path} ({error.strerror}); {remedy}") from None
 
 
 def _replace(path: Path, data: bytes, is_private: bool) -> None:
-    new = path.with_name(f".capacity-reporter-{secrets.token_hex(8)}")
+    new = path.with_name(f"{UNFINISHED}{secrets.token_hex(8)}")
     try:
         with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             if path.exists() and not is_private:

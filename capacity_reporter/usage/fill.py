@@ -103,6 +103,12 @@ class Fill:
             (left / load if load else 0 for left, load in rows if load or left <= 0), default=0
         )
 
+    def seconds_until(self, rates: Mapping[int, float], pool: Pool, use: float) -> int | None:
+        """Until one of the pool's OSDs is that full, if each pool gains so many bytes a second."""
+        loads = self._loads(rates)
+        rows = (row for row in self._table.column(pool.id).reach if loads[row] > 0)
+        return min((max(0, round(self._left_until(r, use) / loads[r])) for r in rows), default=None)
+
     def limiting_osd(self, pool: Pool) -> int | None:
         """The OSD that would reach the nearfull ratio first. None if the quota would."""
         row = self._tightest_row(pool)[1]

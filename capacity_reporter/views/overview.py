@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.survey.gaps import problems_of
@@ -9,6 +10,9 @@ from capacity_reporter.survey.value import Part, Survey
 from capacity_reporter.usage.pools import PoolRow
 from capacity_reporter.views.audit import surveyed as audit
 from capacity_reporter.views.audit.rows import Audit
+from capacity_reporter.views.forecast.history import Reading
+from capacity_reporter.views.growth.changes import Marks
+from capacity_reporter.views.growth.top import Growth
 from capacity_reporter.views.holdings.groups import ProjectRow, project_rows
 from capacity_reporter.views.holdings.pools import images_in, pool_rows
 from capacity_reporter.views.losses.what_if import Studies
@@ -21,6 +25,7 @@ from capacity_reporter.views.verdict.rows import Verdict
 
 _CINDER_PARTS = audit.PARTS | rebalance.NEEDED | {Part.PROJECT_NAMES}
 PARTS = _CINDER_PARTS | judge.PARTS | {Part.QUOTAS}
+_MONTH = timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Overview:
     assessment: Assessment
     verdict: Verdict
     cinder: CinderFacts | None
+    # None without an earlier capture, or without the owners.
+    growth: Growth | None
     # Why a view failed or fell short, although its parts were read.
     failures: Sequence[str]
 
@@ -48,7 +55,13 @@ class Overview:
         return list(dict.fromkeys(found))
 
 
-def overview_of(studies: Studies, assessment: Assessment) -> Overview:
+def a_month_before(readings: Sequence[Reading], moment: datetime) -> Reading | None:
+    """The one to tell who grew most by. It is of an earlier day."""
+    earlier = (each for each in readings if each.taken_at.date() < moment.date())
+    return min(earlier, key=lambda r: abs(moment.date() - r.taken_at.date() - _MONTH), default=None)
+
+
+def overview_of(studies: Studies, assessment: Assessment, earlier: Marks | None = None) -> Overview:
     survey, cinder, failures = studies.survey, None, list[str]()
     try:
         if survey.has(_CINDER_PARTS):
@@ -62,4 +75,6 @@ def overview_of(studies: Studies, assessment: Assessment) -> Overview:
         failures.append(str(error))
     verdict = assessment.verdict()
     failures = list(dict.fromkeys([*failures, *assessment.failures]))
-    return Overview(survey, pool_rows(survey), assessment, verdict, cinder, failures)
+    has_owners = earlier and earlier.images and survey.has([Part.DESCRIPTIONS, Part.VOLUMES])
+    growth = Growth(earlier, survey) if earlier and has_owners else None
+    return Overview(survey, pool_rows(survey), assessment, verdict, cinder, growth, failures)

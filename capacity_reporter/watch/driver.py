@@ -103,6 +103,16 @@ class Session(Protocol):
     ) -> list[SnapshotUse | None]:
         """As `describe`. None too unless the image and each snapshot has a valid fast-diff."""
 
+    def object_maps(
+        self, pool_id: int, namespace: str, lengths: Mapping[str, int]
+    ) -> list[bytes | None]:
+        """For each image id, that much of its object map. None if it has none."""
+
+    def object_lengths(
+        self, pool_id: int, namespace: str, names: Sequence[str]
+    ) -> list[int | None]:
+        """For each object, how far it reaches. None if it does not exist."""
+
     def ties(
         self, pool_id: int, namespace: str, snapshot_ids: Mapping[str, Collection[int]]
     ) -> list[Ties | None]:

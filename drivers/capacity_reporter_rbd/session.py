@@ -15,7 +15,7 @@ from capacity_reporter.model.object_map import SnapshotUse
 from capacity_reporter.model.topology import Topology
 from capacity_reporter.settings import Login
 from capacity_reporter.watch.driver import OpenedImage
-from capacity_reporter_rbd import header, librbd, omap
+from capacity_reporter_rbd import header, librbd, objects, omap
 from capacity_reporter_rbd.details import count_watchers, describe, open_image
 from capacity_reporter_rbd.id_hints import IdHints
 from capacity_reporter_rbd.login import LastingLogin
@@ -94,6 +94,19 @@ class RbdSession:
     ) -> list[SnapshotUse | None]:
         with self._namespace(pool_id, namespace) as ioctx:
             return list(read_snapshot_use(ioctx, ids))
+
+    def object_maps(
+        self, pool_id: int, namespace: str, lengths: Mapping[str, int]
+    ) -> list[bytes | None]:
+        with self._namespace(pool_id, namespace) as ioctx:
+            wanted = ((f"rbd_object_map.{id_}", length) for id_, length in lengths.items())
+            return list(objects.read_each(ioctx, wanted))
+
+    def object_lengths(
+        self, pool_id: int, namespace: str, names: Sequence[str]
+    ) -> list[int | None]:
+        with self._namespace(pool_id, namespace) as ioctx:
+            return list(objects.lengths_of(ioctx, names))
 
     def ties(
         self, pool_id: int, namespace: str, snapshot_ids: Mapping[str, Collection[int]]

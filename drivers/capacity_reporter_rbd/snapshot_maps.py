@@ -3,14 +3,14 @@
 import contextlib
 import itertools
 import struct
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from capacity_reporter.model.description import RbdSnapshot
 from capacity_reporter.model.object_map import ObjectMap, Objects, SnapshotUse, snapshot_use
 from capacity_reporter_rbd import header, omap
 from capacity_reporter_rbd.details import raise_for_the_pool
+from capacity_reporter_rbd.objects import read_each
 
 _IN_FLIGHT = 64
 _IMAGES_AT_ONCE = 512
@@ -23,11 +23,12 @@ def read_snapshot_use(ioctx: Any, image_ids: Sequence[str]) -> Iterator[Snapshot
         ids = image_ids[start : start + _IMAGES_AT_ONCE]
         headers = list(omap.read_whole(ioctx, (f"rbd_header.{id_}" for id_ in ids), _IN_FLIGHT))
         all_series = list(map(_series, ids, headers))
-        wanted = ((name, objects) for series in all_series for _, name, objects in series)
-        with contextlib.closing(_read_maps(ioctx, wanted)) as maps:
+        wanted = ((name, each.map_length) for series in all_series for _, name, each in series)
+        with contextlib.closing(read_each(ioctx, wanted)) as maps:
             for series in all_series:
                 own = zip(series, itertools.islice(maps, len(series)), strict=True)
-                valid = [(snapshot, found) for (snapshot, _, _), found in own if found]
+                decoded = ((s, ObjectMap.decode(data, objects)) for (s, _, objects), data in own)
+                valid = [(snapshot, found) for snapshot, found in decoded if found]
                 yield snapshot_use(valid) if series and len(valid) == len(series) else None
 
 
@@ -49,31 +50,3 @@ def _series(image_id: str, values: omap.Values | int) -> _Series:
     ]
     series.append((None, name, own))
     return series if all(objects.map_length for _, _, objects in series) else []
-
-
-def _read_maps(
-    ioctx: Any, wanted: Iterable[tuple[str, Objects]]
-) -> Generator[ObjectMap | None, None, None]:
-    def start(name: str, objects: Objects) -> tuple[Any, list[bytes], Objects]:
-        into: list[bytes] = []
-        read = ioctx.aio_read(name, objects.map_length, 0, lambda _, data: into.append(data))
-        return read, into, objects
-
-    def finish(read: Any, into: list[bytes], objects: Objects) -> ObjectMap | None:
-        read.wait_for_complete_and_cb()
-        raise_for_the_pool(-(length := read.get_return_value()))
-        # For an empty object, the bindings hand over a whole buffer that nothing was read into.
-        return ObjectMap.decode(into[0], objects) if length > 0 else None
-
-    in_flight: deque[tuple[Any, list[bytes], Objects]] = deque()
-    try:
-        for name, objects in wanted:
-            if len(in_flight) >= _IN_FLIGHT:
-                yield finish(*in_flight.popleft())
-            in_flight.append(start(name, objects))
-        while in_flight:
-            yield finish(*in_flight.popleft())
-    finally:
-        # No read may be dropped before it has ended.
-        for read, _, _ in in_flight:
-            read.wait_for_complete_and_cb()

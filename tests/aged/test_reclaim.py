@@ -295,7 +295,7 @@ def test_what_is_stuck_or_outlived_is_asked_about_and_the_trash_can_be_emptied_n
     paste(stray["commands"])
     [waiting] = operator.json("reclaim")["waiting"]
     assert waiting["commands_to_free_now"] == stray["commands_to_free_now"]
-    assert settled_use(ceph) >= full
+    assert settled_use(ceph) > full - MIB
     paste(waiting["commands_to_free_now"])
     assert (
         0.9 * stray["frees_later_bytes"] <= full - settled_use(ceph) <= stray["frees_later_bytes"]

@@ -78,7 +78,7 @@ def test_enabled_it_places_by_what_is_promised(site, enabled):
     assert_equal_to_ceph(site, site.ceph, POOLS)
     assert [row["complete"] for row in site.ask("show")["backends"]] == [True, True]
     verdicts = site.ask("check")["checks"]
-    assert [row for row in verdicts if row["status"] != "success"] == []
+    assert [row["check"] for row in verdicts if row["status"] != "success"] == ["verdict"]
     assert site.listening_addresses() == {LOOPBACK}
 
 

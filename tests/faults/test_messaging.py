@@ -144,4 +144,4 @@ def test_the_commands_blame_a_broker_that_hangs(cloud, backend, hang):
         done = cli("check", "--config-file", cloud.conf, "-f", "json")
         assert "message broker" in only_line(cli("show", "--config-file", cloud.conf), 1)
     checks = json.loads(done.stdout)["checks"]
-    assert [row["check"] for row in checks if row["status"] != "success"] == ["broker"]
+    assert [row["check"] for row in checks if row["status"] != "success"] == ["verdict", "broker"]

@@ -108,3 +108,48 @@ tests:
           - {labels: '{alertname="PoolWrittenNearQuota",pool="scattered"}', value: 1}
           - {labels: '{alertname="PoolNearlyFullSoon",pool="soon"}', value: 1}
           - {labels: '{alertname="PoolFullSoon",pool="soon"}', value: 1}
+
+  - name: the monitor and the schedulers
+    interval: 1m
+    input_series:
+      - {series: capacity_reporter_faults, values: 0+0x90}
+      - {series: 'capacity_reporter_scheduler_fallback_backends{scheduler="deaf"}', values: 2+0x90}
+      - {series: 'capacity_reporter_scheduler_fallback_backends{scheduler="well"}', values: 0+0x90}
+      - {series: 'capacity_reporter_disks_recoverable_bytes{disks="past"}', values: -1+0x90}
+      - {series: 'capacity_reporter_disks_recoverable_bytes{disks="well"}', values: 1+0x90}
+      - {series: 'capacity_reporter_disks_until_nearfull_seconds{fsid="f",disks="fast"}', values: 7200+0x90}
+      - {series: 'capacity_reporter_disks_until_full_seconds{fsid="f",disks="fast"}', values: 9000+0x90}
+      - {series: 'capacity_reporter_disks_until_nearfull_seconds{disks="slow"}', values: 0+0x90}
+      - {series: 'capacity_reporter_disks_until_full_seconds{disks="slow"}', values: 900000+0x90}
+      - series: 'capacity_reporter_image_growth_bytes_per_second{fsid="f",disks="fast",image="i",owner="{{ 7 }} <b>",project="web",server="db-1"}'
+        values: 2097152+0x90
+      - {series: 'capacity_reporter_image_growth_bytes_per_second{fsid="f",disks="fast",image="j"}', values: 5+0x90}
+      - {series: 'capacity_reporter_disks_nearfull_timestamp_seconds{disks="soon",bound="earliest"}', values: 7000000+0x90}
+      - {series: 'capacity_reporter_disks_nearfull_timestamp_seconds{disks="well",bound="earliest"}', values: 9000000+0x90}
+      - {series: 'capacity_reporter_survey_age_seconds{job="hung"}', values: 0+60x90}
+      - {series: 'capacity_reporter_survey_complete{job="gone"}', values: 1+0x30}
+      - {series: 'capacity_reporter_survey_age_seconds{job="well"}', values: 200+0x90}
+      - {series: 'capacity_reporter_survey_complete{job="well"}', values: 0+0x90}
+      - {series: 'capacity_reporter_monitor_fault{source="openstack"}', values: 1+0x90}
+      - {series: 'capacity_reporter_monitor_fault{source="ceph"}', values: 0+0x90}
+    promql_expr_test:
+      - expr: count by (alertname, disks, job, scheduler, source) (ALERTS{alertstate="firing"})
+        eval_time: 80m
+        exp_samples:
+          - {labels: '{alertname="SchedulerFallenBack",scheduler="deaf"}', value: 1}
+          - {labels: '{alertname="DisksUnrecoverable",disks="past"}', value: 1}
+          - {labels: '{alertname="DisksFillingFast",disks="fast"}', value: 1}
+          - {labels: '{alertname="DisksNearlyFullSoon",disks="soon"}', value: 1}
+          - {labels: '{alertname="CapacitySurveyStale",job="hung"}', value: 1}
+          - {labels: '{alertname="CapacitySurveyStale",job="gone"}', value: 1}
+          - {labels: '{alertname="CapacityMonitorFault",source="openstack"}', value: 1}
+    alert_rule_test:
+      - alertname: DisksFillingFast
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {fsid: f, disks: fast, severity: critical}
+            exp_annotations:
+              runbook: docs/filling-up.md
+              summary: >-
+                At this pace the disks fast are nearly full, or full, in 2h 0m 0s. The fastest is {{ 7 }} <b>, on server db-1,
+                of project web, at 2MiB/s. `capacity-reporter top` gives the command that slows a writer.

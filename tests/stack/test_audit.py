@@ -1,5 +1,6 @@
 """`audit`, `scan --by project` and the page, with a login to a real Cinder."""
 
+import contextlib
 import csv
 import io
 import json
@@ -16,9 +17,10 @@ import rbd
 
 from tests.support.commands import cli, only_line, scan
 from tools.sandbox import images
-from tools.sandbox.api import HEADERS, backend_of
+from tools.sandbox.api import HEADERS, CinderApi, backend_of
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import rbd_backend
+from tools.sandbox.processes import SandboxError
 
 MIB = 2**20
 TEMPLATE = "disk-%s"
@@ -223,3 +225,30 @@ def test_only_the_planted_faults_are_found_while_volumes_come_move_and_go(
             churner.result()
     assert [found(audit) for audit in audits] == [planted] * len(audits)
     assert any(audit["busy_volume_count"] for audit in audits)
+
+
+def test_a_project_that_spends_all_of_its_quota_provisions_what_was_said(run, running_cloud):
+    def ask(*words):
+        return json.loads(run(*words, "-f", "json").stdout)
+
+    def spender():
+        [row] = (
+            each for each in ask("scan", "--by=project")["groups"] if each["name"] == "thrifty"
+        )
+        return row
+
+    admin = running_cloud.api
+    user = CinderApi(admin.url, HEADERS | {"X-Auth-Token": "admin:thrifty"})
+    admin.call("PUT", "/os-quota-sets/thrifty", {"quota_set": {"gigabytes": 12}})
+    first = user.create(2)
+    user.call("POST", "/snapshots", {"snapshot": {"volume_id": first["id"]}})
+    said = spender()
+    assert (said["quota_bytes"], said["unspent_quota_bytes"]) == (12 * GIB, 8 * GIB)
+    [before] = ask("forecast", "--fill=50%")["disks"]
+    for size in (5, 5, 2, 2, 1, 1):
+        with contextlib.suppress(SandboxError):
+            user.create(size)
+    assert spender()["provisioned_bytes"] == said["provisioned_bytes"] + said["unspent_quota_bytes"]
+    [after] = ask("forecast", "--fill=50%")["disks"]
+    unspent = (each["promised_by_quotas"]["unspent_bytes"] for each in (before, after))
+    assert next(unspent) - next(unspent) == 8 * GIB

@@ -202,6 +202,11 @@ class TestManyKindsOfBackend:
         checks = cli("check", "--config-file", cloud.conf).stdout
         assert re.search(r"success +\S+@busy \(frozen\)", checks)
         assert "is not up" not in checks
+        assert explain(cloud, 1)["left"]["service"] == "disabled"
+        assert (
+            "@left: it is disabled"
+            in cli("explain", "--config-file", cloud.conf, "--size=1").stdout
+        )
 
     @pytest.mark.parametrize(
         "weighers",

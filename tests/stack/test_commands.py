@@ -31,7 +31,9 @@ def check(cloud, status):
 
 
 def remarks(results):
-    return {name: (status, detail) for name, status, detail in results if status != "success"}
+    """The verdict always warns of the sandbox's single copies."""
+    others = (result for result in results if result[0] != "verdict")
+    return {name: (status, detail) for name, status, detail in others if status != "success"}
 
 
 class TestRunningCloud:
@@ -91,6 +93,12 @@ class TestRunningCloud:
         }
         told = f"this command {__version__}, reporter {__version__}, plugin {__version__}"
         assert ("versions", "success", told) in results
+        [(status, verdict)] = (result[1:] for result in results if result[0] == "verdict")
+        assert (status, verdict[:8], "docs/filling-up.md" in verdict) == (
+            "warning",
+            "Act now:",
+            True,
+        )
 
     def test_check_rehearses_the_ratio_in_the_file_that_it_is_given(self, cloud, tmp_path):
         draft = write_conf(tmp_path / "draft", {"heavy": {"max_over_subscription_ratio": 0.5}})

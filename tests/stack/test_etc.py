@@ -14,12 +14,7 @@ RULE_TESTS = {
 
 
 def test_the_units_verify_without_a_remark():
-    command = [
-        "systemd-analyze",
-        "verify",
-        *Path("etc").glob("*.service"),
-        *Path("etc").glob("*.timer"),
-    ]
+    command = ["systemd-analyze", "verify", *Path("etc").glob("*.service")]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 

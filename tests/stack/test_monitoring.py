@@ -6,24 +6,18 @@ import time
 from pathlib import Path
 
 import pytest
-import requests
-import yaml
 
+from capacity_reporter.monitor import gauges
 from tools import dashboard
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB
 from tools.sandbox.cloud import BIN, rbd_backend, write_conf
-from tools.sandbox.processes import LOOPBACK, Sandbox, free_port, is_listening, run, wait_until
+from tools.sandbox.monitor import Monitor, Prometheus, get
+from tools.sandbox.processes import Sandbox, free_port, is_listening, run, wait_until
 
 MIB = 2**20
 PANELS = json.loads(dashboard.PATH.read_text())["panels"]
 MARKUP = 'a"{b}\\'
-
-
-def get(port, path, **parameters):
-    with requests.Session() as session:
-        session.trust_env = False
-        return session.get(f"http://{LOOPBACK}:{port}{path}", params=parameters, timeout=10)
 
 
 def start_reporter(sandbox, ceph):
@@ -65,29 +59,18 @@ def write_history(path, fsid):
 @pytest.fixture(scope="module")
 def ask(running_ceph):
     with Sandbox() as sandbox:
-        target = f"{LOOPBACK}:{start_reporter(sandbox, running_ceph)}"
+        port = start_reporter(sandbox, running_ceph)
+        monitor = Monitor(sandbox, "--ceph-conf", running_ceph.conf, "--interval", 2)
         write_history(sandbox.path, running_ceph.fsid)
-        settings = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [str(path.resolve()) for path in Path("etc").glob("*.yml")],
-            "scrape_configs": [{"job_name": "reporter", "static_configs": [{"targets": [target]}]}],
-        }
-        (sandbox.path / "prometheus.yml").write_text(yaml.safe_dump(settings))
-        port = free_port()
-        sandbox.spawn(
-            "prometheus",
-            "prometheus",
-            f"--config.file={sandbox.path}/prometheus.yml",
-            f"--storage.tsdb.path={sandbox.path}/data",
-            f"--web.listen-address={LOOPBACK}:{port}",
-        ).wait_until(lambda: is_listening(port) and get(port, "/-/ready").ok)
+        monitor.wait_for_surveys()
+        ports = {"reporter": port, "monitor": monitor.port}
+        prometheus = Prometheus(sandbox, ports, sandbox.path / "data")
 
         def ask(expression, label="pool"):
-            filled_in = re.sub(r"\$(fsid|pool)", ".*", expression)
-            answer = get(port, "/api/v1/query", query=filled_in).json()
-            assert answer["status"] == "success", answer
-            return {r["metric"].get(label): float(r["value"][1]) for r in answer["data"]["result"]}
+            found = prometheus.query(re.sub(r"\$(fsid|pool)", ".*", expression))
+            return {row["metric"].get(label): float(row["value"][1]) for row in found}
 
+        wait_until(lambda: ask("capacity_reporter_disks_growth_bytes_per_second"), "the monitor")
         wait_until(lambda: ask("pool:capacity_reporter_days_until_nearfull:deriv7d"), "a forecast")
         wait_until(lambda: len(ask("ALERTS", "alertname")) > 1, "the alerts")
         yield ask
@@ -103,6 +86,13 @@ def test_every_query_of_the_dashboard_gives_the_cluster_s_numbers(ask):
     writable = {"over": 0.85 * GIB, "growing": 0.85 * GIB - 24 * MIB, MARKUP: 0.85 * 16 * TIB}
     assert answers.pop("Backends") == ratios
     assert answers == {
+        # One copy, no history, no writer and no login. Other tests have those.
+        "Verdict": {None: 2},
+        "Growth": {None: pytest.approx(0, abs=MIB)},
+        "Writable until Ceph could not recover": {},
+        "Days until the disks are nearly full, at the earliest": {},
+        "Fastest images": {},
+        "Largest projects, written": {},
         "Pools over their allowed ratio": {None: 1},
         "Nearly full pools": {None: 0},
         "Incomplete pools": {None: 0},
@@ -145,10 +135,9 @@ def test_the_manual_s_query_joins_each_backend_to_its_pool(ask):
     assert ask(query, "backend") == pytest.approx(expected, abs=0.001)
 
 
-def test_the_rules_use_only_metrics_that_the_reporter_has(ask):
-    text = "".join(path.read_text() for path in Path("etc").glob("*.yml"))
-    used = set(re.findall(r"(?<!:)capacity_reporter_\w+", text))
-    # Throttling is there only under a cgroup's CPU controller; the fault tests cover it.
-    assert used - set(ask('{job="reporter"}', "__name__")) <= {
-        "capacity_reporter_cpu_throttled_seconds_total"
-    }
+def test_the_rules_and_the_dashboard_use_only_metrics_that_there_are(ask):
+    text = "".join(path.read_text() for path in (*Path("etc").glob("*.yml"), dashboard.PATH))
+    used = set(re.findall(r"(?<!:)capacity_reporter_(\w+)", text)) - gauges.HELP.keys()
+    scraped = {name.removeprefix("capacity_reporter_") for name in ask('{job!=""}', "__name__")}
+    # One needs a cgroup's CPU controller, and one a scheduler. Other tests cover them.
+    assert used - scraped <= {"cpu_throttled_seconds_total", "scheduler_fallback_backends"}

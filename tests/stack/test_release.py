@@ -11,7 +11,15 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.support.commands import assert_equal_to_ceph, capability, cli, comes_to, only_line, show
+from tests.support.commands import (
+    assert_equal_to_ceph,
+    capability,
+    cli,
+    comes_to,
+    only_line,
+    show,
+    statuses,
+)
 from tools.sandbox import images
 from tools.sandbox.ceph import GIB, TIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend, write_conf
@@ -79,7 +87,7 @@ class TestOneOfTwoBrokerNodesDown:
     def test_check_finds_all_well_and_no_queue_of_ours_lasts_for_ever(self, cloud):
         before = cloud.rabbitmq.queues()
         done = cli("check", "--config-file", cloud.conf, "-f", "json")
-        assert {row["status"] for row in json.loads(done.stdout)["checks"]} == {"success"}, done
+        assert statuses(done) == {"success"}, done
         queues = cloud.rabbitmq.queues()
         ours = [name for name in queues if name not in before or "capacity-reporter" in name]
         assert len(ours) == 2

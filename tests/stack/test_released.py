@@ -1,10 +1,8 @@
 """This release beside the last one, in each pairing of reporter, plugin and commands."""
 
-import json
-
 import pytest
 
-from tests.support.commands import assert_equal_to_ceph, capability, cli, show
+from tests.support.commands import assert_equal_to_ceph, capability, cli, show, statuses
 from tools.sandbox import images, released
 from tools.sandbox.ceph import GIB
 from tools.sandbox.cloud import PLUGIN, rbd_backend
@@ -37,4 +35,4 @@ def test_old_and_new_work_together(cloud, ceph, old, tmp_path, monkeypatch):
         explained = run(lambda: cli("explain", "--config-file", cloud.conf, "--size", 1), is_old)
         assert explained.stdout.startswith(f"1. {cloud.host}@p, pool p: 0.049")
         checked = run(lambda: cli("check", "--config-file", cloud.conf, "-f", "json"), is_old)
-        assert {row["status"] for row in json.loads(checked.stdout)["checks"]} == {"success"}
+        assert statuses(checked) == {"success"}

@@ -1,10 +1,8 @@
 """Logging as openstack-helm sets it up, and an oslo.messaging whose private modules have moved."""
 
-import json
-
 import pytest
 
-from tests.support.commands import cli, comes_to
+from tests.support.commands import cli, comes_to, statuses
 from tools.sandbox.cloud import PLUGIN, rbd_backend
 
 pytestmark = pytest.mark.slow
@@ -62,7 +60,7 @@ def test_all_works_without_oslo_messaging_s_private_modules(cloud, ceph, plant):
     cloud.start_all({"p": rbd_backend(ceph, ceph.add_pool("p"))})
     assert cloud.api.create(1)["status"] == "available"
     checked = cli("check", "--config-file", cloud.conf, "-f", "json")
-    assert {row["status"] for row in json.loads(checked.stdout)["checks"]} == {"success"}
+    assert statuses(checked) == {"success"}
     cloud.reporter.kill()
     lasting = set(cloud.rabbitmq.queues()) - before
     # The topic's shared queue may be left from an earlier test; the host's own is new.

@@ -61,3 +61,10 @@ def assert_equal_to_ceph(cloud, ceph, pool_by_backend, schedulers=1, timeout=30)
         return {name: tuple(map(pools.get(name, {}).get, keys)) for name in expected}
 
     comes_to([expected] * schedulers, lambda: [held() for _ in range(schedulers)], timeout)
+
+
+def statuses(done):
+    """Those of `check`, without its verdict on the sandbox's single copies, which is a warning."""
+    checks = json.loads(done.stdout)["checks"]
+    assert all(row["status"] != "failure" for row in checks if row["check"] == "verdict")
+    return {row["status"] for row in checks if row["check"] != "verdict"}

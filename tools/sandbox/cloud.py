@@ -95,6 +95,7 @@ class Cloud:
         run(BIN / "cinder-manage", "--config-file", self.conf, "db", "sync")
         self.rabbitmq.wait_until_ready()
         api = sandbox.spawn("cinder-api", BIN / "cinder-api", "--config-file", self.conf)
+        self.api_daemon = api
         api.wait_until(lambda: is_listening(self._api_port))
 
     def configure(

@@ -59,7 +59,7 @@ class Buyer:
             new_host_count=0 if osds else len(like),
             by_host=dict(sorted(bays.items())),
             add_like=like,
-            fullest_osd_use=self._settled_use(like, is_exact=bool(osds)),
+            fullest_osd_use=self._settled_use(like),
             worst_loss=worst and loss_name(*worst),
             fullest_osd_use_after_loss=worst and uses[worst],
         )
@@ -121,9 +121,9 @@ class Buyer:
             a.undersized[pool_id].at_least and not a.damage[pool_id].lost.at_least for a in afters
         )
 
-    def _settled_use(self, added: Sequence[str], is_exact: bool) -> float:
-        """CRUSH's choice depends on a new host's unknown id, and a balancer changes it."""
-        if is_exact and not self._study.groups.pools[self._disks.largest.id].mapping.upmap_items:
+    def _settled_use(self, added: Sequence[str]) -> float:
+        """As CRUSH places it or, where a balancer is at work, as evenly as that does today."""
+        if not self._study.groups.pools[self._disks.largest.id].mapping.upmap_items:
             return self._fullest(added, None)
         unevenness = self._fullest((), None) / (self._fullest((), None, True) or 1)
         return self._fullest(added, None, True) * unevenness

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Set
 
+from capacity_reporter.model.census import PoolKey
 from capacity_reporter.model.layout import Layout, Pool
 from capacity_reporter.model.report import Report
 from capacity_reporter.usage.fill import Fill
@@ -33,6 +34,10 @@ class DiskRoom:
         unit = raw_bytes_here(self.largest) or 1
         # By the id of each pool that has data here: what one byte of it counts for.
         self.weights = {p.id: raw / unit for p in layout.pools if (raw := raw_bytes_here(p))}
+
+    @property
+    def keys(self) -> list[PoolKey]:
+        return [(self.layout.fsid, pool.id) for pool in self.pools]
 
     @property
     def stored_bytes(self) -> dict[int, int]:

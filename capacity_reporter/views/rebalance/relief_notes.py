@@ -34,7 +34,7 @@ def on_relief(
 def _what_stays(
     facts: Facts, search: Search, left: Mapping[str, Left], disks: DiskRoom
 ) -> Iterator[str]:
-    keys = {(disks.layout.fsid, pool.id) for pool in disks.pools}
+    keys = set(disks.keys)
     sizes, counts, in_volumes = Counter[Reason](), Counter[Reason](), 0
     for id_, images in facts.images.items():
         if images and images[0].data_pool_key in keys:

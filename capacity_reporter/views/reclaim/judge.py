@@ -28,7 +28,7 @@ _KEPT_FOR_CLONES = (
     Leftover.UNCLONED_IMAGE,
     Leftover.CACHE_VOLUME,
 )
-_DEAD = (Leftover.DELETED_PARENT, *IN_TRASH)
+_DEAD = (Leftover.DELETED_PARENT, Leftover.EXPIRED_TRASH)
 _TRIM = (
     "Have its owner run `fstrim` in the guest, which needs a disk that passes discards on. "
     "`rbd sparsify` frees what is only zeros. Its snapshots keep the old data either way."

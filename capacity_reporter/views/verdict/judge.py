@@ -97,7 +97,7 @@ class Assessment:
     def row_of(self, standing: Standing) -> DisksVerdict:
         row, disks = standing.outlook.row, standing.outlook.disks
         room = standing.outlook.headroom.size_bytes
-        found = [(self.gains or {}).get((row.fsid, pool.id), Gain()) for pool in disks.pools]
+        found = [(self.gains or {}).get(key, Gain()) for key in disks.keys]
         sums = {
             key: None if self.gains is None else sum(getattr(gain, key) for gain in found)
             for key in Gain._fields

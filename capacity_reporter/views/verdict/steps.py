@@ -61,7 +61,7 @@ class Steps:
 
     def _free(self) -> Action | None:
         by_pool, density = self._gains or {}, densities(self._survey)
-        keys = [key for outlook in self._crowded for key in _keys(outlook)]
+        keys = [key for outlook in self._crowded for key in outlook.disks.keys]
         own = {key: by_pool[key] for key in keys if key in by_pool}
         freed = {
             k: round((g.unused_bytes + g.waiting_bytes) * density.get(k, 1)) for k, g in own.items()
@@ -83,7 +83,7 @@ class Steps:
     def _move(self) -> Action | None:
         if not self._survey.has(rebalance.NEEDED) or not (target := self._target()):
             return None
-        keys = {key for outlook in self._crowded for key in _keys(outlook)}
+        keys = {key for outlook in self._crowded for key in outlook.disks.keys}
         retypes = ways_off(self._survey, keys)
         for _ in range(_MOST_PLANS):
             limits = Limits(is_live=bool(self._survey.compute), retypes=retypes, target_use=target)
@@ -167,7 +167,7 @@ class Steps:
         return purchase.fullest_osd_use * self._use(outlook) / then if then else 0
 
     def _to_ask(self, outlook: Outlook) -> str:
-        size = sum((self._gains or {}).get(key, Gain()).ask_bytes for key in _keys(outlook))
+        size = sum((self._gains or {}).get(key, Gain()).ask_bytes for key in outlook.disks.keys)
         text = f" First ask the owners about the {human_bytes(size)} that `reclaim` lists."
         return text * bool(size)
 
@@ -200,10 +200,6 @@ def _easy_use(outlook: Outlook) -> float:
     changes = {id_: round(size) for id_, size in disks.as_written(outlook.mix, room).items()}
     use = fill.after(changes).fullest_osd_use(disks.largest) or 0
     return min(use, disks.layout.nearfull_ratio - NEAR)
-
-
-def _keys(outlook: Outlook) -> list[PoolKey]:
-    return [(outlook.row.fsid, pool.id) for pool in outlook.disks.pools]
 
 
 def _then(outlook: Outlook, use: float) -> DisksThen:

@@ -73,9 +73,9 @@ def test_a_parent_waits_for_its_deleted_clones_and_is_no_finding_while_one_lives
 
 def test_a_clone_in_the_trash_keeps_its_parent(cloud):
     cloud.clone_snapshot(cloud.deleted(64), cloud.image("clone", days_in_trash=0))
-    assert found(cloud) == [("deleted_parent", "ask", 64, 0)]
+    assert found(cloud) == []
     cloud.clone_snapshot(cloud.deleted(32), cloud.image("clone", mib=4, days_in_trash=2))
-    assert found(cloud)[1:] == [("deleted_parent", "ask", 32, 0), ("expired_trash", "ask", 4, 1)]
+    assert found(cloud) == [("deleted_parent", "ask", 32, 0), ("expired_trash", "ask", 4, 1)]
 
 
 @pytest.mark.parametrize(("fields", "commands"), [({"is_mirrored": True}, 0), ({}, 1)])

@@ -1,0 +1,1 @@
+"""Who is filling the disks: what has changed between two readings."""
