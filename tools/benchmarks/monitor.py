@@ -145,8 +145,8 @@ def _watch(ceph: Ceph, monitor: Monitor) -> None:
         peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1e3
     first, later = rows[1], [(rows[-1][n] - rows[1][n]) / (_SURVEYS - 1) for n in (0, 1)]
     # The first survey lists OpenStack, and reads every header. Only the former is done each hour.
-    cpu, requests = ((first[n] + 11 * later[n]) / 12 / _INTERVAL for n in (0, 1))
-    print(f"monitor: {cpu:.1%} of a core, and {requests:.0f} requests a second, in the first hour")
+    cpu, a_second = ((first[n] + 11 * later[n]) / 12 / _INTERVAL for n in (0, 1))
+    print(f"monitor: {cpu:.1%} of a core, and {a_second:.0f} requests a second, in the first hour")
     print(f"  A later survey: {later[0]:.1f} s of CPU, {later[1]:,.0f} requests")
     tenth = [statistics.median(row[2] for row in rows[at : at + 10]) for at in (2, _SURVEYS - 9)]
     print(f"  Memory: {tenth[0]:.0f} MB early on, {tenth[1]:.0f} MB at the end, peak {peak:.0f} MB")
