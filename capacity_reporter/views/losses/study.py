@@ -68,11 +68,13 @@ class Study:
         """`written` is by pool id."""
         return Data(self.report.layout, self.topology, self.groups, written)
 
-    def osds_of(self, names: Sequence[str]) -> frozenset[int]:
-        return frozenset(osd for n in names for osd in osds_under(self.topology, self._names[n]))
+    def osds_of(self, names: Sequence[str], add_like: Sequence[str] = ()) -> frozenset[int]:
+        """With the new ones that are put into those buckets."""
+        topology = self._with(add_like).topology if add_like else self.topology
+        return frozenset(osd for n in names for osd in osds_under(topology, self._names[n]))
 
     def estimate(self, without: Sequence[str], add_like: Sequence[str] = ()) -> Aftermath:
-        after = self._estimator.after(self.osds_of(without))
+        after = self._estimator.after(self.osds_of(without, add_like))
         return self._estimator.with_new_disks(after, self._with(add_like)) if add_like else after
 
     def cost_of(self, name: str) -> int:
@@ -82,7 +84,7 @@ class Study:
 
     def after(self, without: Sequence[str] = (), add_like: Sequence[str] = ()) -> Aftermath:
         """As crushtool says if it can, and otherwise as estimated."""
-        key = self.osds_of(without), tuple(add_like)
+        key = self.osds_of(without, add_like), tuple(add_like)
         if key not in self._known:
             after, msr = self._remapped(*key), self.groups.with_msr_rule
             if after and msr:

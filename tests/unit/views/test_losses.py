@@ -163,6 +163,14 @@ def test_an_added_osd_gets_what_crush_would_give_it(what_if):
     assert after["fullest_osd_use"] == pytest.approx(later.fullest_osd_use)
 
 
+def test_a_lost_host_takes_its_added_osd_with_it(either_way):
+    survey = survey_on([[[4, 4]] * 4], PoolOn(fill=0.3))
+    with_it = either_way(survey, "--without=host3", "--add-osd=osd.7")
+    without_it = either_way(survey, "--without=host3")
+    key = "fullest_osd_use_if_balanced"
+    assert with_it[key] == pytest.approx(without_it[key])
+
+
 def test_a_new_host_lets_three_copies_recover_from_the_loss_of_another(either_way):
     survey = survey_on([[[4] * 4] * 3], PoolOn(fill=0.3))
     after = either_way(survey, "--without", "host0", "--add-host", "host0")
