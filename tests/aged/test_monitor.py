@@ -3,9 +3,11 @@
 import contextlib
 import itertools
 import random
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 import rbd
@@ -17,7 +19,7 @@ from tools.sandbox.ceph import GIB, Ceph, Osd
 from tools.sandbox.monitor import Monitor, Prometheus
 from tools.sandbox.openstack.content import MIB, Write
 from tools.sandbox.openstack.stack import OpenStack
-from tools.sandbox.processes import Sandbox, run, wait_until
+from tools.sandbox.processes import Sandbox, is_listening, run, wait_until
 
 RATE = 12 * MIB
 
@@ -126,33 +128,16 @@ def test_the_writer_is_named_before_ceph_warns_and_the_printed_command_slows_it(
     assert monitor.warnings() == []
 
 
-def test_it_outlasts_an_api_that_is_down_and_a_changed_password(cloud, start_monitor):
-    monitor, _ = start_monitor()
-    projects = len(monitor.samples("project_provisioned_bytes"))
-    with cloud.cinder.api_daemon.stopped():
-        monitor.wait_for_fault("openstack", 1)
-        monitor.wait_for_surveys()
-        assert (monitor.value("survey_complete"), monitor.value("survey_age_seconds") < 60) == (
-            0,
-            True,
-        )
-        assert len(monitor.samples("project_provisioned_bytes")) == projects
-        assert "the owners are those of" in (monitor.state / "capacity.html").read_text()
-    monitor.wait_for_fault("openstack", 0)
-    assert len(monitor.warnings()) == 1, monitor.warnings()
+def test_a_new_volume_gets_its_project_with_no_new_listing(cloud, start_monitor):
+    def listings():
+        asked = re.findall(r"GET \S*/volumes/detail\S*", cloud.cinder.api_daemon.output())
+        return sum("updated_at" not in each for each in asked)
 
-    [admin] = cloud.identity.api.call("GET", "/users?name=admin")["users"]
-    old, new = cloud.identity.password, "a-new-password"
-    cloud.identity.api.call("PATCH", f"/users/{admin['id']}", {"user": {"password": new}})
-    monitor.wait_for_fault("openstack", 1)
-    monitor.wait_for_surveys()
-    cloud.clouds_yaml.write_text(cloud.clouds_yaml.read_text().replace(old, new))
-    monitor.wait_for_fault("openstack", 0)
-    print(monitor.daemon.output())
-    assert len(monitor.warnings()) == 2
-    assert not any(secret in monitor.daemon.output() for secret in (old, new))
-    [path] = monitor.state.glob("*.gz")
-    assert api.load(path).volumes is not None
+    (monitor, _), before = start_monitor(), listings()
+    cloud.add_project("late").create_volume("new")
+    monitor.wait_for_surveys(2)
+    assert monitor.value("project_provisioned_bytes", project="late") == GIB
+    assert listings() == before > 0
 
 
 def test_it_outlasts_a_full_state_directory_and_then_writes_the_capture(start_monitor, tmp_path):
@@ -171,3 +156,37 @@ def test_it_outlasts_a_full_state_directory_and_then_writes_the_capture(start_mo
         assert ("No space left" in line, len(api.load(path).images) >= 10_000) == (True, True)
     finally:
         run("umount", "--lazy", tmp_path)
+
+
+# Last, as it changes the admin's password.
+def test_it_outlasts_an_api_that_is_down_and_a_changed_password(cloud, start_monitor):
+    monitor, _ = start_monitor()
+    projects = len(monitor.samples("project_provisioned_bytes"))
+    with cloud.cinder.api_daemon.stopped():
+        monitor.wait_for_fault("openstack", 1)
+        monitor.wait_for_surveys()
+        assert (monitor.value("survey_complete"), monitor.value("survey_age_seconds") < 60) == (
+            0,
+            True,
+        )
+        assert len(monitor.samples("project_provisioned_bytes")) == projects
+        assert "the owners are those of" in (monitor.state / "capacity.html").read_text()
+    monitor.wait_for_fault("openstack", 0)
+    assert len(monitor.warnings()) == 1, monitor.warnings()
+
+    [admin] = cloud.identity.api.call("GET", "/users?name=admin")["users"]
+    old, new = cloud.identity.password, "a-new-password"
+    # Cinder would go on for five minutes with the tokens that it has checked.
+    with monitor.daemon.frozen():
+        with cloud.cinder.api_daemon.stopped():
+            cloud.identity.api.call("PATCH", f"/users/{admin['id']}", {"user": {"password": new}})
+        wait_until(lambda: is_listening(urlsplit(cloud.cinder.api.url).port), "Cinder's API")
+    monitor.wait_for_fault("openstack", 1)
+    monitor.wait_for_surveys()
+    cloud.clouds_yaml.write_text(cloud.clouds_yaml.read_text().replace(old, new))
+    monitor.wait_for_fault("openstack", 0)
+    print(monitor.daemon.output())
+    assert len(monitor.warnings()) == 2
+    assert not any(secret in monitor.daemon.output() for secret in (old, new))
+    [path] = monitor.state.glob("*.gz")
+    assert api.load(path).volumes is not None

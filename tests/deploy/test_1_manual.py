@@ -11,6 +11,7 @@ from tests.support.manual import INSTALL, block_after
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import GIB
+from tools.sandbox.monitor import get
 from tools.sandbox.processes import LOOPBACK, wait_until
 
 UNIT = "capacity-reporter"
@@ -23,10 +24,10 @@ def packages(site, path):
 
 
 def test_the_readme_s_first_commands_need_only_python(site):
-    install, reclaim, *_ = block_after("README.md", "The first two commands").splitlines()
+    install, verdict, *_ = block_after("README.md", "The first two commands").splitlines()
     site.type(f"python3 -m venv ~/laptop; source ~/laptop/bin/activate; {install}")
-    said = site.type(f"source ~/laptop/bin/activate; {reclaim}")
-    assert "GiB" in said
+    said = site.type(f"source ~/laptop/bin/activate; {verdict}")
+    assert "Act now" in said
     page = (
         "~/laptop/bin/capacity-reporter report --from examples/old-cloud.json.gz --output ~/r.html"
     )
@@ -82,34 +83,21 @@ def test_enabled_it_places_by_what_is_promised(site, enabled):
     assert site.listening_addresses() == {LOOPBACK}
 
 
-def test_the_timer_takes_a_private_capture_and_removes_only_old_ones(site, enabled):
-    site.type(block_after("docs/api.md", "### Take one each day"))
-    timer = site.machine.unit(f"{UNIT}-capture.timer")
-    assert timer["SubState"] == "waiting"
-    assert timer["NextElapseUSecRealtime"]
-    # As if the host had been off at the hour: the timer makes up for it.
-    site.machine.run(f"""
-        install -d -o cinder {CAPTURES}; cd {CAPTURES}
-        touch -d '402 days ago' capture-old.json.gz notes.txt
-        touch -d '399 days ago' capture-kept.json.gz
-        systemctl stop {UNIT}-capture.timer
-        touch -d '2 days ago' /var/lib/systemd/timers/stamp-{UNIT}-capture.timer
-        printf '[Timer]\\nRandomizedDelaySec=0' | systemctl edit --stdin {UNIT}-capture.timer
-        systemctl start {UNIT}-capture.timer
-    """)
+def test_the_monitor_s_unit_takes_a_private_capture_and_serves_the_verdict(site, enabled):
+    site.type(block_after("docs/monitoring.md", "Then start the monitor"))
     folder = site.machine.path(CAPTURES)
-    [capture] = wait_until(lambda: list(folder.glob("capture-2*.json.gz")), "a capture")
-    comes_to("dead", lambda: site.machine.unit(f"{UNIT}-capture")["SubState"])
-    assert {path.name for path in folder.iterdir()} == {
-        "capture-kept.json.gz",
-        "notes.txt",
-        capture.name,
-    }
-    assert capture.stat().st_mode & 0o777 == 0o600
-    scan = f"sudo capacity-reporter scan --from {CAPTURES}/{capture.name} -f json"
+    wait_until((folder / "capacity.html").exists, "the page", 120)
+    [capture] = folder.glob("capture-2*.json.gz")
+    assert (folder.stat().st_mode & 0o777, capture.stat().st_mode & 0o777) == (0o700, 0o600)
+    assert "capacity_reporter_disks_urgency{" in get(9843, "/metrics").text
+    assert site.listening_addresses() == {LOOPBACK}
+    scan = f"sudo capacity-reporter scan --from {CAPTURES} -f json"
     assert {
         row["name"]: row["committed_bytes"] for row in json.loads(site.type(scan))["pools"]
     } == {pool: sum(images.listed_sizes(site.ceph, pool).values()) for pool in (*POOLS, "vms")}
+    site.type(f"sudo systemctl disable --now {UNIT}-monitor")
+    unit = site.machine.unit(f"{UNIT}-monitor")
+    assert (unit["Result"], unit["NRestarts"]) == ("success", "0")
 
 
 def assert_a_change_is_reported(site, name):

@@ -16,6 +16,8 @@ from tools.sandbox.processes import Sandbox, wait_until
 
 MIB = 2**20
 OSD_BYTES = 64 * MIB
+# After each object. An OSD looks at its own use once a second, and these fill in less.
+PAUSE = 0.05
 
 
 class Cluster:
@@ -38,6 +40,19 @@ class Cluster:
         self.ceph.add_osds([Osd(OSD_BYTES, store="memstore", host=host) for host in hosts])
         for number in range(first, len(self.ceph.osds)):
             self.ceph.command("osd crush reweight", name=f"osd.{number}", weight=1.0)
+
+    def set(self, name, value):
+        self.ceph.command("config set", who="osd", name=name, value=str(value))
+
+    def end_of_backfill(self):
+        """The groups' states, once each is clean or has been refused."""
+
+        def ended():
+            states = {group["state"] for group in groups(self.ceph)}
+            return all("clean" in state or "toofull" in state for state in states) and states
+
+        time.sleep(10)
+        return wait_until(ended, "backfill to end", 300)
 
     def write(self, length):
         """A negative length is discarded."""
@@ -74,7 +89,11 @@ class Cluster:
 def test_the_alert_on_recovery_fires_within_3_points_of_where_backfill_really_stalls():
     with Sandbox() as sandbox:
         ceph = (cluster := Cluster(sandbox, "abc")).ceph
-        cluster.write(40 * cluster.point)
+        # With the whole history of a group in its log, Ceph would recover it, and not backfill.
+        for name in ("min_pg_log_entries", "max_pg_log_entries", "pg_log_trim_min"):
+            cluster.set(f"osd_{name}", 2)
+        cluster.set("osd_heartbeat_interval", 1)
+        cluster.write(43 * cluster.point)
         ceph.wait_until_clean()
         monitor = Monitor(sandbox, "--ceph-conf", ceph.conf, "--interval", 1)
         prometheus = Prometheus(sandbox, {"monitor": monitor.port})
@@ -91,14 +110,16 @@ def test_the_alert_on_recovery_fires_within_3_points_of_where_backfill_really_st
         # The alert is seen up to a point late.
         cluster.write(-2 * cluster.point)
         recovers_at, ids = cluster.fullest(), list(map(str, cluster.osds_of(loss)))
-        for action in ("out", "in"):
+        for action, pause in (("out", PAUSE), ("in", 0)):
+            cluster.set("osd_recovery_sleep", pause)
             ceph.command(f"osd {action}", ids=ids)
-            ceph.wait_until_clean()
+            assert cluster.end_of_backfill() == {"active+clean"} or action == "in"
+        ceph.wait_until_clean()
         cluster.write(4 * cluster.point)
         stalls_at = cluster.fullest()
+        cluster.set("osd_recovery_sleep", PAUSE)
         cluster.lose(loss)
-        time.sleep(30)
-        states = {group["state"] for group in groups(ceph)}
+        states = cluster.end_of_backfill()
     print(f"\nFired at {fired_at:.1%}, recovers at {recovers_at:.1%}, {states} at {stalls_at:.1%}")
     assert any("toofull" in state for state in states)
     assert fired_at - 0.03 <= recovers_at < fired_at < stalls_at <= fired_at + 0.03

@@ -5,6 +5,8 @@ import pytest
 from tools.sandbox.api import backend_of
 from tools.sandbox.ceph import TIB
 from tools.sandbox.cloud import OUR_DRIVER, OUR_FILTER, OUR_WEIGHER, PLUGIN, rbd_backend
+from tools.sandbox.monitor import get
+from tools.sandbox.processes import free_port, is_listening
 
 
 @pytest.fixture(scope="module")
@@ -37,3 +39,14 @@ def test_a_volume_goes_where_cinder_would_put_it(cloud, request, options, report
     volume = cloud.api.create(1)
     assert (volume["status"], backend_of(volume)) == ("available", "large")
     assert "capacity_reporter" not in scheduler.complaints()
+
+
+def test_the_reporter_s_metric_shows_a_scheduler_that_has_no_fresh_report(cloud, request):
+    scheduler = cloud.start_scheduler(PLUGIN)
+    request.addfinalizer(scheduler.kill)
+    cloud.wait_for_backends()
+    port, lost = free_port(), {"small": {"rbd_pool": "missing"}}
+    reporter = cloud.start_reporter(backends=lost, metrics_port=port)
+    request.addfinalizer(reporter.kill)
+    line = f'scheduler_fallback_backends{{scheduler="{cloud.host}"}} 1.0'
+    reporter.wait_until(lambda: is_listening(port) and line in get(port, "/metrics").text, 200)

@@ -136,6 +136,10 @@ class Cloud:
         write_conf(self.conf, {**sections, **self._sections, **backends})
 
     @property
+    def database_url(self) -> str:
+        return self._database.url
+
+    @property
     def broker_port(self) -> int:
         return self.rabbitmq.tls_port if self.deployed_broker else self.rabbitmq.port
 
@@ -190,8 +194,10 @@ class Cloud:
         overrides = {"DEFAULT": options, "capacity_reporter": ours}
         return self._start("cinder-scheduler", overrides=overrides, env=env)
 
-    def start_reporter(self, defaults: Options = NO_OPTIONS, **options: object) -> Daemon:
-        overrides = {"DEFAULT": defaults, "capacity_reporter": options}
+    def start_reporter(
+        self, defaults: Options = NO_OPTIONS, backends: Sections = NO_SECTIONS, **options: object
+    ) -> Daemon:
+        overrides = {"DEFAULT": defaults, "capacity_reporter": options, **backends}
         return self._start("capacity-reporter", "serve", overrides=overrides)
 
     def wait_for_backends(self, capability: str = "location_info", schedulers: int = 1) -> None:

@@ -186,11 +186,12 @@ def track_record(row: DisksRow) -> str | None:
 def promised(row: DisksRow) -> str | None:
     if not (quotas := row.promised_by_quotas):
         return None
-    text = f"The projects' quotas allow {human_bytes(quotas.unspent_bytes)} more to be provisioned"
+    whose = "The quotas that are set" if quotas.unlimited_projects else "The projects' quotas"
+    text = f"{whose} allow {human_bytes(quotas.unspent_bytes)} more to be provisioned"
     if quotas.room_bytes is not None:
         room = human_bytes(quotas.room_bytes) if quotas.room_bytes > 0 else "nothing"
         text += f", and the safe ratio {room} more"
-    unlimited = f" These have no limit: {some_of(quotas.unlimited_projects)}."
+    unlimited = f" These projects have no limit: {some_of(quotas.unlimited_projects)}."
     return f"{text}.{unlimited * bool(quotas.unlimited_projects)}"
 
 

@@ -22,8 +22,8 @@ VERSION_1 = Path("tests/data/captures/version_1.json.gz").absolute()
 
 
 def repacked(change):
-    """The example, after `change` has had its first line and its parts."""
-    first, *lines = gzip.decompress(EXAMPLE.read_bytes()).splitlines(keepends=True)
+    """A capture with no checksums, after `change` has had its first line and its parts."""
+    first, *lines = gzip.decompress(VERSION_1.read_bytes()).splitlines(keepends=True)
     header = json.loads(first)
     parts = dict(zip(header.pop("parts"), lines, strict=True))
     change(header, parts)
@@ -136,13 +136,13 @@ def test_apply_refuses_a_capture():
         (lambda: b"", "is empty"),
         (lambda: b'{"moves": []}', "is not a capture"),
         (lambda: gzip.compress(b'{"moves": []}'), "is not a capture"),
-        (lambda: EXAMPLE.read_bytes()[:-5], "is cut short"),
-        (lambda: EXAMPLE.read_bytes()[:3000], "is cut short"),
-        (lambda: EXAMPLE.read_bytes()[:-8] + bytes(8), "is damaged"),
+        (lambda: VERSION_1.read_bytes()[:-5], "is cut short"),
+        (lambda: VERSION_1.read_bytes()[:3000], "is cut short"),
+        (lambda: VERSION_1.read_bytes()[:-8] + bytes(8), "is damaged"),
         (lambda: repacked(lambda _, parts: parts.update(pools=b"[]\n")), "is damaged"),
         (lambda: repacked(lambda header, _: header.update(version=2)), "version 2.*upgrade"),
         (lambda: repacked(lambda header, _: header.update(parts={"a": 2**40})), "more than 2.0"),
-        (lambda: EXAMPLE.read_bytes() + gzip.compress(bytes(2**20)) * 4096, "longer than"),
+        (lambda: VERSION_1.read_bytes() + gzip.compress(bytes(2**20)) * 4096, "longer than"),
     ],
 )
 def test_a_bad_capture_is_refused_in_one_line(data, words, tmp_path):
@@ -172,7 +172,7 @@ def test_a_later_release_s_parts_are_passed_over_and_an_absent_one_is_unknown(tm
         del parts["volumes"], parts["second_look"]
 
     (path := tmp_path / "capture").write_bytes(repacked(change))
-    assert api.pools(api.load(path)) == api.pools(api.load(EXAMPLE))
+    assert api.pools(api.load(path)) == api.pools(api.load(VERSION_1))
     assert "lacks what OpenStack knows" in complaint(cli("audit", "--from", path), 2)
 
 

@@ -70,12 +70,12 @@ def test_each_part_is_trusted_by_its_own_checksum(tmp_path):
 
 def test_a_directory_gives_its_newest_and_names_what_it_passed_over(command, tmp_path):
     survey = api.load(EXAMPLE)
-    for name, days in {"a": 2, "b": 3, "c": 1}.items():
-        taken_at = survey.taken_at + timedelta(days)
+    for name, days in {"a": 2, "b": 1, "c": 3}.items():
+        taken_at = survey.taken_at - timedelta(days)
         api.save(replace(survey, taken_at=taken_at), tmp_path / f"{name}.json.gz")
-    (tmp_path / "d.json.gz").write_bytes(EXAMPLE.read_bytes()[:3000])
+    (tmp_path / "d.json.gz").write_bytes(EXAMPLE.read_bytes()[:300])
     out, err = command("scan", "--from", tmp_path, "-f", "json")
-    assert f"{survey.taken_at + timedelta(3):%Y-%m-%d}" in err
+    assert f"{survey.taken_at - timedelta(1):%Y-%m-%d}" in err
     [problem] = json.loads(out)["problems"]
     assert "d.json.gz is cut short" in problem
 

@@ -24,7 +24,7 @@ def recoverable(cloud):
     with crushtool() as tool:
         recovery = Studies(survey := cloud.survey(), tool).recovery(FSID)
         return {
-            disks.shared.name: recovery.of_disks(disks, disks.stored_bytes).size_bytes
+            disks.shared.name: recovery.of_disks(disks, {disks.largest.id: 1}).size_bytes
             for disks in disk_rooms(survey.reports[FSID])
         }
 

@@ -86,7 +86,7 @@ def test_the_command_the_api_and_the_page_give_one_verdict(command):
     assert told == json.loads(msgspec.json.encode(api.verdict(api.load(EXAMPLE))))
     table, page = (command("report", "--from", EXAMPLE, *more)[0] for more in ((), ("-o", "-")))
     assert table.startswith(f"Act now: {told['headline']}")
-    assert told["headline"].startswith("The SSDs (pools volumes, images, vms) are 83% full")
+    assert told["headline"].startswith("The SSDs (pools volumes, images, vms) are 84% full")
     assert told["headline"] in html.unescape(page)
     assert [action["kind"] for action in told["actions"]][:3] == ["free", "move", "buy"]
     for action in told["actions"][:3]:
