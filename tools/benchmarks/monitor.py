@@ -76,6 +76,7 @@ def _cinder(survey: api.Survey) -> Iterator[dict[str, str]]:
         "types": {"volume_types": [kind | {"qos_specs_id": None}]},
         "snapshots": {"snapshots": []},
         "backups": {"backups": []},
+        "projects": {"projects": [{"id": id_, "name": f"team-{id_[:6]}"} for id_ in projects]},
         "os-quota-sets": {"quota_set": {"gigabytes": {"limit": 9999, "in_use": 1, "reserved": 0}}},
     }
 
@@ -119,11 +120,14 @@ def _top(ceph: Ceph) -> None:
         seconds, _ = timed(BIN / "capacity-reporter", *words, "--ceph-conf", ceph.conf)
         return ceph.osd_traffic()["requests"] - before, seconds
 
-    scan, top = cost("scan", "--images", "--written"), cost("top", "--for=1")
-    print(
-        f"top: {top[0]:,} requests in {top[1]:.0f} s, which is {top[0] / scan[0] / 2:.2f} times "
-        f"the requests of two scans, and {top[1] / scan[1] / 2:.2f} times their time"
-    )
+    top = cost("top", "--for=1")
+    print(f"top: {top[0]:,} requests in {top[1]:.0f} s")
+    for form, which in (("json", "every image"), ("table", "only the 100 that it shows")):
+        scan = cost("scan", "--images", "--written", "-f", form)
+        print(
+            f"  {top[0] / scan[0] / 2:.2f} times the requests, and {top[1] / scan[1] / 2:.2f} "
+            f"times the time, of two scans that read the maps of {which}"
+        )
 
 
 def _watch(ceph: Ceph, monitor: Monitor) -> None:
@@ -137,12 +141,15 @@ def _watch(ceph: Ceph, monitor: Monitor) -> None:
         scrapes.append(time.perf_counter() - started)
         if f"surveys_total {len(rows)}.0" in text:
             requests, memory = ceph.osd_traffic()["requests"] - start, process.memory_info().rss
+            assert not monitor.value("monitor_fault", source="survey"), monitor.daemon.output()
+            assert "project_written_bytes{" in text
             rows.append((sum(process.cpu_times()[:4]), requests, memory / 1e6))
             print(len(rows) - 1, *(f"{n:,.0f}" for n in rows[-1]), flush=True)
             images.write(ceph, "a", "busy", len(rows) * 4 * _MIB)
         time.sleep(0.3)
     with open(f"/proc/{process.pid}/status") as status:
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1e3
+        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+    peak = round(peak * 1024 / 1e6)
     first, later = rows[1], [(rows[-1][n] - rows[1][n]) / (_SURVEYS - 1) for n in (0, 1)]
     # The first survey lists OpenStack, and reads every header. Only the former is done each hour.
     cpu, a_second = ((first[n] + 11 * later[n]) / 12 / _INTERVAL for n in (0, 1))
