@@ -39,6 +39,8 @@ capacity_reporter_unit:
   partof: cinder-volume.service
   restart_changed: false
   config_overrides:
+    # Status 2 is a wrong configuration, which no restart repairs.
+    Service: {RestartPreventExitStatus: 2, CPUWeight: 20}
     Install: {WantedBy: cinder-volume.service}
 
 capacity_reporter_service: >-

@@ -117,7 +117,7 @@ def order(bought: Purchase) -> str:
 def where(bought: Purchase, hosts_instead: int | None) -> str:
     if count := bought.new_host_count:
         each = math.ceil(sum(disks.count for disks in bought.disks) / count)
-        return f"They need {counted(count, 'new host')}, with {each:,}{' each' * (count > 1)}."
+        return f"They need {counted(count, 'new host')}{f', with {each:,} each' * (count > 1)}."
     bays = some_of([f"{count} in {host}" for host, count in bought.by_host.items()])
     instead = f" If not, it takes {counted(hosts_instead or 0, 'new host')}." * bool(hosts_instead)
     return f"They fit in today's hosts if those have the free bays: {bays}.{instead}"
