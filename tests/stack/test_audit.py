@@ -154,7 +154,9 @@ def test_a_leak_is_found_and_freed_and_nothing_of_an_absent_service_is_judged(
     subprocess.run(" && ".join(leak["commands"]), shell=True, check=True)
     trash = json.loads(ceph.rbd("trash", "ls", "--format=json", leak["pool"]))
     [id_] = (each["id"] for each in trash if each["name"] == leak["name"])
-    assert leak["name"] not in run("reclaim")
+    later = json.loads(run("reclaim", "-f", "json"))
+    assert leak["name"] not in [each["name"] for each in later["findings"]]
+    assert leak["name"] in [each["name"] for each in later["waiting"]]
     ceph.rbd("trash", "rm", "--force", f"{leak['pool']}/{id_}")
 
 
@@ -229,7 +231,7 @@ def test_only_the_planted_faults_are_found_while_volumes_come_move_and_go(
 
 def test_a_project_that_spends_all_of_its_quota_provisions_what_was_said(run, running_cloud):
     def ask(*words):
-        return json.loads(run(*words, "-f", "json").stdout)
+        return json.loads(run(*words, "-f", "json"))
 
     def spender():
         [row] = (

@@ -155,9 +155,9 @@ class TestManyKindsOfBackend:
         fill_tiny(cloud, other_ceph)
         done = {name: cli(name, "--config-file", cloud.conf) for name in ("scan", "show", "check")}
         print(*(each.stdout for each in done.values()), sep="\n")
-        warning = "(pool tiny) are nearly full: osd.1 at 88%."
+        warning = "The HDDs (pool tiny) are nearly full: osd.1 at 88%."
         assert done["scan"].stdout.startswith(f"WARNING: {warning}")
-        assert re.search(f"written data +warning +{warning}", done["check"].stdout)
+        assert re.search(f"written data +warning +{re.escape(warning)}", done["check"].stdout)
         warned = r"INCOMPLETE: no fresh report for \S+@silent.*\n\nWARNING: .*@tiny are nearly full"
         assert re.match(warned, done["show"].stdout)
         assert not re.search("tiny.*raise", done["scan"].stdout + done["check"].stdout)

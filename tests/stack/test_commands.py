@@ -12,6 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from capacity_reporter import __version__
+from capacity_reporter.monitor import gauges
 from tests.support.commands import assert_equal_to_ceph, cli, comes_to, only_line, show
 from tools.sandbox import images
 from tools.sandbox.api import backend_of
@@ -131,7 +132,7 @@ class TestRunningCloud:
         assert values["pool_walk_success", "heavy"] == 1
         assert values["process_resident_memory_bytes", None] > 0
         alerts = Path("etc/alerts.yml").read_text()
-        alerted = set(re.findall(r"(?<!:)capacity_reporter_(\w+)", alerts))
+        alerted = set(re.findall(r"(?<!:)capacity_reporter_(\w+)", alerts)) - gauges.HELP.keys()
         # Throttling is there only under a cgroup's CPU controller; the fault tests cover it.
         assert alerted - {name for name, _ in values} <= {"cpu_throttled_seconds_total"}
         worker = cloud.reporter.family()[-1]

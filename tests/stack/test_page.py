@@ -147,7 +147,7 @@ def test_names_stay_text(show):
         assert shown <= set(page.locator(f".{table} bdi").all_inner_texts())
     assert page.inner_text(".losses bdi") == MARKUP[0]
     assert page.locator("script, img").count() == 0
-    assert all(page.inner_text(".attention").count(name) == 2 for name in shown)
+    assert all(page.inner_text(".attention").count(name) == 3 for name in shown)
 
 
 def test_all_that_colour_says_is_also_in_words(show):

@@ -41,7 +41,7 @@ def test_a_pile_up_is_levelled_as_planned_and_a_second_run_has_nothing_to_do(sit
     site.fill("a", 16, 16, 8, 8, 4, 4, 2, 2)
     [full] = site.fill("a", 4, objects=30)
     shown = site.rebalance("--ceph-conf", site.ceph.conf).stdout
-    assert re.search(r"^a +64.0 GiB +\S+ GiB +1.60x +0.4\dx$", shown, re.M)
+    assert re.search(r"^a +64.0 GiB +\S+ GiB +1.60x +0.4\dx +0% +0%$", shown, re.M)
     assert shown.endswith("Nothing was changed. Add --apply to make the moves.\n")
     assert set(map(site.where, site.checksums)) == {"a"}
 
