@@ -26,7 +26,8 @@ def pytest_runtest_makereport(item):
 def site():
     with Sandbox() as sandbox:
         site, clone = Site(sandbox), sandbox.directory("clone")
-        for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard").split():
+        listed = run("git", "ls-files", "--cached", "--others", "--exclude-standard")
+        for name in filter(os.path.exists, listed.splitlines()):
             (clone / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(name, clone / name)
         build = block_after("docs/containers.md", "## Build the image").split("podman push")[0]
