@@ -36,13 +36,11 @@ def deployment(site):
         assert old in text
         text = text.replace(old, new)
     result = yaml.safe_load(text)
-    # podman would try to remove the init container before it has seen its end.
-    notes = result["spec"]["template"]["metadata"]["annotations"]
-    notes["io.podman.annotations.init.container.type"] = "always"
-    result["metadata"]["annotations"] = notes
     pod = result["spec"]["template"]["spec"]
     # The user of kolla's image has another number than that of the chart's.
     pod["hostNetwork"], pod["securityContext"]["runAsUser"] = True, 42407
+    # podman would go on restarting the init container too.
+    pod["restartPolicy"] = "Never"
     for container in pod["containers"]:
         del container["ports"]
     # The kubelet's are open to every user, and podman's are not.

@@ -46,7 +46,11 @@ def workspace(sandbox, cloud):
             "disk_format": "raw",
             "build_timeout": 90,
         },
-        "volume-feature-enabled": {"multi_backend": True, "manage_volume": True, "manage_snapshot": True},
+        "volume-feature-enabled": {
+            "multi_backend": True,
+            "manage_volume": True,
+            "manage_snapshot": True,
+        },
     }
     write_conf(path / "tempest.conf", sections)
     return path
