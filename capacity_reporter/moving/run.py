@@ -81,7 +81,7 @@ class Run:
         return sum(volume.service in plan.drained for volume in volumes)
 
     def disks_above(self, use: float, has_moved: bool) -> list[str]:
-        """Each set that Ceph shows to be fuller than that, with its figure.
+        """Each set that Ceph shows to be fuller than that, in whole percent, with its figure.
 
         After moves it waits for as long as Ceph's statistics may still fall.
         """
@@ -91,7 +91,7 @@ class Run:
                 (disks.title, fullest)
                 for fsid, report in self.survey.reports.items()
                 for disks in disk_rooms(replace(report, layout=self._layout(fsid)))
-                if (fullest := disks.shared.fullest_osd_use or 0) > use
+                if round(fullest := disks.shared.fullest_osd_use or 0, 2) > use
             ]
             if has_moved and (total := sum(fullest for _, fullest in above)) < lowest - _A_FALL:
                 lowest, deadline = total, time.monotonic() + STATISTICS_LAG.total_seconds()

@@ -127,7 +127,9 @@ class Suspects:
             if volume.status.startswith("error"):
                 yield Suspect(Leftover.ERROR_VOLUME, image, found, volume)
                 continue
-            if volume.status == "deleting" and self._is_stuck(volume):
+            # The record that a live move leaves may name the image that the guest still needs.
+            is_of_a_move = volume.migration_status == "deleting"
+            if volume.status == "deleting" and not is_of_a_move and self._is_stuck(volume):
                 yield Suspect(Leftover.STUCK_VOLUME, image, found, volume)
                 continue
             # Those of Cinder's image cache and of Glance's Cinder store are meant to lie still.

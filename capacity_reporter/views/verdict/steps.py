@@ -26,6 +26,8 @@ from capacity_reporter.views.verdict.rows import Action, DisksThen
 
 # Of an OSD. A step that changes less is not worth taking.
 _LEAST_CHANGE = 0.005
+# Of an OSD: how much fuller than foretold the moves may leave it.
+_MISS = 0.01
 _MOST_PLANS = 3
 _MOST_ADDITIONS_IN_A_COMMAND = 12
 
@@ -102,7 +104,7 @@ class Steps:
             return None
         # A target that cannot be met would end the command in an error.
         lowered = (use for o in self._crowded if (use := self._use(o)) < before[id(o)])
-        target = max(target, _percent_above(min(lowered, default=0)))
+        target = max(target, _percent_above(min(lowered, default=0) + _MISS))
         retypes = {m.volume_type or "": m.new_volume_type for m in plan.moves if m.new_volume_type}
         live_count = sum(bool(move.server_id) for move in plan.moves)
         limits = Limits(is_live=bool(live_count), retypes=retypes, target_use=target)

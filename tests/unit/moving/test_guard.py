@@ -6,13 +6,14 @@ from datetime import timedelta
 
 import pytest
 
-from capacity_reporter.exception import CephError, NotYet, Objection
+from capacity_reporter.exception import CapacityReporterError, CephError, NotYet, Objection
 from capacity_reporter.model.census import FaultKind, ReadFault, Walk
 from capacity_reporter.model.cinder import VolumeSnapshot
 from capacity_reporter.model.description import Description, RbdSnapshot
 from capacity_reporter.moving import before_move
 from capacity_reporter.moving.before_move import FreshFacts
 from capacity_reporter.views.losses.what_if import Studies
+from capacity_reporter.views.rebalance.ceiling import Ceiling
 from tests.support.live_cloud import LiveCloud
 from tests.support.plans import (
     DRAIN_A,
@@ -185,11 +186,21 @@ def test_a_saved_retype_is_not_sent_once_its_types_are_alike():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
-def test_every_move_of_a_fresh_plan_is_cleared(seed):
+def test_every_move_of_a_fresh_plan_is_cleared(seed, monkeypatch):
+    # These clouds have no placement groups, for which the guard would refuse every move.
+    monkeypatch.setattr(Ceiling, "is_unknown", lambda *_: False)
     plan = planned(cloud := tangled(seed))
     guard = LiveCloud(cloud).guard(plan)
     for move in plan.moves:
         assert guard.clear(move).host == move.destination
+
+
+def test_no_move_is_cleared_while_it_is_unknown_what_ceph_could_recover():
+    plan = planned(cloud := tangled(0))
+    with pytest.raises(
+        CapacityReporterError, match=r"placement groups were not read.*--target-use"
+    ):
+        LiveCloud(cloud).guard(plan).clear(plan.moves[0])
 
 
 class TestFreshFacts:

@@ -204,15 +204,14 @@ def test_what_is_left_is_listed_by_project_with_its_next_step(capsys):
     attach(cloud, server={"status": "SHUTOFF"})
     other = cloud.add("a", 1, project_id="p2", name="logs")
     cloud.parts["volume_snapshots"] = (VolumeSnapshot("s1", other, "before"),)
-    plan, survey = (
-        live(cloud, **DRAIN_A),
-        replace(cloud.survey(), project_names={"project": "alpha"}),
-    )
+    cloud.parts["project_names"] = {"project": "alpha"}
+    plan, survey = live(cloud, **DRAIN_A), cloud.survey()
     print_left(plan, remaining_volumes(survey, plan, Limits()), "csv")
     _, first, second = capsys.readouterr().out.splitlines()
     assert first.startswith("alpha,project,'=db,")
-    assert first.endswith("Start server web (server-0).")
-    assert second.endswith("Delete its snapshots: before (s1).")
+    assert first.endswith("Start server web (server-0).,openstack server start server-0")
+    assert "Delete its snapshots: before (s1). Glance was not read" in second
+    assert "snapshot delete" not in second
 
 
 def test_a_copy_with_no_object_map_is_not_called_thin_or_thick():

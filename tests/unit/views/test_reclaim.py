@@ -120,8 +120,10 @@ def test_what_is_under_way_or_is_ceph_s_own_is_not_a_finding(cloud):
     for kind in (SnapshotKind.MIRROR, SnapshotKind.GROUP, SnapshotKind.TRASH):
         cloud.snapshot(image, "own", kind=kind)
     cloud.image("mirrored", days_in_trash=9, trashed=Trashed(0, 0, is_by_user=False))
-    cloud.volume(idle_days=99, name=f"image-{source.id}")
     assert found(cloud) == []
+    # It is meant to lie still, so it is a finding only because Glance has no such image.
+    cloud.volume(idle_days=99, name=f"image-{source.id}")
+    assert [kind for kind, *_ in found(cloud)] == ["cache_volume"]
 
 
 def test_no_step_of_a_live_move_accuses_its_source_or_its_target(cloud):
