@@ -85,15 +85,21 @@ def age(text: str) -> timedelta:
     return timedelta(**{_UNITS_OF_AGE[found[2][0].lower()]: float(found[1])})
 
 
-def add_forecast_flags(command: argparse.ArgumentParser) -> None:
-    """In place of `add_source_flags`, for a command that takes a history."""
+def add_history_flag(command: argparse.ArgumentParser, meaning: str) -> None:
     command.add_argument(
         "--from",
         dest="capture",
         action="extend",
         nargs="+",
         metavar="FILE_OR_DIRECTORY",
-        help="answer from these captures, with no Ceph and no OpenStack; two days give a trend",
+        help=meaning,
+    )
+
+
+def add_forecast_flags(command: argparse.ArgumentParser) -> None:
+    """In place of `add_source_flags`, for a command that takes a history."""
+    add_history_flag(
+        command, "answer from these captures, with no Ceph and no OpenStack; two days give a trend"
     )
     command.add_argument(
         "--growth",

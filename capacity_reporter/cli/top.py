@@ -34,13 +34,8 @@ def add_flags(command: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help=f"the time between the two readings (default: {_DEFAULT_SECONDS})",
     )
-    command.add_argument(
-        "--from",
-        dest="capture",
-        action="extend",
-        nargs="+",
-        metavar="FILE_OR_DIRECTORY",
-        help="compare the first and the last of these captures, with no Ceph and no OpenStack",
+    flags.add_history_flag(
+        command, "compare the first and the last of these captures, with no Ceph and no OpenStack"
     )
     command.add_argument(
         "--since",
