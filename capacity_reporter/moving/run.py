@@ -91,7 +91,7 @@ class Run:
                 (disks.title, fullest)
                 for fsid, report in self.survey.reports.items()
                 for disks in disk_rooms(replace(report, layout=self._layout(fsid)))
-                if round(fullest := disks.shared.fullest_osd_use or 0, 2) > use
+                if (fullest := disks.shared.fullest_osd_use or 0) > use and round(fullest, 2) > use
             ]
             if has_moved and (total := sum(fullest for _, fullest in above)) < lowest - _A_FALL:
                 lowest, deadline = total, time.monotonic() + STATISTICS_LAG.total_seconds()
