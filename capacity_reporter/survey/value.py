@@ -219,13 +219,14 @@ class Survey:
             for name, specs in backends.catalog.extra_specs.items()
         }
 
+    @functools.cached_property
+    def pool_keys(self) -> Mapping[tuple[str, str], PoolKey]:
+        """By the fsid and the name of each pool."""
+        return {(key[0], name): key for key, name in self.pool_names.items()}
+
     def counted_homes(self, homes: Mapping[str, tuple[str, str]]) -> dict[str, PoolKey]:
         """Those of `CinderBackends.homes` whose pool was counted."""
-        keys = {
-            (fsid, name): (fsid, id_)
-            for (fsid, id_), name in self.pool_names.items()
-            if id_ in self.reports[fsid].counts
-        }
+        keys = {p: key for p, key in self.pool_keys.items() if key[1] in self.reports[p[0]].counts}
         return {backend: keys[pool] for backend, pool in homes.items() if pool in keys}
 
     @functools.cached_property

@@ -86,7 +86,7 @@ class Suspects:
         listed = [image for image in images if image.place is Place.LISTED]
         self.copy_counts = Counter((image.namespace, image.name) for image in listed)
         self._listed = {(image.fsid, image.pool_id, image.name) for image in listed}
-        keys = {(key[0], name): key for key, name in survey.pool_names.items()}
+        keys = survey.pool_keys
         homes = survey.need(survey.backends).homes
         self._homes = {backend: keys[pool] for backend, pool in homes.items() if pool in keys}
         self._cinder_pools = set(self._homes.values())

@@ -97,7 +97,7 @@ class Steps:
         return None
 
     def _of_plan(self, plan: Plan, target: float) -> Action | None:
-        keys = {(key[0], name): key for key, name in self._survey.pool_names.items()}
+        keys = self._survey.pool_keys
         moved = {keys[p.fsid, p.name]: -p.moved_in_bytes for p in plan.pools if p.moved_in_bytes}
         before = {id(outlook): self._use(outlook) for outlook in self._crowded}
         if not (after := self._after(moved)):
