@@ -37,12 +37,12 @@ def check_room(
     if by_filter and not crowded.filter_refusal(balance.as_next_reported(to), size_bytes, is_thick):
         raise NotYet(f"{_NO_ROOM} {by_filter} The backend's next report should raise that.")
     refusal = by_filter or filled.written_refusal(to, peak_bytes)
-    if not refusal and (gained := gained_bytes(balance, *shifts)):
+    if not refusal:
         arriving = Counter[PoolKey]()
         for copy in near:
             arriving[copy.key or to.key] += copy.copy_bytes
         spare = peak_bytes - shifts[1].written_bytes
-        refusal = ceiling.refusal(filled, to.key, gained + spare, arriving)
+        refusal = ceiling.refusal(filled, to.key, [gained_bytes(balance, *shifts)], spare, arriving)
     # What has just been copied or removed changes these, once Ceph's statistics show it.
     may_pass = bool(refusal) and any(copy.is_worth_waiting_for for copy in near)
     refusal = refusal or crowded.ratio_refusal(to, size_bytes, [leaving])

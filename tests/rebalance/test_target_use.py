@@ -56,4 +56,5 @@ def test_a_drain_stops_where_the_destination_could_not_recover(site):
     site.rebalance("--drain=full", "--apply", "--yes", status=1, timeout=400)
     used = settled_use(site.ceph)
     print(after_a_loss := (used[1] + used[2]) / GIB)
-    assert 0.9 - 144 * MIB / GIB < after_a_loss < 0.9
+    # The last move that was made left room for a second one.
+    assert 0.9 - 2 * 144 * MIB / GIB < after_a_loss < 0.9

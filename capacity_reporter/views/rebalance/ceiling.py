@@ -1,7 +1,7 @@
 """How full a move may make its destination's disks, short of the nearfull ratio."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from capacity_reporter.exception import CapacityReporterError
 from capacity_reporter.model.census import PoolKey
@@ -42,22 +42,27 @@ class Ceiling:
         self,
         balance: Balance,
         key: PoolKey,
-        size_bytes: int,
+        gains: Sequence[int],
+        spare_bytes: int,
         earlier: Mapping[PoolKey, int],
         is_printed: bool = False,
     ) -> str | None:
-        """Why the pool must not gain that much, after what the pools have gained `earlier`.
+        """Why the pool must not gain that much from these moves, after the `earlier` gains.
 
-        Where the limit is unknown, a plan is still shown, but nothing may act on it.
+        One copy at a time takes `spare_bytes` more. Where the limit is unknown, a plan is still
+        shown, but nothing may act on it.
         """
-        if not size_bytes:
+        if not any(gains):
             return None
         if self.is_unknown(balance, key):
             if self._facts.is_applied:
                 raise CapacityReporterError(UNKNOWN)
             return f"No command is printed, since {UNKNOWN}." if is_printed else None
-        room, loss = self.room(balance, key, size_bytes, earlier)
-        if size_bytes <= room:
+        size_bytes = sum(gains) + spare_bytes
+        # Two runs that cannot see each other add no more than twice the larger move.
+        second = max(gains) + spare_bytes if self._target_use is None else 0
+        room, loss = self.room(balance, key, size_bytes + second, earlier)
+        if size_bytes + second <= room:
             return None
         name, adds = balance.pool(key).name, f"this move adds up to {human_bytes(size_bytes)}"
         figures = f"it can take {human_bytes(max(0, room))} more, and {adds}"
@@ -65,6 +70,8 @@ class Ceiling:
             return f"An OSD of pool {name} would pass {self._target_use:.0%}: {figures}."
         if room < 0:
             figures = f"it holds {human_bytes(-room)} too much already, and {adds}"
+        elif size_bytes <= room:
+            figures += ", which must fit twice, in case a run on another host begins one too"
         return (
             f"Ceph could not recover pool {name} from the loss of {loss_name(*loss[0])}: "
             f"{figures}. --target-use sets another ceiling."

@@ -308,10 +308,11 @@ class Search:
             refusal = self.balance.refusal(
                 each, size_bytes, copy_bytes + spare, choices.is_thick, leaving
             )
-            if not refusal and (gained := sum(self._gain(offer, each) for offer in batch)):
+            if not refusal:
+                gains = [self._gain(offer, each) for offer in batch]
                 is_printed = any(offer.is_printed for offer in batch)
                 refusal = self._ceiling.refusal(
-                    self.balance, each.key, gained + spare, self.gained_bytes, is_printed
+                    self.balance, each.key, gains, spare, self.gained_bytes, is_printed
                 )
             if refusal:
                 return Barrier(refusal)

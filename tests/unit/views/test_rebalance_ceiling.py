@@ -7,6 +7,7 @@ import pytest
 
 from capacity_reporter.exception import CapacityReporterError, Objection
 from capacity_reporter.model.description import Parent, PoolOptions
+from capacity_reporter.moving.guard import Guard
 from capacity_reporter.reading.crushtool import crushtool
 from capacity_reporter.views.losses.room import disk_rooms
 from capacity_reporter.views.losses.what_if import Studies
@@ -53,13 +54,27 @@ def test_a_drain_fills_the_destination_up_to_that_limit_and_names_the_flag():
     fill_to(cloud, "c", 0.8, size_gb=20)
     fill_to(cloud, "b", 0.4)
     room, plan = recoverable(cloud)["rack1"], planned(cloud, **DRAIN_C)
-    assert room - 10 * GIB < plan.copy_bytes <= room
+    assert 1 <= (room - plan.copy_bytes) / plan.moves[0].copy_bytes < 2
     assert "Ceph could not recover pool b from the loss of " in plan.skipped[0].detail
     assert "--target-use" in plan.skipped[0].detail
     further = planned(cloud, **DRAIN_C, target_use=0.8)
     assert further.copy_bytes > room
     assert (further.unrecoverable_pools, plan.unrecoverable_pools) == (("b",), ())
     assert 0.78 < further.pools[1].after.fullest_osd_use <= 0.8
+
+
+def test_a_move_leaves_room_for_that_of_a_run_that_it_cannot_see():
+    cloud = only_open(on_racks(1), "b")
+    fill_to(cloud, "c", 0.1, size_gb=20)
+    fill_to(cloud, "b", 0.4)
+    copy_bytes = planned(cloud, **DRAIN_C).moves[0].copy_bytes
+    cloud.write("b", round(recoverable(cloud)["rack1"] - 1.5 * copy_bytes))
+    assert copy_bytes < recoverable(cloud)["rack1"] < 2 * copy_bytes
+    plan = planned(cloud, **DRAIN_C)
+    assert (plan.moves, "must fit twice" in plan.skipped[0].detail) == ((), True)
+    saved = replace(planned(cloud, **DRAIN_C, target_use=0.8), target_use=None)
+    with crushtool() as tool, pytest.raises(Objection, match="must fit twice"):
+        Guard(saved, LiveCloud(cloud), Studies(cloud.survey(), tool)).clear(saved.moves[0])
 
 
 @pytest.fixture
