@@ -14,6 +14,8 @@ from capacity_reporter.survey.names import Kind
 from capacity_reporter.survey.value import CEPH_PARTS, Part, Survey
 
 LISTING_SECONDS = 3600
+# After a listing that lacks a part. It doubles each time, as some faults last for good.
+_FIRST_RETRY_SECONDS = 120
 _PARTS = frozenset(Part) - CEPH_PARTS
 # Of each service, in one survey. The rest wait for the next.
 _MOST_QUESTIONS = 200
@@ -28,7 +30,7 @@ class Records:
         # By the names of a survey's fields.
         self._parts: dict[str, Any] = {}
         self._listing_error: str | None = None
-        self._tried_at = -float("inf")
+        self._due_at, self._retry_seconds = -float("inf"), _FIRST_RETRY_SECONDS
         self.listed_at: datetime | None = None
         self._cinder_asked_at: datetime | None = None
         # The ids of the images that were asked about in vain.
@@ -37,8 +39,7 @@ class Records:
     @property
     def parts_due(self) -> frozenset[Part]:
         """What the next survey should read of OpenStack."""
-        is_due = self._has_login and time.monotonic() - self._tried_at >= LISTING_SECONDS
-        return _PARTS if is_due else frozenset()
+        return _PARTS if self._has_login and time.monotonic() >= self._due_at else frozenset()
 
     def take_listing(self, survey: Survey) -> None:
         """Keep what it has. Until Cinder has listed its volumes, every survey tries again."""
@@ -53,7 +54,9 @@ class Records:
         if survey.volumes is None:
             self._surveyor.log_out()
             return
-        self._tried_at, self.listed_at = time.monotonic(), survey.taken_at
+        wait = min(self._retry_seconds, LISTING_SECONDS) if self._listing_error else LISTING_SECONDS
+        self._retry_seconds = 2 * wait if self._listing_error else _FIRST_RETRY_SECONDS
+        self._due_at, self.listed_at = time.monotonic() + wait, survey.taken_at
         self._cinder_asked_at = None
         listed = survey.images or ()
         self._ownerless = {image.id for image in listed if not survey.owners.of(image).record}
