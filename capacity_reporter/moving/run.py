@@ -81,7 +81,7 @@ class Run:
         return sum(volume.service in plan.drained for volume in volumes)
 
     def disks_above(self, use: float, has_moved: bool) -> list[str]:
-        """Each set that Ceph shows to be fuller than that, in whole percent, with its figure.
+        """Each set that Ceph shows to be fuller than that, with its figure.
 
         After moves it waits for as long as Ceph's statistics may still fall.
         """
@@ -91,7 +91,7 @@ class Run:
                 (disks.title, fullest)
                 for fsid, report in self.survey.reports.items()
                 for disks in disk_rooms(replace(report, layout=self._layout(fsid)))
-                if (fullest := disks.shared.fullest_osd_use or 0) > use and round(fullest, 2) > use
+                if is_above(fullest := disks.shared.fullest_osd_use or 0, use)
             ]
             if has_moved and (total := sum(fullest for _, fullest in above)) < lowest - _A_FALL:
                 lowest, deadline = total, time.monotonic() + STATISTICS_LAG.total_seconds()
@@ -123,6 +123,11 @@ class Run:
         for volume_id in moving:
             while time.monotonic() < deadline and (v := cinder.volume(volume_id)) and v.is_moving:
                 time.sleep(POLL_SECONDS)
+
+
+def is_above(use: float, target: float) -> bool:
+    """Also in the whole percent that is printed, so that 55% is never said to be above 55%."""
+    return min(use, round(use, 2)) > target
 
 
 def lacks_a_flag(plan: Plan) -> bool:

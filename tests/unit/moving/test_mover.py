@@ -6,6 +6,7 @@ import pytest
 
 from capacity_reporter.exception import CephError, CloudError, Refused, VolumeChanged
 from capacity_reporter.moving import mover
+from capacity_reporter.moving.run import is_above
 from tests.support.live_cloud import LiveCloud
 from tests.support.plans import DRAIN_A, GIB, attach, pile, planned
 
@@ -100,3 +101,11 @@ def test_the_deadline_allows_for_the_qos_limit_and_for_what_is_written_now():
     usual = mover._seconds_for(move, cleared)
     assert mover._seconds_for(move, replace(cleared, qos_seconds=9000)) > usual + 9000
     assert mover._seconds_for(move, replace(cleared, copy_bytes=100 * GIB)) > 5 * usual
+
+
+@pytest.mark.parametrize(
+    ("use", "target", "expected"),
+    [(0.554, 0.55, False), (0.556, 0.55, True), (0.7555, 0.756, False), (0.757, 0.756, True)],
+)
+def test_disks_are_above_a_target_only_if_they_also_read_so(use, target, expected):
+    assert is_above(use, target) == expected
