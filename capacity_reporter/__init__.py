@@ -1,3 +1,3 @@
 """Virtual usage of Ceph RBD pools, reported to Cinder's scheduler."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
