@@ -29,6 +29,8 @@ COMMANDS = (
 )
 # These differ between any two readings.
 CLOCKS = ("scan_seconds", "age_seconds", "counted_at")
+# A printed command says how the cloud was reached, which a capture cannot.
+WAY_IN = re.compile(r" --(config-file=\S+\.conf|os-cloud=admin)")
 
 
 def run(words, *flags, login=()):
@@ -37,21 +39,23 @@ def run(words, *flags, login=()):
         command = ["unshare", "--net", *command]
     done = subprocess.run(command, env=environment(dict(login)), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return done.stdout
+    return WAY_IN.sub("", done.stdout)
 
 
 def answers(directory, *flags, login=()):
-    def without_clocks(pairs):
-        return {key: value for key, value in pairs if key not in CLOCKS}
+    def comparable(pairs):
+        fields = {key: value for key, value in pairs if key not in CLOCKS}
+        if login and "commands" in fields:
+            # With no ceph.conf to name, rbd might reach another cluster, so a capture has none.
+            fields["commands"] = [c for c in fields["commands"] if not c.startswith("rbd ")]
+        return fields
 
     found = {
-        words: json.loads(
-            run(words, "-f=json", *flags, login=login), object_pairs_hook=without_clocks
-        )
+        words: json.loads(run(words, "-f=json", *flags, login=login), object_pairs_hook=comparable)
         for words in COMMANDS
     }
     run("report", "--output", directory / "page.html", *flags, login=login)
-    page = (directory / "page.html").read_text()
+    page = WAY_IN.sub("", (directory / "page.html").read_text())
     return found | {
         "report": re.sub(r"\d{4}-\d\d-\d\d( at | |T)\d\d:\d\d\S*|\d+ (s|min)<", "", page)
     }
