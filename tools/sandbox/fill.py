@@ -168,8 +168,9 @@ def measure(ceph: Ceph, layout: str) -> Fill:
     data_pool = LAYOUTS[layout](ceph)
     images.create(ceph, "p", "image", IMAGE_BYTES, order=SMALL_OBJECTS, data_pool=data_pool)
     ceph.wait_until_clean()
-    wait_until(lambda: max(_used_bytes(ceph).values()) < 2**20, "the last pool's space", 120)
-    before = _used_bytes(ceph)
+    # An OSD without data is not empty: what it keeps for itself grows with every pool.
+    wait_until(lambda: max(_used_bytes(ceph).values()) < 2**23, "the last pool's space", 120)
+    before = settled_use(ceph)
     watcher = Watcher(Settings(), logins=[Login(str(ceph.conf))])
     watcher.walk_once()
     [report] = watcher.reports().values()
